@@ -1,0 +1,16 @@
+"""Splat Stream: Gaussian-splat scenes of any size in Blender, under one VRAM budget.
+
+Worker processes import this package too, so nothing here may import `bpy` before it is needed.
+"""
+
+
+def register() -> None:
+    from . import blender
+
+    blender.register()
+
+
+def unregister() -> None:
+    from . import blender
+
+    blender.unregister()

@@ -1,0 +1,15 @@
+"""Small array idioms that several packages share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Array = NDArray[Any]
+
+
+def expand_ranges(starts: Array, counts: Array) -> tuple[Array, Array]:
+    """Every integer of every range [start, start + count), and the range each came from."""
+    owner = np.repeat(np.arange(len(counts)), counts)
+    firsts = np.cumsum(counts) - counts
+    return np.arange(len(owner)) + (starts - firsts)[owner], owner

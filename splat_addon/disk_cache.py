@@ -1,0 +1,97 @@
+"""A size-capped folder of disposable files that several processes share without locks.
+
+An entry appears by an atomic rename, so it is whole or absent. Any entry may vanish at any time.
+"""
+
+import hashlib
+import os
+import sys
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+_ENTRY = ".splatcache"
+_PARTIAL = ".splatpartial"
+_ABANDONED_AFTER_SECONDS = 3600
+
+
+def default_folder() -> Path:
+    if chosen := os.environ.get("SPLAT_STREAM_CACHE"):
+        return Path(chosen)
+    if sys.platform == "win32":
+        base = Path(os.environ.get("LOCALAPPDATA") or Path.home() / "AppData" / "Local")
+    elif sys.platform == "darwin":
+        base = Path.home() / "Library" / "Caches"
+    else:
+        base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return base / "splat-stream"
+
+
+@dataclass(frozen=True)
+class DiskCache:
+    folder: Path = field(default_factory=default_folder)
+    limit_bytes: int = 8 << 30
+
+    def path(self, key: str) -> Path:
+        digest = hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
+        return self.folder / (digest[:40] + _ENTRY)
+
+    def find(self, key: str) -> Path | None:
+        """The entry's file, marked as just used, or None."""
+        path = self.path(key)
+        with suppress(OSError):
+            os.utime(path)
+        return path if os.path.isfile(path) else None
+
+    def store(self, key: str, write: Callable[[BinaryIO], object]) -> Path | None:
+        """Write an entry. None means that the folder cannot hold it: read-only, full or too small."""
+        path = self.path(key)
+        partial = self.folder / (uuid.uuid4().hex + _PARTIAL)
+        try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with partial.open("wb") as file:
+                write(file)
+                size = file.tell()
+            if size > self.limit_bytes:
+                return None
+            self._trim(self.limit_bytes - size)
+            partial.replace(path)
+        except OSError:
+            return None
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+        return path
+
+    def size_bytes(self) -> int:
+        return sum(size for _, size, _ in self._files(_ENTRY))
+
+    def clear(self) -> None:
+        self._trim(0)
+
+    def _trim(self, keep_bytes: int) -> None:
+        """Delete the least recently used entries. Files that are not ours are never touched."""
+        kept = 0
+        for _, size, path in sorted(self._files(_ENTRY), reverse=True):
+            kept += size
+            if kept > keep_bytes or keep_bytes == 0:
+                with suppress(OSError):
+                    os.unlink(path)
+        for modified, _, path in self._files(_PARTIAL):
+            if time.time() - modified > _ABANDONED_AFTER_SECONDS:
+                with suppress(OSError):
+                    os.unlink(path)
+
+    def _files(self, suffix: str) -> list[tuple[float, int, str]]:
+        found = []
+        with suppress(OSError), os.scandir(self.folder) as entries:
+            for entry in entries:
+                if entry.name.endswith(suffix):
+                    with suppress(OSError):
+                        stat = entry.stat()
+                        found.append((stat.st_mtime, stat.st_size, entry.path))
+        return found

@@ -1,0 +1,77 @@
+"""What is known of a scene before any splat is decoded. All of it can be pickled for a worker."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from ..arrays import Array
+from ..disk_cache import DiskCache
+from .chunk import Chunk
+
+# The half-size of a leaf whose bounds the file does not state.
+UNBOUNDED = 1e15
+
+
+@dataclass(frozen=True)
+class Access:
+    """What a reader may use."""
+
+    cache: DiskCache = field(default_factory=DiskCache)
+    online: bool = True
+
+
+class ChunkSource(Protocol):
+    """One independently decodable part of a scene. Both methods raise only SplatError."""
+
+    @property
+    def name(self) -> str:
+        """Safe to show: it holds no credentials."""
+
+    def fingerprint(self, access: Access) -> str:
+        """Text that identifies the source and changes with it; far cheaper than `load`."""
+
+    def load(self, access: Access) -> Chunk: ...
+
+
+@dataclass(frozen=True)
+class Leaves:
+    """Regions that each offer one run of consecutive rows per level. Level 0 is the finest."""
+
+    low: Array  # float64 (leaves, 3): covers the splats to one standard deviation
+    high: Array
+    chunk: Array  # int32 (leaves, levels); -1 where `count` is 0
+    offset: Array  # int32 (leaves, levels)
+    count: Array  # int32 (leaves, levels)
+    # float32 (leaves, levels), finite and non-negative; None when the file has no usable errors.
+    errors: Array | None = None
+    # Why `errors` is None, as a clause: "the manifest has no lodErrors".
+    errors_problem: str = ""
+
+
+@dataclass(frozen=True)
+class RowTree:
+    """A hierarchy of single rows, rooted at row 0. Row r lies in chunk r // chunk_rows."""
+
+    count: int
+    chunk_rows: int
+
+
+@dataclass(frozen=True)
+class Environment:
+    """A backdrop with no levels."""
+
+    chunk: int
+    count: int
+    # False for a file that merely lies beside the manifest: it is drawn only when asked for.
+    named: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    name: str  # safe to show: it holds no credentials
+    format: str  # "Streamed SOG", "SOG" or "RAD"
+    # Identifies the top-level file and changes with it.
+    fingerprint: str
+    chunks: Sequence[ChunkSource]
+    layout: Leaves | RowTree
+    environment: Environment | None = None

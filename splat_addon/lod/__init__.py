@@ -1,0 +1,1 @@
+"""A view and a budget to a selection. Imports neither `bpy` nor `gpu`."""

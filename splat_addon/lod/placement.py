@@ -1,0 +1,61 @@
+"""A scene as it stands in the world, and how it should look."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Array
+from ..formats.scene import Environment, Scene
+
+
+@dataclass(frozen=True, eq=False)
+class Crop:
+    """The cube [-1, 1]^3 or the unit ball, placed in the world. A splat's centre decides."""
+
+    matrix: Array  # float64 (4, 4), shape to world
+    ellipsoid: bool = False
+    keep_inside: bool = True
+
+
+@dataclass(frozen=True)
+class Look:
+    exposure: float = 0.0  # stops
+    tint: tuple[float, float, float] = (1.0, 1.0, 1.0)  # linear
+    opacity: float = 1.0
+    splat_size: float = 1.0
+    sh_bands: int = 4
+    points: bool = False
+    overlay: str = "none"  # "none", "level" or "error"
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Placements that hold the same `Scene` share its GPU data.
+
+    A splat is kept when it is inside any keep-inside crop (if there is one) and in no other crop.
+    """
+
+    scene: Scene
+    matrix: Array = field(default_factory=lambda: np.eye(4))  # float64, file to world
+    # Names this placement from one redraw to the next.
+    key: Hashable = 0
+    finest_level: int = 0
+    coarsest_level: int = 255
+    look: Look = Look()
+    crops: tuple[Crop, ...] = ()
+    # Also draw an environment that the manifest does not name.
+    unnamed_environment: bool = False
+
+    @property
+    def environment(self) -> Environment | None:
+        found = self.scene.environment
+        return found if found and (found.named or self.unnamed_environment) else None
+
+    @cached_property
+    def signature(self) -> tuple[object, ...]:
+        """Equal for placements that draw the same."""
+        crops = tuple((c.matrix.tobytes(), c.ellipsoid, c.keep_inside) for c in self.crops)
+        content = (self.scene, self.finest_level, self.coarsest_level, self.unnamed_environment)
+        return (self.key, content, self.matrix.tobytes(), self.look, crops)
