@@ -1,0 +1,172 @@
+"""Evaluated objects and instances as `Placement`s."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+
+import bpy
+import numpy as np
+
+from ..arrays import Array
+from ..errors import SplatError
+from ..formats.scene import Scene
+from ..lod.placement import Crop, Look, Placement
+from . import proxy
+from .locations import location_of
+from .objects import is_splat_object
+from .preferences import configure_engine
+from .properties import LAST_LEVEL
+
+__all__ = ["Collected", "Instance", "collect", "instances", "is_splat_object", "place"]
+
+
+@dataclass(frozen=True, eq=False)
+class Instance:
+    """One appearance of a splat object, whose scene may not be open yet."""
+
+    object: bpy.types.Object  # the original
+    # What a user hides or clicks: the object itself, or the one that instances it.
+    owner: bpy.types.Object
+    key: Hashable
+    location: str
+    matrix: Array  # file to world
+    corners: Array  # of the proxy, in the world
+    display: str
+    levels: tuple[int, int]
+    look: Look
+    crops: tuple[Crop, ...]
+    unnamed_environment: bool
+
+    def placement(self, scene: Scene, look: Look) -> Placement:
+        return Placement(
+            scene, self.matrix, self.key, *self.levels, look, self.crops, self.unnamed_environment
+        )
+
+
+@dataclass
+class Collected:
+    placements: list[Placement] = field(default_factory=list)
+    objects: list[bpy.types.Object] = field(default_factory=list)  # the original behind each placement
+    # The rest stays empty for a render, which waits for each scene or fails.
+    problems: dict[str, str] = field(default_factory=dict)  # by location
+    pending: bool = False
+
+
+def collect(depsgraph: bpy.types.Depsgraph, for_render: bool) -> Collected:
+    return place(instances(depsgraph), for_render)
+
+
+def place(found: Iterable[Instance], for_render: bool, overlay: str = "none") -> Collected:
+    """Open the scenes. For a render this blocks and raises SplatError; otherwise it does neither."""
+    collected = Collected()
+    scenes: dict[str, Scene | None] = {}
+    for instance in found:
+        if not for_render and instance.display == "BOUNDS":
+            continue
+        if instance.location not in scenes:
+            try:
+                scenes[instance.location] = _open(instance, for_render)
+                collected.pending |= scenes[instance.location] is None
+            except SplatError as error:
+                if for_render:
+                    raise
+                scenes[instance.location] = None
+                collected.problems[instance.location] = str(error)
+        if scene := scenes[instance.location]:
+            look = instance.look
+            if not for_render:
+                look = replace(look, points=instance.display == "POINTS", overlay=overlay)
+            collected.placements.append(instance.placement(scene, look))
+            collected.objects.append(instance.object)
+    return collected
+
+
+def _open(instance: Instance, wait: bool) -> Scene | None:
+    if not instance.location:
+        raise SplatError(f"{instance.object.name}: no file is chosen")
+    engine = configure_engine()
+    return engine.open(instance.location) if wait else engine.try_open(instance.location)
+
+
+def instances(depsgraph: bpy.types.Depsgraph) -> list[Instance]:
+    """Every splat object and instance of one that the depsgraph shows. Opens no file."""
+    candidates = {
+        datablock.original.session_uid
+        for datablock in depsgraph.ids
+        if isinstance(datablock, bpy.types.Object) and is_splat_object(datablock.original)
+    }
+    if not candidates:
+        return []
+    found = []
+    for entry in depsgraph.object_instances:
+        original = entry.object.original
+        if original.session_uid not in candidates or not entry.show_self:
+            continue
+        owner = entry.parent.original if entry.is_instance else original
+        # Geometry that the object's own modifiers instance is not another copy of the scene.
+        if entry.is_instance and owner == original:
+            continue
+        matrix = np.array(entry.matrix_world, np.float64)
+        if _has_volume(matrix):
+            path = tuple(entry.persistent_id) if entry.is_instance else ()
+            key = (original.session_uid, owner.session_uid, path)
+            found.append(_instance(depsgraph, original, owner, key, matrix))
+    return [instance for instance in found if _has_volume(instance.matrix)]
+
+
+def _instance(
+    depsgraph: bpy.types.Depsgraph,
+    original: bpy.types.Object,
+    owner: bpy.types.Object,
+    key: Hashable,
+    world: Array,
+) -> Instance:
+    evaluated = original.evaluated_get(depsgraph)
+    settings = evaluated.splat_stream
+    matrix = world @ proxy.file_to_object(original)
+    coarsest = Placement.coarsest_level if settings.coarsest_level == LAST_LEVEL else settings.coarsest_level
+    crops = [crop for crop in settings.crops if crop.enabled and crop.object]
+    own = np.array(evaluated.matrix_world, np.float64)
+    # An instance takes its crops along.
+    carry = world @ np.linalg.inv(own) if crops and owner != original and _has_volume(own) else np.eye(4)
+    return Instance(
+        object=original,
+        owner=owner,
+        key=key,
+        location=location_of(original),
+        matrix=matrix,
+        corners=proxy.file_corners(original) @ matrix[:3, :3].T + matrix[:3, 3],
+        display=settings.display,
+        levels=(settings.finest_level, max(settings.finest_level, coarsest)),
+        look=Look(
+            settings.exposure, tuple(settings.tint), settings.opacity, settings.splat_size, settings.sh_bands
+        ),
+        crops=tuple(
+            Crop(
+                carry @ _crop_matrix(crop.object.evaluated_get(depsgraph)),
+                ellipsoid=crop.shape == "ELLIPSOID",
+                keep_inside=crop.keep == "INSIDE",
+            )
+            for crop in crops
+        ),
+        unnamed_environment=settings.use_unnamed_environment,
+    )
+
+
+def _crop_matrix(obj: bpy.types.Object) -> Array:
+    """Takes the cube [-1, 1]^3 to the object's bounds in the world."""
+    box = np.array(obj.bound_box, np.float64)
+    half = np.ptp(box, axis=0) / 2
+    if obj.type == "EMPTY" or not half.any():
+        box, half = np.zeros((1, 3)), np.full(3, obj.empty_display_size)
+    shape = np.diag([*half, 1.0])
+    shape[:3, 3] = box.mean(axis=0)
+    matrix = np.array(obj.matrix_world, np.float64) @ shape
+    if not _has_volume(matrix):
+        # A flat shape holds no splats, and neither does a speck, which can be inverted.
+        matrix[:3, :3] = np.eye(3) * 1e-9
+    return matrix
+
+
+def _has_volume(matrix: Array) -> bool:
+    """Scaling to zero is a usual way to make an object vanish."""
+    return bool(np.isfinite(matrix).all() and np.linalg.matrix_rank(matrix[:3, :3], rtol=1e-7) == 3)

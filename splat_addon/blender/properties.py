@@ -1,0 +1,295 @@
+"""What a .blend stores: `Object.splat_stream` and `Scene.splat_stream`.
+
+The property names and the enum numbers are a file format. Add to them; never rename or renumber.
+"""
+
+from typing import Any
+
+import bpy
+from bpy.props import (
+    BoolProperty,
+    CollectionProperty,
+    EnumProperty,
+    FloatProperty,
+    FloatVectorProperty,
+    IntProperty,
+    PointerProperty,
+    StringProperty,
+)
+
+from . import proxy
+from .redraw import redraw_viewports
+
+# As the coarsest level, this stands for however many levels the file has.
+LAST_LEVEL = 31
+
+UP_AXIS_ITEMS = (
+    ("-Y", "-Y", "Y points down in the file, as in most captures", 0),
+    ("+Y", "+Y", "Y points up in the file", 1),
+    ("+Z", "+Z", "Z points up in the file, as in Blender: coordinates are left unchanged", 2),
+    ("-Z", "-Z", "Z points down in the file", 3),
+    ("+X", "+X", "X points up in the file", 4),
+    ("-X", "-X", "X points down in the file", 5),
+)
+
+
+def _changed(_self: Any, _context: bpy.types.Context) -> None:
+    # Having a callback also makes Blender re-evaluate the owner when a script sets the property.
+    redraw_viewports()
+
+
+def _up_axis_changed(self: Any, _context: bpy.types.Context) -> None:
+    if self.is_scene:
+        proxy.rebuild(self.id_data)
+
+
+_KEYABLE: dict[str, Any] = {"update": _changed, "override": {"LIBRARY_OVERRIDABLE"}}
+_FIXED: dict[str, Any] = {**_KEYABLE, "options": set()}
+
+
+class SplatStreamCrop(bpy.types.PropertyGroup):
+    object: PointerProperty(
+        name="Object",
+        description="The object whose bounds give the crop its place and size",
+        type=bpy.types.Object,
+        **_FIXED,
+    )
+    shape: EnumProperty(
+        name="Shape",
+        description="The shape of the crop",
+        items=(
+            ("BOX", "Box", "The object's bounding box", "MESH_CUBE", 0),
+            ("ELLIPSOID", "Ellipsoid", "The ellipsoid that fits the object's bounding box", "SPHERE", 1),
+        ),
+        **_FIXED,
+    )
+    keep: EnumProperty(
+        name="Keep",
+        description="Which splats remain. Cropped splats cost no budget",
+        items=(
+            ("INSIDE", "Inside", "Keep the splats inside this shape, or inside another such crop", 0),
+            ("OUTSIDE", "Outside", "Remove the splats inside this shape", 1),
+        ),
+        **_KEYABLE,
+    )
+    enabled: BoolProperty(name="Enabled", description="Apply this crop", default=True, **_KEYABLE)
+
+
+class SplatStreamObject(bpy.types.PropertyGroup):
+    is_scene: BoolProperty(
+        name="Splat Scene", description="This object stands for a splat scene", options={"HIDDEN"}
+    )
+    filepath: StringProperty(
+        name="Source",
+        description="The path or URL of the scene",
+        subtype="FILE_PATH",
+        **{**_FIXED, "options": {"PATH_SUPPORTS_BLEND_RELATIVE"}},
+    )
+    bounds_low: FloatVectorProperty(
+        name="Low Corner", description="Of the bulk of the scene, in file coordinates", options={"HIDDEN"}
+    )
+    bounds_high: FloatVectorProperty(
+        name="High Corner", description="Of the bulk of the scene, in file coordinates", options={"HIDDEN"}
+    )
+    up_axis: EnumProperty(
+        name="Up Axis",
+        description="The direction in the file that points up",
+        items=UP_AXIS_ITEMS,
+        options=set(),
+        update=_up_axis_changed,
+    )
+    use_unnamed_environment: BoolProperty(
+        name="Environment",
+        description="Also draw the environment.sog that lies beside the scene without being named in it",
+        **_KEYABLE,
+    )
+    finest_level: IntProperty(
+        name="Finest Level",
+        description="The most detailed level that may be drawn. Level 0 is the full detail",
+        min=0,
+        max=LAST_LEVEL,
+        **_KEYABLE,
+    )
+    coarsest_level: IntProperty(
+        name="Coarsest Level",
+        description="The least detailed level that may be drawn",
+        default=LAST_LEVEL,
+        min=0,
+        max=LAST_LEVEL,
+        **_KEYABLE,
+    )
+    display: EnumProperty(
+        name="Display As",
+        description="How viewports show the scene. Renders always show splats",
+        items=(
+            ("SPLATS", "Splats", "The scene as it was captured", 0),
+            ("POINTS", "Points", "A dot at the centre of each splat", 1),
+            ("BOUNDS", "Bounds", "Only a box, which loads nothing and costs no budget", 2),
+        ),
+        **_KEYABLE,
+    )
+    sh_bands: IntProperty(
+        name="SH Bands",
+        description="The most spherical-harmonic bands to use. With 0, colours do not change with the view",
+        default=4,
+        min=0,
+        max=4,
+        **_KEYABLE,
+    )
+    exposure: FloatProperty(
+        name="Exposure",
+        description="Brighten or darken the splats, in stops",
+        min=-32,
+        max=32,
+        soft_min=-5,
+        soft_max=5,
+        **_KEYABLE,
+    )
+    tint: FloatVectorProperty(
+        name="Tint",
+        description="Multiply the colour of every splat",
+        subtype="COLOR",
+        default=(1, 1, 1),
+        min=0,
+        soft_max=1,
+        **_KEYABLE,
+    )
+    opacity: FloatProperty(
+        name="Opacity",
+        description="Multiply the opacity of every splat",
+        subtype="FACTOR",
+        default=1,
+        min=0,
+        max=1,
+        **_KEYABLE,
+    )
+    splat_size: FloatProperty(
+        name="Splat Size",
+        description="Multiply the size of every splat",
+        default=1,
+        min=0,
+        max=16,
+        soft_max=2,
+        step=1,
+        **_KEYABLE,
+    )
+    crops: CollectionProperty(
+        name="Crops",
+        description="Shapes that cut splats away",
+        type=SplatStreamCrop,
+        override={"LIBRARY_OVERRIDABLE", "USE_INSERTION"},
+    )
+    active_crop: IntProperty(name="Active Crop", description="The crop shown below", min=0, **_FIXED)
+
+
+class SplatStreamScene(bpy.types.PropertyGroup):
+    splat_budget: IntProperty(
+        name="Splat Budget",
+        description="The most splats that a viewport draws, over all objects",
+        default=3_000_000,
+        min=1000,
+        soft_min=100_000,
+        soft_max=20_000_000,
+        **_FIXED,
+    )
+    navigation_share: FloatProperty(
+        name="While Navigating",
+        description="The share of the splat budget that is drawn while the view moves",
+        subtype="PERCENTAGE",
+        default=50,
+        min=1,
+        max=100,
+        precision=0,
+        **_FIXED,
+    )
+    target_fps: IntProperty(
+        name="Target Frame Rate",
+        description="Lower the resolution while the view moves to hold this frame rate. 0 never lowers it",
+        default=30,
+        min=0,
+        max=240,
+        **_FIXED,
+    )
+    allocator: EnumProperty(
+        name="Allocator",
+        description="How the splat budget is shared among the parts of the scenes",
+        items=(
+            ("AUTO", "Automatic", "By the error that is really seen, measured from the picture", 0),
+            ("ERROR", "Error", "By the errors in the file and the size of each part on screen", 1),
+            ("DISTANCE", "Distance", "By the distance from the camera alone", 2),
+        ),
+        **_FIXED,
+    )
+    max_error_pixels: FloatProperty(
+        name="Maximum Error",
+        description="Stop refining where the gain is below this size on screen. 0 spends the whole budget",
+        subtype="PIXEL",
+        min=0,
+        soft_max=8,
+        **_KEYABLE,
+    )
+    use_foveation: BoolProperty(
+        name="Foveation", description="Spend more of the budget around one place in the picture", **_KEYABLE
+    )
+    foveation_strength: FloatProperty(
+        name="Strength",
+        description="How fast detail falls off outside the radius",
+        default=8,
+        min=0,
+        soft_max=50,
+        **_KEYABLE,
+    )
+    foveation_radius: FloatProperty(
+        name="Radius",
+        description="The size of the favoured area, as a share of the picture's height",
+        subtype="FACTOR",
+        default=0.15,
+        min=0,
+        soft_max=1,
+        **_KEYABLE,
+    )
+    foveation_centre: FloatVectorProperty(
+        name="Centre",
+        description="The favoured place, from 0 to 1 across the picture, starting at the bottom left",
+        subtype="XYZ",
+        size=2,
+        default=(0.5, 0.5),
+        min=0,
+        max=1,
+        **_KEYABLE,
+    )
+    foveation_object: PointerProperty(
+        name="Focus Object",
+        description="Favour the place where this object is, in place of a fixed centre",
+        type=bpy.types.Object,
+        **_FIXED,
+    )
+    overlay: EnumProperty(
+        name="Overlay",
+        description="Colour the splats in viewports to show what the allocator chose",
+        items=(
+            ("NONE", "None", "The captured colours", 0),
+            ("LEVEL", "Level", "One colour for each level of detail", 1),
+            ("ERROR", "Error", "Coloured by the error that remains", 2),
+        ),
+        **_FIXED,
+    )
+    freeze_selection: BoolProperty(
+        name="Freeze Selection",
+        description="Keep the splats that are drawn now, so that they can be inspected from elsewhere",
+        **_FIXED,
+    )
+
+
+classes = (SplatStreamCrop, SplatStreamObject, SplatStreamScene)
+
+
+def register() -> None:
+    overridable = {"LIBRARY_OVERRIDABLE"}
+    bpy.types.Object.splat_stream = PointerProperty(type=SplatStreamObject, override=overridable)
+    bpy.types.Scene.splat_stream = PointerProperty(type=SplatStreamScene, override=overridable)
+
+
+def unregister() -> None:
+    del bpy.types.Object.splat_stream
+    del bpy.types.Scene.splat_stream
