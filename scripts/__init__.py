@@ -1,0 +1,1 @@
+"""Tools for developing Splat Stream. None of them is shipped."""

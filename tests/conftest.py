@@ -1,0 +1,54 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import ROOT, unavailable
+from tests.support.program import Program
+
+# The same examples on every run, and no limits that depend on the machine's speed.
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session_cache(tmp_path_factory):
+    """Keeps the tests, and the processes they start, out of the user's own cache."""
+    folder = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPLAT_STREAM_CACHE", str(folder))
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Real scenes and reference pictures, which lie beside the checkout."""
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        unavailable("../shared/data is absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def gpu_context():
+    """Starts the GPU without a window, and gives the back end's name: "OPENGL" or "VULKAN"."""
+    import bpy  # noqa: F401  (it provides the gpu module)
+    import gpu
+
+    gpu.init()
+    backend = gpu.platform.backend_type_get()
+    # Blender falls back to OpenGL in silence, which would leave Vulkan untested.
+    expected = os.environ.get("SPLAT_STREAM_EXPECT_BACKEND", backend)
+    assert backend == expected, f"Blender started {backend}, not {expected}"
+    return backend
+
+
+@pytest.fixture(scope="session")
+def program(tmp_path_factory, session_cache):
+    """The real Blender, with the built extension installed and enabled."""
+    executable = os.environ.get("BLENDER")
+    if not executable:
+        unavailable("BLENDER does not name a Blender program")
+    return Program.install(executable, tmp_path_factory.mktemp("blender"))
