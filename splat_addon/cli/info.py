@@ -1,0 +1,60 @@
+"""Describe a scene, and optionally verify every chunk of it."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from ..errors import SplatError
+from .progress import progress
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("scene", metavar="SCENE", help="a file, a folder or an http(s) URL")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--check", action="store_true", help="decode every chunk and list all problems")
+
+
+def run(args: argparse.Namespace) -> int:
+    # Imported here so that building the parser does not load numpy.
+    from ..formats.opening import open_scene
+    from ..formats.summary import check_chunks, summarise
+
+    scene = open_scene(args.scene, args.access)
+    facts = summarise(scene)
+    if args.check:
+        results = progress(check_chunks(scene, args.access), len(scene.chunks), "Checking")
+        facts["problems"] = [line for problem in results if problem for line in problem.splitlines()]
+    print(json.dumps(facts, indent=2) if args.json else _as_text(facts))
+    if problems := len(facts.get("problems", ())):
+        raise SplatError(f"{scene.name}: the check found {problems:,} problem{'s' * (problems > 1)}")
+    return 0
+
+
+def _as_text(facts: dict[str, Any]) -> str:
+    return "\n".join([facts["name"], *(f"  {label:<13}{value}" for label, value in _lines(facts))])
+
+
+def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "format", facts["format"]
+    yield "chunks", f"{facts['chunks']:,}"
+    if "rows" in facts:
+        yield "rows", f"{facts['rows']:,} in one hierarchy, {facts['chunk_rows']:,} to a chunk"
+    else:
+        yield "splats", f"{facts['splats']:,} at full detail"
+        yield "leaves", f"{facts['leaves']:,}"
+        yield "levels", str(facts["levels"])
+    if facts.get("levels", 0) > 1:
+        for level, splats in enumerate(facts["splats_per_level"]):
+            yield f"  level {level}", f"{splats:,}"
+        yield "errors", "in the manifest" if facts["lod_errors"] else f"none: {facts['lod_errors_problem']}"
+    if bounds := facts.get("bounds"):
+        low, high = (", ".join(f"{value:.6g}" for value in bounds[end]) for end in ("min", "max"))
+        yield "bounds", f"({low}) to ({high})"
+    if environment := facts["environment"]:
+        note = "" if environment["named"] else ", in a file that the manifest does not name"
+        yield "environment", f"{environment['splats']:,} splats{note}"
+    if facts.get("problems") == []:
+        yield "check", "every chunk is sound"
+    for problem in facts.get("problems", ()):
+        yield "problem", problem

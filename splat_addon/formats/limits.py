@@ -1,0 +1,25 @@
+"""The largest input that is read. Each limit is several times the largest published scene."""
+
+MB = 1 << 20
+
+MANIFEST_BYTES = 256 * MB
+# Objects and arrays in one JSON file: they cost far more memory than the text that spells them.
+JSON_CONTAINERS = 10_000_000
+META_BYTES = 4 * MB
+TREE_DEPTH = 256
+LEAVES = 500_000
+LEVELS = 32
+CHUNKS = 100_000
+NAME_CHARACTERS = 1024
+
+IMAGE_PIXELS = 8192 * 8192
+IMAGE_BYTES = 320 * MB
+PALETTE_ENTRIES = 1 << 18
+SOG_BYTES = 2048 * MB
+
+ZIP_DIRECTORY_BYTES = 8 * MB
+# What a zip or gzip entry that shrank over a hundredfold may unpack to. Splats shrink by far less.
+INFLATION_RATIO = 100
+INFLATED_BYTES = 256 * MB
+# A file that has to be taken whole because its server ignores byte ranges.
+DOWNLOAD_BYTES = 8192 * MB

@@ -1,0 +1,76 @@
+"""From a path or URL to a scene. A file's first bytes say what it is, so its name does not matter."""
+
+import os
+from functools import partial
+
+from ..errors import SplatError
+from .finding import find_scene, folder_names
+from .scene import Access, Scene
+from .sniffing import conversion_advice, stand_in
+from .sog.reader import open_json, open_single
+from .sources import Source
+from .sources.archive import ZipMember, is_zip, open_archive
+from .sources.base import folded
+from .sources.local import LocalFile
+from .text import printable
+
+_HEAD_BYTES = 256
+# A zip of a .sog, or of a download's zip, is common. A zip can also hold itself.
+_NESTED_ZIPS = 3
+_JSON_STARTS = (b"{", b"[", b"\x1f\x8b")
+_BYTE_ORDER_MARKS_AND_SPACE = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"
+
+
+def is_url(location: str) -> bool:
+    return location.lstrip().lower().startswith(("http://", "https://"))
+
+
+def open_scene(location: str, access: Access) -> Scene:
+    """Read what describes the scene, and none of its splats. Raises only SplatError."""
+    file = _local_file(location, access)
+    try:
+        return _open(file, access, _NESTED_ZIPS)
+    except MemoryError:
+        raise SplatError(f"{file.name}: there is not enough memory to open it") from None
+
+
+def _local_file(location: str, access: Access) -> Source:
+    if not location:
+        raise SplatError("no scene was given: choose a file, a folder or a URL")
+    path = os.path.abspath(os.path.expanduser(location))
+    if not os.path.isdir(path):
+        return LocalFile(path)
+
+    def source_of(name: str) -> Source:
+        return LocalFile(os.path.join(path, *name.split("/")))
+
+    return source_of(find_scene(printable(path), folder_names(path), source_of, access))
+
+
+def _open(file: Source, access: Access, zips_left: int) -> Scene:
+    head = file.read_range(access, 0, _HEAD_BYTES)
+    if head.startswith(b"RAD0"):
+        from .rad.reader import open_rad
+
+        return open_rad(file, file.name, access)
+    if is_zip(head):
+        return _open_zip(file, access, zips_left)
+    if cause := stand_in(head) or conversion_advice(file.name, head):
+        raise SplatError(f"{file.name}: {cause}")
+    if head.lstrip(_BYTE_ORDER_MARKS_AND_SPACE).startswith(_JSON_STARTS) or folded(file.name).endswith(
+        ".json"
+    ):
+        return open_json(file, access)
+    if head.startswith((b"RADC", b"RIFF")):
+        whole = "the .rad file" if head.startswith(b"RADC") else "the meta.json"
+        raise SplatError(f"{file.name}: it is only a part of a scene; open {whole} beside it")
+    raise SplatError(f"{file.name}: it is not a Streamed SOG manifest, a SOG, a zip or a RAD file")
+
+
+def _open_zip(file: Source, access: Access, zips_left: int) -> Scene:
+    if not zips_left:
+        raise SplatError(f"{file.name}: zips are nested deeper than the limit of {_NESTED_ZIPS}")
+    member = find_scene(file.name, open_archive(file, access).names(), partial(ZipMember, file), access)
+    if folded("/" + member).endswith("/meta.json"):
+        return open_single(file, access)
+    return _open(ZipMember(file, member), access, zips_left - 1)

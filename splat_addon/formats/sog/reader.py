@@ -1,0 +1,91 @@
+"""A Streamed SOG manifest, or a single SOG, as a scene."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from ...errors import SplatError
+from .. import documents, limits
+from ..chunk import Model
+from ..documents import Fields
+from ..scene import Access, Environment, Leaves, Scene
+from ..sources import Source
+from ..text import quoted
+from .meta import read_model
+from .source import SogSource
+from .tree import compact_leaf, read_leaves, too_many_leaves
+
+_MANIFEST_KEYS = ("tree", "lodLevels", "filenames")
+_UNNAMED_ENVIRONMENT = "environment.sog"
+
+
+def open_json(file: Source, access: Access) -> Scene:
+    """A manifest or a meta.json, under any name."""
+    # Taken first, so that a file replaced while it is read does not pass for current.
+    fingerprint = file.fingerprint(access)
+    fields = _parse(file, access)
+    if any(key in fields.values for key in _MANIFEST_KEYS):
+        return _streamed(file, fields, fingerprint, access)
+    if "means" in fields.values or "count" in fields.values:
+        return open_single(file, access)
+    raise SplatError(f"{file.name}: this JSON is neither a Streamed SOG manifest nor a SOG's meta.json")
+
+
+def open_single(file: Source, access: Access) -> Scene:
+    fingerprint = file.fingerprint(access)
+    meta = SogSource(file).meta(access)
+    low, high = meta.bounds()
+    leaves = min(meta.count, 1)
+    zeros = np.zeros((leaves, 1), np.int32)
+    layout = Leaves(
+        low=low[None][:leaves],
+        high=high[None][:leaves],
+        chunk=zeros,
+        offset=zeros,
+        count=zeros + meta.count,
+        # With one level there is nothing to choose, and nothing to warn about.
+        errors=zeros.astype(np.float32),
+    )
+    return Scene(file.name, "SOG", fingerprint, [SogSource(file, meta.count)], layout)
+
+
+def _parse(file: Source, access: Access) -> Fields:
+    data = documents.inflated(file.name, file.read(access, limits.MANIFEST_BYTES), limits.MANIFEST_BYTES)
+    # Counting is a hundred times quicker than parsing.
+    if data.count(b'"lods"') > limits.LEAVES:
+        raise too_many_leaves(file.name)
+    return documents.parse(file.name, data, compact_leaf)
+
+
+def _streamed(file: Source, manifest: Fields, fingerprint: str, access: Access) -> Scene:
+    if manifest.has("version") and (version := manifest.integer("version")) != 1:
+        raise manifest.error("version", f"{quoted(version)} is unknown; manifest version 1 can be read")
+    if len(manifest.items("filenames")) > limits.CHUNKS:
+        raise manifest.error("filenames", f"has more than the limit of {limits.CHUNKS:,} chunks")
+    files = [file.sibling(name) for name in manifest.texts("filenames")]
+    leaves = read_leaves(manifest, manifest.integer("lodLevels", limits.LEVELS), len(files))
+    model = read_model(manifest) or Model.STANDARD
+
+    used = leaves.count > 0
+    ends = np.zeros(len(files), np.int32)
+    np.maximum.at(ends, leaves.chunk[used], (leaves.offset + leaves.count)[used])
+    chunks = [SogSource(chunk, end, model) for chunk, end in zip(files, ends.tolist(), strict=True)]
+
+    backdrop, environment = None, None
+    named = manifest.has("environment") and manifest.text("environment") != ""
+    if named:
+        backdrop = _whole(file.sibling(manifest.text("environment")), model, access)
+    elif (beside := file.sibling(_UNNAMED_ENVIRONMENT)) not in files:
+        # The scene does not depend on this file, so no fault of it may stop the scene.
+        with suppress(SplatError):
+            backdrop = _whole(beside, model, access)
+    if backdrop and backdrop.rows_needed:
+        environment = Environment(len(chunks), backdrop.rows_needed, named)
+        chunks.append(backdrop)
+    return Scene(file.name, "Streamed SOG", fingerprint, chunks, leaves, environment)
+
+
+def _whole(file: Source, model: Model, access: Access) -> SogSource:
+    chunk = SogSource(file, model=model)
+    return replace(chunk, rows_needed=chunk.meta(access).count)

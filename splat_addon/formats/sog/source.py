@@ -1,0 +1,90 @@
+"""One SOG, loose or bundled in a zip, as a chunk of a scene."""
+
+import hashlib
+import posixpath
+from dataclasses import dataclass
+
+from ...errors import SplatError
+from .. import documents, limits
+from ..chunk import Chunk, Model
+from ..scene import Access
+from ..sources import Source
+from ..sources.archive import Archive, is_zip, open_archive
+from ..sources.base import contained_name, folded
+from .decoding import decode
+from .meta import Meta, read_meta
+
+
+@dataclass(frozen=True)
+class SogSource:
+    # A meta.json, or a zip that holds one.
+    file: Source
+    # Where the manifest's last run in this chunk ends.
+    rows_needed: int = 0
+    # The manifest's model, for a chunk that states none.
+    model: Model = Model.STANDARD
+
+    @property
+    def name(self) -> str:
+        return self.file.name
+
+    def meta(self, access: Access) -> Meta:
+        if self._is_bundle(access):
+            return _bundled_meta(self.name, open_archive(self.file, access))[1]
+        return _parse_meta(self.name, self.file.read(access, limits.META_BYTES))
+
+    def fingerprint(self, access: Access) -> str:
+        files = [self.file]
+        if not self._is_bundle(access):
+            files += map(self.file.sibling, self.meta(access).images)
+        parts = [file.fingerprint(access) for file in files]
+        return hashlib.sha256(repr((parts, self.rows_needed, int(self.model))).encode()).hexdigest()
+
+    def load(self, access: Access) -> Chunk:
+        try:
+            return self._load_bundle(access) if self._is_bundle(access) else self._load_loose(access)
+        except MemoryError:
+            raise SplatError(f"{self.name}: there is not enough memory to decode it") from None
+
+    def _is_bundle(self, access: Access) -> bool:
+        return is_zip(self.file.read_range(access, 0, 4))
+
+    def _load_loose(self, access: Access) -> Chunk:
+        def read_image(name: str) -> tuple[str, bytes]:
+            image = self.file.sibling(name)
+            return image.name, image.read(access, limits.IMAGE_BYTES)
+
+        meta = self.meta(access)
+        return decode(meta, read_image, self._checked_model(meta))
+
+    def _load_bundle(self, access: Access) -> Chunk:
+        def read_image(name: str) -> tuple[str, bytes]:
+            member = posixpath.join(folder, contained_name(meta.name, name))
+            return archive.name_of(member), archive.read(member, limits.IMAGE_BYTES)
+
+        # All of it is needed, so one read beats one for each entry.
+        archive = Archive.of_bytes(self.name, self.file.read(access, limits.SOG_BYTES))
+        folder, meta = _bundled_meta(self.name, archive)
+        return decode(meta, read_image, self._checked_model(meta))
+
+    def _checked_model(self, meta: Meta) -> Model:
+        if meta.count < self.rows_needed:
+            raise SplatError(
+                f"{self.name}: a run goes past the chunk's end: it has {meta.count:,} splats, "
+                f"and the scene needs {self.rows_needed:,}"
+            )
+        return self.model if meta.model is None else meta.model
+
+
+def _parse_meta(name: str, data: bytes) -> Meta:
+    return read_meta(documents.parse(name, documents.inflated(name, data, limits.META_BYTES)))
+
+
+def _bundled_meta(name: str, archive: Archive) -> tuple[str, Meta]:
+    """The folder in the zip that holds meta.json, and what that says."""
+    members = [member for member in archive.names() if folded(posixpath.basename(member)) == "meta.json"]
+    if not members:
+        raise SplatError(f"{name}: the zip holds no meta.json")
+    member = min(members, key=lambda member: member.count("/"))
+    meta = _parse_meta(archive.name_of(member), archive.read(member, limits.META_BYTES))
+    return posixpath.dirname(member), meta

@@ -1,0 +1,172 @@
+"""Entries of a zip, wherever the zip itself lies. Nothing is ever extracted to disk."""
+
+import io
+import posixpath
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+from ...errors import SplatError
+from .. import limits
+from ..scene import Access
+from ..text import printable
+from .base import MissingFile, RangeReader, Source, contained_name, folded, too_large
+
+_BLOCK_BYTES = 64 << 10
+_UTF8_NAME = 0x800
+_ENCRYPTED = 0x1
+
+
+def is_zip(head: bytes) -> bool:
+    return head.startswith((b"PK\3\4", b"PK\5\6"))
+
+
+class Archive:
+    """A zip's directory. It holds no open file, so it can be kept without locking one."""
+
+    def __init__(self, name: str, read_range: RangeReader, size: int) -> None:
+        self._name = name
+        file = _RangeFile(read_range, size)
+        file.refusal = too_large(f"{name}: the zip's directory", limits.ZIP_DIRECTORY_BYTES)
+        with _zip_errors(name):
+            self._zip = zipfile.ZipFile(file)
+        file.refusal = None
+        entries = ((_entry_name(info), info) for info in self._zip.infolist())
+        self._entries = {name: info for name, info in entries if not _is_clutter(name, info)}
+        self._folded = {folded(name): info for name, info in self._entries.items()}
+
+    @classmethod
+    def of_bytes(cls, name: str, data: bytes) -> "Archive":
+        return cls(name, lambda start, length: data[start : start + length], len(data))
+
+    def names(self) -> list[str]:
+        return list(self._entries)
+
+    def entry(self, member: str) -> zipfile.ZipInfo:
+        info = self._entries.get(member) or self._folded.get(folded(member))
+        if info is None:
+            raise MissingFile(f"{self.name_of(member)}: no such file in the zip")
+        return info
+
+    def name_of(self, member: str) -> str:
+        return f"{self._name}/{printable(member)}"
+
+    def read(self, member: str, limit: int) -> bytes:
+        size = self.entry(member).file_size
+        if size > limit:
+            raise too_large(self.name_of(member), limit)
+        data = self.read_range(member, 0, size)
+        if len(data) < size:
+            raise SplatError(f"{self.name_of(member)}: the zip is truncated or damaged")
+        return data
+
+    def read_range(self, member: str, start: int, length: int) -> bytes:
+        info, name = self.entry(member), self.name_of(member)
+        if info.flag_bits & _ENCRYPTED:
+            raise SplatError(f"{name}: the zip needs a password; unpack it first")
+        # zipfile inflates the other methods without a bound on their output.
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise SplatError(f"{name}: it is neither stored nor deflated; unpack the zip first")
+        if info.file_size > max(limits.INFLATED_BYTES, limits.INFLATION_RATIO * info.compress_size):
+            raise too_large(name, limits.INFLATED_BYTES)
+        with _zip_errors(name), self._zip.open(info) as file:
+            file.seek(start)
+            return file.read(length)
+
+
+def open_archive(source: Source, access: Access) -> Archive:
+    """The zip that `source` holds, read in parts. Its directory is parsed once per process."""
+    return _open_version(source, access, source.fingerprint(access))
+
+
+@lru_cache(maxsize=4)
+def _open_version(source: Source, access: Access, _fingerprint: str) -> Archive:
+    return Archive(source.name, partial(source.read_range, access), source.size(access))
+
+
+@dataclass(frozen=True)
+class ZipMember:
+    archive: Source
+    member: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.archive.name}/{printable(self.member)}"
+
+    def sibling(self, relative: str) -> "ZipMember":
+        folder = posixpath.dirname(self.member)
+        return ZipMember(self.archive, posixpath.join(folder, contained_name(self.name, relative)))
+
+    def fingerprint(self, access: Access) -> str:
+        info = open_archive(self.archive, access).entry(self.member)
+        return f"{self.archive.fingerprint(access)} {info.header_offset} {info.CRC}"
+
+    def size(self, access: Access) -> int:
+        return open_archive(self.archive, access).entry(self.member).file_size
+
+    def read(self, access: Access, limit: int) -> bytes:
+        return open_archive(self.archive, access).read(self.member, limit)
+
+    def read_range(self, access: Access, start: int, length: int) -> bytes:
+        return open_archive(self.archive, access).read_range(self.member, start, length)
+
+
+class _RangeFile(io.BufferedIOBase):
+    """The seekable file that zipfile wants. Its many small reads share aligned blocks."""
+
+    def __init__(self, read_range: RangeReader, size: int) -> None:
+        self._read_range = read_range
+        self._block = lru_cache(maxsize=4)(lambda index: read_range(index * _BLOCK_BYTES, _BLOCK_BYTES))
+        self._size = size
+        self._position = 0
+        # Raised for a read longer than a directory may be. zipfile takes the directory in one read.
+        self.refusal: SplatError | None = None
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:
+            raise OSError("seek before the start")
+        self._position = position
+        return position
+
+    def read(self, size: int | None = -1) -> bytes:
+        start = self._position
+        stop = self._size if size is None or size < 0 else min(start + size, self._size)
+        if stop <= start:
+            return b""
+        if self.refusal and stop - start > limits.ZIP_DIRECTORY_BYTES:
+            raise self.refusal
+        self._position = stop
+        if stop - start > _BLOCK_BYTES:
+            return self._read_range(start, stop - start)
+        blocks = range(start // _BLOCK_BYTES, (stop - 1) // _BLOCK_BYTES + 1)
+        skip = start % _BLOCK_BYTES
+        return b"".join(map(self._block, blocks))[skip : skip + stop - start]
+
+
+@contextmanager
+def _zip_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, NotImplementedError):
+        raise SplatError(f"{name}: the zip is truncated or damaged") from None
+
+
+def _entry_name(info: zipfile.ZipInfo) -> str:
+    name = info.filename
+    if not info.flag_bits & _UTF8_NAME:
+        # macOS and Info-ZIP write UTF-8 without saying so.
+        with suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    return posixpath.normpath(name.replace("\\", "/"))
+
+
+def _is_clutter(name: str, info: zipfile.ZipInfo) -> bool:
+    parts = name.split("/")
+    return info.filename.endswith(("/", "\\")) or "__MACOSX" in parts or parts[-1].startswith("._")

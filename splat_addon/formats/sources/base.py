@@ -1,0 +1,63 @@
+"""The interface that every kind of file offers, and the rule for names that one file gives another."""
+
+import posixpath
+import re
+import unicodedata
+from collections.abc import Callable
+from typing import Protocol
+
+from ...errors import SplatError
+from .. import limits
+from ..scene import Access
+from ..text import quoted
+
+type RangeReader = Callable[[int, int], bytes]
+
+_DRIVE_OR_SCHEME = re.compile(r"[A-Za-z]:|[A-Za-z][A-Za-z0-9+.-]*:/")
+
+
+class MissingFile(SplatError):
+    """The file does not exist."""
+
+
+class Source(Protocol):
+    """One file. It is small to pickle and hashable, and its methods raise only SplatError."""
+
+    @property
+    def name(self) -> str:
+        """Safe to show: it holds no credentials and no control characters."""
+
+    def sibling(self, relative: str) -> "Source":
+        """A file that this one names, in its folder or below; any other name is refused. Does no I/O."""
+
+    def fingerprint(self, access: Access) -> str:
+        """Text that identifies the file and changes with it."""
+
+    def size(self, access: Access) -> int: ...
+
+    def read(self, access: Access, limit: int) -> bytes:
+        """The whole file, refused if it has more than `limit` bytes."""
+
+    def read_range(self, access: Access, start: int, length: int) -> bytes:
+        """`length` bytes from `start`, or fewer where the file ends. The caller bounds `length`."""
+
+
+def contained_name(owner: str, relative: str) -> str:
+    """`relative` with forward slashes and no dot segments, provided it stays inside `owner`'s folder."""
+    path = posixpath.normpath(relative.replace("\\", "/"))
+    if _DRIVE_OR_SCHEME.match(path) or path.split("/")[0] in ("", ".."):
+        # A URL's query and user name may be secrets.
+        shown = re.sub(r"//[^/]*@", "//", relative.partition("?")[0][: limits.NAME_CHARACTERS])
+        raise SplatError(f"{owner}: it names {quoted(shown)}, which is outside its own folder")
+    if path == "." or len(path) > limits.NAME_CHARACTERS or re.search("[\0\ud800-\udfff]", path):
+        raise SplatError(f"{owner}: it names {quoted(relative.partition('?')[0])}, which is not a file name")
+    return path
+
+
+def folded(name: str) -> str:
+    """The same text for names that Windows and macOS take for the same file."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def too_large(name: str, limit: int) -> SplatError:
+    return SplatError(f"{name}: it is larger than the limit of {limit / limits.MB:g} MB for such a file")

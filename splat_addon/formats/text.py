@@ -1,0 +1,24 @@
+"""Text from a file, made safe to show."""
+
+import json
+import unicodedata
+
+_UNSAFE_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+_QUOTED_CHARACTERS = 80
+
+
+def printable(text: str) -> str:
+    """One line with no control characters, so that it cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join("?" if unicodedata.category(c) in _UNSAFE_CATEGORIES else c for c in text)
+
+
+def quoted(value: object) -> str:
+    """A JSON value, short enough for a message."""
+    if isinstance(value, list):
+        return "a list"
+    if not isinstance(value, str | int | float | None):
+        return "an object"
+    text = printable(json.dumps(value, ensure_ascii=False))
+    return text if len(text) <= _QUOTED_CHARACTERS else text[:_QUOTED_CHARACTERS] + "..."
