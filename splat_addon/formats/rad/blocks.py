@@ -1,0 +1,121 @@
+"""A chunk's container: its description, and its property blocks inflated to no more than their shape."""
+
+import math
+import zlib
+from collections.abc import Collection
+
+import numpy as np
+
+from ...arrays import Array
+from ...errors import SplatError
+from .. import documents, limits
+from ..documents import Fields, real_number
+from ..sniffing import stand_in
+from ..sources.base import too_large
+from ..text import quoted
+from . import encodings
+from .encodings import ELEMENT_BYTES, Coded
+from .header import CHUNK_BYTES, PREFIX_BYTES, Entry, check_rows, check_version, json_length, padded
+
+_DESCRIPTION_BYTES = limits.MB
+_PAYLOAD_LENGTH_BYTES = 8
+_NUMBERS = ELEMENT_BYTES.keys() - {*encodings.INTEGERS, "oct88r8"}
+
+
+class Blocks:
+    """Properties that nobody asks for are never looked at."""
+
+    def __init__(self, name: str, data: memoryview, entry: Entry) -> None:
+        self.name, self.rows = name, entry.count
+        fields, self._payload = _unframe(name, data)
+        check_version(fields)
+        check_rows(fields, entry.base, entry.count)
+        self._inflated_bytes = 0
+        self._properties: dict[str, Fields] = {}
+        for number, value in enumerate(fields.items("properties")):
+            if not isinstance(value, dict):
+                raise fields.error(f"properties[{number}]", "must be an object")
+            key = Fields(name, value, f"properties[{number}].").text("property")
+            if key in self._properties:
+                raise SplatError(f"{name}: it has the property {quoted(key)} twice")
+            self._properties[key] = Fields(name, value, f"{key}.")
+
+    def has(self, key: str) -> bool:
+        return key in self._properties
+
+    def integers(self, key: str) -> Array:
+        encoding = self._encoding(key, encodings.INTEGERS)
+        return encodings.integers(encoding, self._data(key, ELEMENT_BYTES[encoding], [self.rows]))
+
+    def numbers(self, key: str, components: int, other_length: int | None = None) -> Coded:
+        """`other_length` is a number of entries that the block may have in place of the chunk's rows."""
+        encoding = self._encoding(key, _NUMBERS)
+        low = self._limit(key, "min") if encoding in encodings.NEED_MIN else 0.0
+        high = self._limit(key, "max") if encoding in encodings.NEED_MAX else 0.0
+        data = self._data(key, components * ELEMENT_BYTES[encoding], [self.rows, other_length or self.rows])
+        return encodings.numbers(encoding, data, components, low, high)
+
+    def orientation(self) -> Array:
+        """(3, rows): uint8 for oct88r8, which is kept as it is, and otherwise float32."""
+        if self._encoding("orientation", ELEMENT_BYTES) == "oct88r8":
+            return np.frombuffer(self._data("orientation", 3, [self.rows]), np.uint8).reshape(-1, 3).T
+        return self.numbers("orientation", 3).values()
+
+    def _encoding(self, key: str, allowed: Collection[str]) -> str:
+        if not self.has(key):
+            raise SplatError(f"{self.name}: it lacks the property {key}")
+        encoding = self._properties[key].text("encoding")
+        if encoding not in allowed:
+            raise SplatError(
+                f"{self.name}: {key} has the encoding {quoted(encoding)}, which is not supported"
+            )
+        return encoding
+
+    def _limit(self, key: str, end: str) -> float:
+        value = real_number(self._properties[key].values.get(end))
+        if value is None or not math.isfinite(value):
+            raise self._properties[key].wrong(end, "a finite number")
+        return value
+
+    def _data(self, key: str, row_bytes: int, lengths: list[int]) -> bytes:
+        fields, most = self._properties[key], row_bytes * max(lengths)
+        offset, size = fields.integer("offset"), fields.integer("bytes")
+        if offset + size > len(self._payload):
+            raise SplatError(f"{self.name}: the chunk is truncated: its {key} block runs past the end")
+        self._inflated_bytes += most
+        if self._inflated_bytes > CHUNK_BYTES:
+            raise too_large(self.name, CHUNK_BYTES)
+        stored = self._payload[offset : offset + size]
+        if not fields.has("compression"):
+            data = bytes(stored[: most + 1])
+        elif fields.text("compression") == "gz":
+            data = self._inflate(key, stored, most)
+        else:
+            raise fields.wrong("compression", '"gz"')
+        if len(data) > most:
+            raise SplatError(f"{self.name}: its {key} block inflates past its stated shape of {most:,} bytes")
+        if len(data) not in [row_bytes * length for length in lengths]:
+            raise SplatError(f"{self.name}: its {key} block is truncated: {len(data):,} of {most:,} bytes")
+        return data
+
+    def _inflate(self, key: str, stored: memoryview, most: int) -> bytes:
+        # "gz" is raw DEFLATE, whatever its name says.
+        inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+        try:
+            return inflater.decompress(stored, most + 1)
+        except zlib.error:
+            raise SplatError(f"{self.name}: its {key} block is damaged and cannot be inflated") from None
+
+
+def _unframe(name: str, data: memoryview) -> tuple[Fields, memoryview]:
+    """A chunk's description and its payload."""
+    if data[:4] != b"RADC":
+        raise SplatError(f"{name}: {stand_in(bytes(data[:256])) or 'it is not a RAD chunk'}")
+    length = json_length(data)
+    if length > _DESCRIPTION_BYTES:
+        raise too_large(f"{name}: its description", _DESCRIPTION_BYTES)
+    start = PREFIX_BYTES + padded(length) + _PAYLOAD_LENGTH_BYTES
+    end = start + int.from_bytes(data[start - _PAYLOAD_LENGTH_BYTES : start], "little")
+    if end > len(data):
+        raise SplatError(f"{name}: the chunk is truncated: it has {len(data):,} of {end:,} bytes")
+    return documents.parse(name, bytes(data[PREFIX_BYTES : PREFIX_BYTES + length])), data[start:end]

@@ -1,0 +1,132 @@
+"""A `.rad` as a scene, and its chunks as they are asked for."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import batched, pairwise
+
+import numpy as np
+
+from ...errors import SplatError
+from .. import limits
+from ..chunk import Chunk
+from ..scene import UNBOUNDED, Access, Leaves, RowTree, Scene
+from ..sources import Source
+from .blocks import Blocks
+from .header import CHUNK_BYTES, Entry, Header, read_header
+from .links import build_links
+from .packing import pack
+from .splats import Splats, join_splats, read_splats
+
+# Each of the scene's chunks costs a table on the GPU and a trip to a worker, so small ones are grouped.
+_GROUP_ROWS = 65536
+_GROUP_CHUNKS = 256
+
+
+def open_rad(source: Source, name: str, access: Access) -> Scene:
+    fingerprint = source.fingerprint(access)
+    header, entries = read_header(source, name, access)
+    for entry in entries:
+        if entry.filename is not None:
+            source.sibling(entry.filename)  # refuses a name that leaves the folder
+    group = min(max(_GROUP_ROWS // header.chunk_rows, 1), _GROUP_CHUNKS)
+    chunks = [
+        RadChunk(source, name, fingerprint, header, part) for part in batched(entries, group, strict=False)
+    ]
+    if len(chunks) > limits.CHUNKS:
+        raise SplatError(f"{name}: it has more than the limit of {limits.CHUNKS:,} chunks")
+    layout = RowTree(header.count, chunks[0].count) if header.has_tree else _flat_layout(chunks)
+    return Scene(name, "RAD", fingerprint, chunks, layout)
+
+
+@dataclass(frozen=True)
+class RadChunk:
+    """One or more consecutive chunks of the file, as one chunk of the scene."""
+
+    file: Source
+    file_name: str
+    file_fingerprint: str  # when the header was read
+    header: Header
+    entries: tuple[Entry, ...]
+
+    @property
+    def name(self) -> str:
+        return self._name_of(self.entries[0])
+
+    @property
+    def count(self) -> int:
+        return sum(entry.count for entry in self.entries)
+
+    def fingerprint(self, access: Access) -> str:
+        files = dict.fromkeys(map(self._file_of, self.entries))
+        parts = (self.file_fingerprint, self.entries[0].number, [file.fingerprint(access) for file in files])
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+    def load(self, access: Access) -> Chunk:
+        try:
+            # Values that overflow or are not numbers are found afterwards, and their rows left out.
+            with np.errstate(all="ignore"):
+                return self._packed(self.decode(access))
+        except MemoryError:
+            raise SplatError(f"{self.name}: there is not enough memory to decode it") from None
+
+    def decode(self, access: Access) -> list[Splats]:
+        """The exact values, for each of the file's chunks."""
+        return [
+            read_splats(Blocks(self._name_of(entry), data, entry), self.header, entry.number == 0)
+            for entry, data in zip(self.entries, self._stored(access), strict=True)
+        ]
+
+    def _packed(self, parts: list[Splats]) -> Chunk:
+        try:
+            splats = join_splats(parts)
+            links = (
+                build_links(splats, self.entries[0].base, self.header.count) if self.header.has_tree else {}
+            )
+        except SplatError as error:
+            raise SplatError(f"{self.file_name}: {error}") from None
+        return pack(splats, self.header, links)
+
+    def _file_of(self, entry: Entry) -> Source:
+        return self.file if entry.filename is None else self.file.sibling(entry.filename)
+
+    def _name_of(self, entry: Entry) -> str:
+        return (
+            f"{self.file_name}, chunk {entry.number}" if entry.filename is None else self._file_of(entry).name
+        )
+
+    def _stored(self, access: Access) -> Iterator[memoryview]:
+        for run in self._runs():
+            first = run[0]
+            if first.filename is not None:
+                yield memoryview(self._file_of(first).read(access, CHUNK_BYTES))
+                continue
+            data = memoryview(self.file.read_range(access, first.offset, sum(entry.size for entry in run)))
+            for entry in run:
+                stored = data[entry.offset - first.offset :][: entry.size]
+                if len(stored) < entry.size:
+                    cause = f"it has {len(stored):,} of {entry.size:,} bytes"
+                    raise SplatError(f"{self._name_of(entry)}: the chunk is truncated: {cause}")
+                yield stored
+
+    def _runs(self) -> list[list[Entry]]:
+        """The entries, with those that one read can fetch together."""
+        runs = [[self.entries[0]]]
+        for before, entry in pairwise(self.entries):
+            inline = before.filename is None and entry.filename is None
+            adjoins = inline and entry.offset == before.offset + before.size
+            if adjoins and entry.offset + entry.size - runs[-1][0].offset <= CHUNK_BYTES:
+                runs[-1].append(entry)
+            else:
+                runs.append([entry])
+        return runs
+
+
+def _flat_layout(chunks: list[RadChunk]) -> Leaves:
+    """The file states no bounds, so each chunk is a leaf that may be anywhere."""
+    extent = np.full((len(chunks), 3), UNBOUNDED)
+    index = np.arange(len(chunks), dtype=np.int32)[:, None]
+    counts = np.array([[chunk.count] for chunk in chunks], np.int32)
+    return Leaves(
+        -extent, extent, index, np.zeros_like(index), counts, None, "the file has no level-of-detail tree"
+    )

@@ -1,0 +1,115 @@
+"""A chunk's rows with exactly the values that the file gives them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...arrays import Array
+from ...errors import SplatError
+from ..scene import UNBOUNDED
+from .blocks import Blocks
+from .encodings import Coded, quaternions
+from .header import Header
+
+_SH_COMPONENTS = (9, 15, 21)
+_MOST_CHILDREN = 65535
+
+
+def density(alpha: Array) -> Array:
+    """Spark's D for an alpha above 1, and the alpha itself otherwise."""
+    return np.where(alpha > 1, 4 * np.minimum(alpha, 2) - 3, alpha)
+
+
+@dataclass(frozen=True)
+class Splats:
+    """Planar, as in the file: (components, rows)."""
+
+    centre: Array
+    alpha: Coded
+    rgb: Coded
+    scale: Coded
+    orientation: Array  # see `Blocks.orientation`
+    # Component 3 j + c is coefficient j of channel c. With `sh_label` this is the codebook, which only the
+    # first chunk has.
+    sh: Coded | None
+    sh_label: Array | None
+    child_count: Array
+    child_start: Array
+
+    @cached_property
+    def drawn(self) -> Array:
+        """False for rows with no extent, or with a value that is not a usable number."""
+        scale = np.abs(self.scale.values()).max(axis=0)
+        drawn = (scale > 0) & (scale < UNBOUNDED) & (np.abs(self.centre) < UNBOUNDED).all(axis=0)
+        drawn &= np.isfinite(self.orientation).all(axis=0) & self.alpha.finite_rows() & self.rgb.finite_rows()
+        return drawn & self.sh.finite_rows() if self.sh and self.sh_label is None else drawn
+
+
+def read_splats(blocks: Blocks, header: Header, is_first: bool) -> Splats:
+    sh, sh_label = _harmonics(blocks, header, is_first)
+    child_count, child_start = _children(blocks, header)
+    return Splats(
+        centre=blocks.numbers("center", 3).values(),
+        alpha=blocks.numbers("alpha", 1),
+        rgb=blocks.numbers("rgb", 3),
+        scale=blocks.numbers("scales", 3),
+        orientation=blocks.orientation(),
+        sh=sh,
+        sh_label=sh_label,
+        child_count=child_count,
+        child_start=child_start,
+    )
+
+
+def join_splats(parts: Sequence[Splats]) -> Splats:
+    if len(parts) == 1:
+        return parts[0]
+    labels = [part.sh_label for part in parts if part.sh_label is not None]
+    if labels and len(labels) < len(parts):
+        raise SplatError("some of its chunks use an SH codebook and others do not")
+    sh = [part.sh for part in parts if part.sh]
+    orientations = [part.orientation for part in parts]
+    if len({orientation.dtype for orientation in orientations}) > 1:
+        orientations = [quaternions(orientation)[1:] for orientation in orientations]
+    return Splats(
+        centre=np.hstack([part.centre for part in parts]),
+        alpha=Coded.join([part.alpha for part in parts], axis=1),
+        rgb=Coded.join([part.rgb for part in parts], axis=1),
+        scale=Coded.join([part.scale for part in parts], axis=1),
+        orientation=np.hstack(orientations),
+        sh=Coded.join(sh, axis=1) if sh else None,
+        sh_label=np.concatenate(labels) if labels else None,
+        child_count=np.concatenate([part.child_count for part in parts]),
+        child_start=np.concatenate([part.child_start for part in parts]),
+    )
+
+
+def _harmonics(blocks: Blocks, header: Header, is_first: bool) -> tuple[Coded | None, Array | None]:
+    degrees = list(enumerate(_SH_COMPONENTS[: header.sh_bands], start=1))
+    if not degrees:
+        return None, None
+    if not blocks.has("sh_label"):
+        return Coded.join([blocks.numbers(f"sh{n}", components) for n, components in degrees], axis=0), None
+    labels, entries = blocks.integers("sh_label"), header.codebook_entries
+    codebook = None
+    if is_first:
+        # Spark takes the codebook's length from the chunk's rows, and the header may state another.
+        parts = [blocks.numbers(f"sh{n}_code", components, entries) for n, components in degrees]
+        entries = min(entries, *(part.codes.shape[1] for part in parts))
+        codebook = Coded.join([Coded(part.levels, part.codes[:, :entries]) for part in parts], axis=0)
+    if labels.max() >= entries:
+        raise SplatError(f"{blocks.name}: sh_label {labels.max()} is past the codebook's {entries:,} entries")
+    return codebook, labels
+
+
+def _children(blocks: Blocks, header: Header) -> tuple[Array, Array]:
+    if not header.has_tree and not blocks.has("child_count"):
+        return np.zeros(blocks.rows, np.uint32), np.zeros(blocks.rows, np.uint32)
+    counts = blocks.integers("child_count")
+    if counts.max() > _MOST_CHILDREN:
+        raise SplatError(f"{blocks.name}: a row has more than the limit of {_MOST_CHILDREN:,} children")
+    if counts.any() and not header.has_tree:
+        raise SplatError(f"{blocks.name}: its rows have children, but the header does not say lodTree")
+    return counts, blocks.integers("child_start")
