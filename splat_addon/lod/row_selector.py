@@ -1,0 +1,89 @@
+"""Choosing the rows of a row tree for one placement, from one redraw to the next."""
+
+from collections import deque
+from weakref import WeakKeyDictionary
+
+from ..errors import SplatError
+from ..formats.scene import RowTree, Scene
+from .placement import Placement
+from .quality import Quality
+from .row_cut import RowCut
+from .row_index import Links, RowIndex
+from .row_priority import Outside, Ranking, RowWeigher
+from .row_traversal import Hysteresis, Limits, traverse
+from .view import View
+
+# Shared by all the placements and viewports that show a scene, and gone with it.
+_indexes: WeakKeyDictionary[Scene, RowIndex] = WeakKeyDictionary()
+
+
+def index_for(scene: Scene, links: Links) -> RowIndex:
+    assert isinstance(scene.layout, RowTree)
+    index = _indexes.get(scene)
+    if index is None or index.is_mostly_stale(links):
+        index = _indexes[scene] = RowIndex(scene.layout)
+    index.add(links)
+    return index
+
+
+class RowSelector:
+    """Hysteresis favours the rows that were refined for the *previous* view.
+
+    While the view stays, a cut therefore depends on its arguments alone: not on the order in which chunks
+    arrived, and a smaller limit gives part of what a larger one gives.
+    """
+
+    def __init__(self) -> None:
+        self._scene: Scene | None = None
+        self._outlook: object = None
+        self._hysteresis: Hysteresis | None = None
+        self._largest: RowCut | None = None
+        # Two, for a caller that asks for both the navigating and the resting cut.
+        self._recent: deque[tuple[object, RowCut]] = deque(maxlen=2)
+
+    def select(
+        self,
+        placement: Placement,
+        view: View,
+        quality: Quality,
+        links: Links,
+        splat_limit: int | None,
+        page_limit: int | None,
+        surround: bool,
+    ) -> RowCut:
+        """`links` has the `Chunk.links` of each decoded chunk. Asking again returns the same object."""
+        scene = placement.scene
+        outlook = (view.signature, placement.matrix.tobytes())
+        self._turn_to(scene, outlook)
+        limits = Limits(splat_limit, page_limit, quality.max_error_pixels)
+        full_detail = splat_limit is None and not limits.pixels
+        question = (limits, frozenset(links))
+        particulars = (question, outlook, placement.signature, quality.foveation, surround)
+        for asked, cut in self._recent:
+            if asked in (question, particulars):
+                return cut
+
+        outside = Outside.LAST if full_detail else Outside.COARSE if surround else Outside.DROPPED
+        weigher = RowWeigher(placement, view, Ranking(outside, gaze=quality.foveation))
+        index = index_for(scene, links)
+        try:
+            cut = traverse(index, links.keys(), weigher, limits, self._hysteresis)
+        except SplatError as error:
+            raise SplatError(f"{scene.name}: {error}") from None
+        whole_tree = full_detail and not cut.limited
+        if whole_tree and (page_limit is None or page_limit >= index.page_count):
+            # Every chunk will be needed, so none has to wait for the one that links to it.
+            cut.missing = {c: cut.missing.get(c, 0.0) for c in range(index.chunk_count) if c not in links}
+        # The whole tree is the same from every view.
+        self._recent.append((question if whole_tree else particulars, cut))
+        if self._largest is None or len(cut.resident) >= len(self._largest.resident):
+            self._largest = cut
+        return cut
+
+    def _turn_to(self, scene: Scene, outlook: object) -> None:
+        if scene is not self._scene:
+            self._scene, self._hysteresis, self._largest = scene, None, None
+            self._recent.clear()
+        elif outlook != self._outlook and self._largest:
+            self._hysteresis, self._largest = Hysteresis(self._largest.refined), None
+        self._outlook = outlook
