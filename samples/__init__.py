@@ -1,0 +1,1 @@
+"""Scenes of our own, and the scripts that make them."""
