@@ -1,20 +1,24 @@
 """From a path or URL to a scene. A file's first bytes say what it is, so its name does not matter."""
 
 import os
+import re
 from functools import partial
+from pathlib import Path
 
 from ..errors import SplatError
 from .finding import find_scene, folder_names
 from .scene import Access, Scene
 from .sniffing import conversion_advice, stand_in
 from .sog.reader import open_json, open_single
-from .sources import Source
+from .sources import Source, address
 from .sources.archive import ZipMember, is_zip, open_archive
 from .sources.base import folded
 from .sources.local import LocalFile
+from .sources.url import visit
 from .text import printable
 
 _HEAD_BYTES = 256
+_OTHER_URL = re.compile(r"\s*(?!file:)[A-Za-z][A-Za-z0-9+.-]+://")
 # A zip of a .sog, or of a download's zip, is common. A zip can also hold itself.
 _NESTED_ZIPS = 3
 _JSON_STARTS = (b"{", b"[", b"\x1f\x8b")
@@ -27,16 +31,28 @@ def is_url(location: str) -> bool:
 
 def open_scene(location: str, access: Access) -> Scene:
     """Read what describes the scene, and none of its splats. Raises only SplatError."""
-    file = _local_file(location, access)
+    file = _remote_file(location, access) if is_url(location) else _local_file(location, access)
     try:
         return _open(file, access, _NESTED_ZIPS)
     except MemoryError:
         raise SplatError(f"{file.name}: there is not enough memory to open it") from None
 
 
+def _remote_file(location: str, access: Access) -> Source:
+    url = address.checked(location)
+    # Such files run to gigabytes, so the name is reason enough not to fetch one.
+    if cause := conversion_advice(address.shown(url), b""):
+        raise SplatError(f"{address.shown(url)}: {cause}")
+    return visit(url, access)
+
+
 def _local_file(location: str, access: Access) -> Source:
     if not location:
         raise SplatError("no scene was given: choose a file, a folder or a URL")
+    if _OTHER_URL.match(location):
+        raise SplatError(f"{address.shown(address.checked(location))}: give a path or an http(s) URL")
+    if location.startswith("file:///"):
+        location = str(Path.from_uri(location))
     path = os.path.abspath(os.path.expanduser(location))
     if not os.path.isdir(path):
         return LocalFile(path)

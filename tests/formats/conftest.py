@@ -2,8 +2,20 @@ import pytest
 
 from splat_addon.disk_cache import DiskCache
 from splat_addon.formats.scene import Access
+from tests.formats.scenes import small_scene
+from tests.support.sog_writer import random_splats, write_sog
 
 
 @pytest.fixture
 def access(tmp_path):
     return Access(DiskCache(tmp_path / "cache"))
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    return small_scene(tmp_path / "scene")
+
+
+@pytest.fixture
+def meta(tmp_path):
+    return write_sog(tmp_path / "single", random_splats(100, bands=1))

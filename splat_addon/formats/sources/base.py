@@ -21,7 +21,9 @@ class MissingFile(SplatError):
 
 
 class Source(Protocol):
-    """One file. It is small to pickle and hashable, and its methods raise only SplatError."""
+    """One file. It is small to pickle, and its methods raise only SplatError."""
+
+    def __hash__(self) -> int: ...
 
     @property
     def name(self) -> str:

@@ -1,6 +1,7 @@
 """Files on disk."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +22,8 @@ class LocalFile:
 
     @property
     def name(self) -> str:
-        return printable(self.path)
+        # A URL given without its scheme ends up here, query and all.
+        return printable(re.sub(r"\?[^/]*=.*", "", self.path))
 
     def sibling(self, relative: str) -> "LocalFile":
         parts = contained_name(self.name, relative).split("/")
