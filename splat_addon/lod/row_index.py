@@ -39,7 +39,10 @@ def slot_bits(slots: Array) -> Array:
 
 
 class RowIndex:
-    """A *node* is an interior row's position in `shape`, `slot`, `first_child` and `child_count`."""
+    """A *node* is an interior row's position in `shape` and `family`.
+
+    A node's fields lie side by side, because gathers are bound by cache misses.
+    """
 
     def __init__(self, tree: RowTree) -> None:
         self.tree = tree
@@ -49,10 +52,10 @@ class RowIndex:
         self._padding = self.chunk_pages * PAGE_ROWS - tree.chunk_rows
         self._held: set[int] = set()
         self.node_count = 0
-        self.shape = np.empty((len(SHAPE_FIELDS), 0), np.float32)
-        self.slot = np.empty(0, np.uint32)
-        self.first_child = np.empty(0, np.uint32)  # a row, not a slot
-        self.child_count = np.empty(0, np.uint16)
+        # SHAPE_FIELDS, then the bits of the node's slot as a uint32.
+        self.shape = np.empty((0, len(SHAPE_FIELDS) + 1), np.float32)
+        # The first child (a row, not a slot) and the number of children.
+        self.family = np.empty((0, 2), np.uint32)
         self.interior = np.zeros(self.page_count, np.uint64)
         self._first_node = np.zeros(self.page_count, np.int64)
 
@@ -67,10 +70,9 @@ class RowIndex:
             rows = arrays["row"].astype(np.int64)
             nodes = slice(self.node_count, self.node_count + len(rows))
             pages = slice(chunk * self.chunk_pages, (chunk + 1) * self.chunk_pages)
-            self.shape[:, nodes] = arrays["shape"]
-            self.slot[nodes] = rows + pages.start * PAGE_ROWS
-            self.first_child[nodes] = arrays["child_start"]
-            self.child_count[nodes] = arrays["child_count"]
+            self.shape[nodes, :-1] = arrays["shape"].T
+            self.shape.view(np.uint32)[nodes, -1] = rows + pages.start * PAGE_ROWS
+            self.family[nodes, 0], self.family[nodes, 1] = arrays["child_start"], arrays["child_count"]
             np.add.at(self.interior[pages], rows >> 6, slot_bits(rows))
             self._first_node[pages] = nodes.start + rows.searchsorted(np.arange(self.chunk_pages) * PAGE_ROWS)
             self.node_count = nodes.stop
@@ -102,18 +104,22 @@ class RowIndex:
         nodes, which = expand_ranges(self._first_node[pieces.page[some]] + before, counts)
         return nodes, pieces.owner[some][which]
 
+    def gather(self, nodes: Array) -> tuple[Array, Array]:
+        """The nodes' shapes, one field to a row, and their slots."""
+        fields = np.ascontiguousarray(self.shape.take(nodes, axis=0).T)
+        return fields[:-1], fields[-1].view(np.uint32)
+
     def _slots(self, rows: Array) -> Array:
         return rows + rows // self.tree.chunk_rows * self._padding if self._padding else rows
 
     def _reserve(self, nodes: int) -> None:
-        if nodes <= len(self.slot):
+        if nodes <= len(self.shape):
             return
-        capacity = max(nodes, len(self.slot) * 3 // 2)
+        capacity = max(nodes, len(self.shape) * 3 // 2)
 
         def grown(old: Array) -> Array:
-            new = np.empty((*old.shape[:-1], capacity), old.dtype)
-            new[..., : self.node_count] = old[..., : self.node_count]
+            new = np.empty((capacity, old.shape[1]), old.dtype)
+            new[: self.node_count] = old[: self.node_count]
             return new
 
-        self.shape, self.slot = grown(self.shape), grown(self.slot)
-        self.first_child, self.child_count = grown(self.first_child), grown(self.child_count)
+        self.shape, self.family = grown(self.shape), grown(self.family)

@@ -14,8 +14,8 @@ from .view import Projection, View
 
 HIGHEST_PRIORITY = 1e9
 _LOWEST_PRIORITY = 1e-12
-# Arrays of this many rows stay in the processor's cache from one operation to the next.
-_BLOCK_ROWS = 16384
+# The share of a row's reach within which most of its descendants lie.
+_CORE = 0.5
 # A projected Gaussian is an affine approximation, which can reach further than the Gaussian itself.
 _PROJECTION_SLACK = 1.3
 # A faint stand-in may still have solid descendants.
@@ -71,17 +71,10 @@ class RowWeigher:
         self._crop_gap = CropGap(placement.crops, placement.matrix) if placement.crops else None
         self._gaze = self._gaze_pixel() if ranking.gaze.strength > 0 else None
 
-    def __call__(self, shapes: Array, nodes: Array) -> tuple[Array, Array]:
-        """Each node's priority (0: never refine it), and whether it is drawn while it is not refined."""
-        priority, shown = np.empty(len(nodes), np.float32), np.empty(len(nodes), bool)
-        # Absurd coordinates overflow float32. Such rows get the lowest priority below.
-        with np.errstate(all="ignore"):
-            for start in range(0, len(nodes), _BLOCK_ROWS):
-                block = slice(start, start + _BLOCK_ROWS)
-                priority[block], shown[block] = self._weigh(shapes.take(nodes[block], axis=1))
-        return priority, shown
-
-    def _weigh(self, shape: Array) -> tuple[Array, Array]:
+    # Absurd coordinates overflow float32. Such rows end up with the lowest priority.
+    @np.errstate(all="ignore")
+    def __call__(self, shape: Array) -> tuple[Array, Array]:
+        """Each row's priority (0: never refine it), and whether it is drawn while it is not refined."""
         view, ranking = self._view, self._ranking
         centre, (file_size, reach, bound, opacity) = shape[:3], shape[3:]
         point = self._turn @ centre + self._shift
@@ -99,12 +92,11 @@ class RowWeigher:
         shown, wanted = np.ones(len(size), bool), np.ones(len(size), bool)
         if ranking.outside != Outside.SAME:
             gap = view_gap(view, point, distance)
-            clearance = gap - reach * (self._radius_scale * _PROJECTION_SLACK)
-            pixels *= _nearness(size, clearance)
+            pixels *= _nearness(size, gap - reach * (self._radius_scale * _CORE))
             if ranking.outside != Outside.LAST:
                 wanted = ~(gap > bound * (self._radius_scale * _PROJECTION_SLACK))
             if ranking.outside == Outside.DROPPED:
-                shown = ~(clearance > 0)
+                shown = ~(gap > reach * (self._radius_scale * _PROJECTION_SLACK))
             elif ranking.outside == Outside.COARSE:
                 parallel = view.projection == Projection.ORTHOGRAPHIC
                 angle = size / (np.maximum(gap, 0) + view.height / self._focal if parallel else distance)
@@ -115,7 +107,7 @@ class RowWeigher:
                 )
             if self._crop_gap:
                 gap = self._crop_gap(centre)
-                pixels *= _nearness(file_size, gap - reach)
+                pixels *= _nearness(file_size, gap - reach * _CORE)
                 if ranking.outside != Outside.LAST:
                     shown &= gap <= 0
                     wanted &= gap <= bound
@@ -150,5 +142,5 @@ class RowWeigher:
 
 
 def _nearness(size: Array, clearance: Array) -> Array:
-    """1 for a row that reaches the picture, and ever less the further its descendants would have to stray."""
+    """1 for a row whose core is in sight, and ever less the further its descendants would have to stray."""
     return np.square(size / (size + np.maximum(clearance, 0)))

@@ -19,10 +19,12 @@ from .row_cut import Families, RowCut
 from .row_index import RowIndex, slot_bits
 from .row_priority import HIGHEST_PRIORITY
 
-type Weigher = Callable[[Array, Array], tuple[Array, Array]]
+type Weigher = Callable[[Array], tuple[Array, Array]]
 
 # Each round's threshold is between these shares of the highest pending priority.
 _BOLDEST_STEP, _SHYEST_STEP = 0.35, 0.97
+# Arrays of this many rows stay in the processor's cache from one operation to the next.
+_BLOCK_ROWS = 16384
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class _Pending(NamedTuple):
     """Interior rows that may be refined."""
 
     node: Array
+    slot: Array
     priority: Array
     shown: Array
     family: Array  # the refinement that brought the row in
@@ -97,8 +100,10 @@ class _Traversal:
     def run(self) -> RowCut:
         # The root is the only child of a row that does not exist.
         one, nothing = np.ones(1, np.int64), np.full(1, -1)
-        above_root = _Pending(nothing, np.full(1, HIGHEST_PRIORITY, np.float32), np.zeros(1, bool), nothing)
-        generation, pending = self._refine(above_root, nothing, one - 1, one)
+        above_root = _Pending(
+            nothing, nothing, np.full(1, HIGHEST_PRIORITY, np.float32), np.zeros(1, bool), nothing
+        )
+        generation, pending = self._refine(above_root, one - 1, one)
         within_limits = self._admit([generation])
         while within_limits and len(pending.node):
             generations, pending = self._round(pending, self._threshold(float(pending.priority.max())))
@@ -118,7 +123,6 @@ class _Traversal:
         return top * min(max((used / 1.02) ** (1 / self._steepness), _BOLDEST_STEP), _SHYEST_STEP)
 
     def _round(self, pending: _Pending, threshold: float) -> tuple[list[_Generation], _Pending]:
-        index = self._index
         generations: list[_Generation] = []
         waiting = []
         while True:
@@ -129,48 +133,52 @@ class _Traversal:
                 return generations, _Pending(*map(np.concatenate, zip(*waiting, strict=True)))
             if len(generations) == MAX_GENERATIONS:
                 raise SplatError(f"the tree is more than {MAX_GENERATIONS} generations deep")
-            columns = (index.slot, index.first_child, index.child_count)
-            slots, starts, counts = (column.take(chosen.node).astype(np.int64) for column in columns)
-            generation, pending = self._refine(chosen, slots, starts, counts)
+            starts, counts = self._index.family.take(chosen.node, axis=0).T.astype(np.int64, order="C")
+            generation, pending = self._refine(chosen, starts, counts)
             generations.append(generation)
 
-    def _refine(
-        self, parents: _Pending, slots: Array, starts: Array, counts: Array
-    ) -> tuple[_Generation, _Pending]:
+    def _refine(self, parents: _Pending, starts: Array, counts: Array) -> tuple[_Generation, _Pending]:
         index = self._index
         self._rows_seen += int(counts.sum())
-        self._nodes_seen += len(slots)
+        self._nodes_seen += len(starts)
         # Each chunk's links were checked alone. Chunks that share children could multiply the work endlessly.
         if self._rows_seen > index.tree.count or self._nodes_seen > index.node_count + 1:
             raise SplatError("the tree is broken: some rows have two parents")
         pieces = present = index.pieces(starts, counts)
-        loaded = np.ones(len(slots), bool)
+        loaded = np.ones(len(starts), bool)
         if not self._all_decoded:
             loaded[pieces.owner[~self._decoded[pieces.page // index.chunk_pages]]] = False
             present = pieces if loaded.all() else pieces.of(loaded)
 
         nodes, owner = index.nodes_in(present)
-        priority, shown = self._weigher(index.shape, nodes)
-        if self._hysteresis:
-            slot = index.slot.take(nodes)
-            held = (self._hysteresis.refined.take(slot >> 6) & slot_bits(slot)) != 0
-            priority *= 1 + np.float32(self._hysteresis.boost - 1) * held
+        slots, priority, shown = self._weigh(nodes)
         np.minimum(priority, parents.priority.take(owner), out=priority)
 
         peak = cost = counts - parents.shown
         if len(unseen := np.flatnonzero(~shown)):
-            slot = index.slot.take(nodes[unseen])
-            np.bitwise_or.at(self._hidden, slot >> 6, slot_bits(slot))
+            np.bitwise_or.at(self._hidden, slots[unseen] >> 6, slot_bits(slots[unseen]))
             # No refunds, so that every coarser cut that stands in while pages load is within the limit too.
             cost = np.maximum(peak - np.bincount(owner[unseen], minlength=len(peak)), 0)
 
-        ids = np.arange(self._families, self._families + len(slots))
-        families = Families(ids, parents.family, slots, parents.priority, pieces)
-        children = _Pending(nodes, priority, shown, owner + self._families)
-        self._families += len(slots)
+        ids = np.arange(self._families, self._families + len(starts))
+        families = Families(ids, parents.family, parents.slot, parents.priority, pieces)
+        children = _Pending(nodes, slots, priority, shown, owner + self._families)
+        self._families += len(starts)
         if not (wanted := priority > self._floor).all():
             children = children.take(np.flatnonzero(wanted))
         return _Generation(families, peak, cost, loaded), children
+
+    def _weigh(self, nodes: Array) -> tuple[Array, Array, Array]:
+        """Each node's slot, its priority and whether it is drawn."""
+        slots, priority, shown = (np.empty(len(nodes), kind) for kind in (np.uint32, np.float32, np.bool))
+        for start in range(0, len(nodes), _BLOCK_ROWS):
+            block = slice(start, start + _BLOCK_ROWS)
+            shape, slots[block] = self._index.gather(nodes[block])
+            priority[block], shown[block] = self._weigher(shape)
+        if self._hysteresis:
+            held = (self._hysteresis.refined.take(slots >> 6) & slot_bits(slots)) != 0
+            priority *= 1 + np.float32(self._hysteresis.boost - 1) * held
+        return slots, priority, shown
 
     def _admit(self, generations: Sequence[_Generation]) -> bool:
         """Keep as much of a round as the limits allow. True if that is all of it.

@@ -109,7 +109,7 @@ class Blocks:
 
 def _unframe(name: str, data: memoryview) -> tuple[Fields, memoryview]:
     """A chunk's description and its payload."""
-    if data[:4] != b"RADC":
+    if bytes(data[:4]) != b"RADC":
         raise SplatError(f"{name}: {stand_in(bytes(data[:256])) or 'it is not a RAD chunk'}")
     length = json_length(data)
     if length > _DESCRIPTION_BYTES:
