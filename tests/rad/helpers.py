@@ -1,0 +1,43 @@
+from dataclasses import fields
+
+import numpy as np
+
+from splat_addon.formats.chunk import Rows
+from splat_addon.formats.opening import open_scene
+from splat_addon.formats.scene import Access
+from splat_addon.formats.unpack import unpack
+
+SH_C0 = 0.28209479177387814
+
+
+def load(path):
+    """The scene and all its chunks."""
+    scene = open_scene(str(path), Access())
+    return scene, [source.load(Access()) for source in scene.chunks]
+
+
+def load_links(path):
+    scene, chunks = load(path)
+    return scene, {number: chunk.links for number, chunk in enumerate(chunks)}
+
+
+def load_rows(path):
+    """Every row, as the packed form gives it back."""
+    _, chunks = load(path)
+    parts = [unpack(chunk, np.arange(chunk.coding.count), chunks[0]) for chunk in chunks]
+    return Rows(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Rows)))
+
+
+def rows_of(spans, scene):
+    span, bit = np.nonzero(spans.mask[:, None] >> np.arange(64, dtype=np.uint64) & np.uint64(1))
+    return spans.chunk[span] * scene.layout.chunk_rows + spans.page[span] * 64 + bit
+
+
+def pages_of(spans):
+    return set(zip(spans.chunk.tolist(), spans.page.tolist(), strict=True))
+
+
+def degrees_between(a, b):
+    a, b = a.astype(float), b.astype(float)
+    cosine = np.abs(np.sum(a * b, axis=1)) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
+    return np.degrees(2 * np.arccos(cosine.clip(0, 1)))
