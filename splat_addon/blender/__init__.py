@@ -5,10 +5,15 @@ Each module lists its `classes`, and may have its own `register` and `unregister
 
 import bpy
 
-from . import final, importing, preferences, properties
+from . import clicking, command, final, importing, lifecycle, operators, panels, preferences, properties
+from .viewport import handler
 
-_CLASSES = [*properties.classes, *preferences.classes, *importing.classes]
-_HOOKED = (properties, final)
+_CLASSES = [
+    cls
+    for module in (properties, preferences, importing, operators, clicking, panels)
+    for cls in module.classes
+]
+_HOOKED = (properties, importing, lifecycle, handler, clicking, command, final)
 
 
 def register() -> None:

@@ -9,22 +9,25 @@ from ..arrays import Array
 from ..errors import SplatError
 from ..formats.bulk import bulk_bounds
 from ..formats.opening import is_url
-from . import framing, locations, preferences, proxy
+from . import framing, locations, preferences, proxy, timer
+from .final.remapping import remap
 from .properties import UP_AXIS_ITEMS
-
-EXTENSIONS = (".json", ".sog", ".zip", ".rad")
 
 
 def measure(location: str) -> tuple[Array, Array]:
-    """Read the scene afresh and find its bulk. This is all that can fail, and it changes nothing."""
-    from ..formats.opening import open_scene
-
-    access = preferences.access()
-    return bulk_bounds(open_scene(location, access), access)
+    """Read the scene afresh and find its bulk. This is all that can fail, and it leaves the .blend alone."""
+    location = remap(location)
+    engine = preferences.configure_engine()
+    engine.forget(location)
+    try:
+        return bulk_bounds(engine.open(location), preferences.access())
+    finally:
+        # No object may come of it.
+        timer.tidy_soon()
 
 
 class ChoosesScene:
-    """The file browser's side of an operator that takes a scene."""
+    """An operator that asks for a scene, in the file browser or as a URL."""
 
     filepath: StringProperty(
         name="File Path",
@@ -32,31 +35,55 @@ class ChoosesScene:
         subtype="FILE_PATH",
         options={"SKIP_SAVE", "PATH_SUPPORTS_BLEND_RELATIVE"},
     )
-    filter_glob: StringProperty(default=";".join("*" + ending for ending in EXTENSIONS), options={"HIDDEN"})
-    relative_path: BoolProperty(
+    filter_glob: StringProperty(default="*.json;*.sog;*.zip;*.rad", options={"HIDDEN"})
+    use_relative_path: BoolProperty(
         name="Relative Path",
         description="Store the path relative to the .blend file",
         default=True,
         options={"SKIP_SAVE"},
     )
+    ask_for_url: BoolProperty(description="Ask for a URL in place of a file", options={"HIDDEN", "SKIP_SAVE"})
+    url: StringProperty(
+        name="URL",
+        description="The http or https address of a lod-meta.json, meta.json, .sog or .rad file",
+        options={"SKIP_SAVE"},
+    )
 
-    def take_location(self: Any) -> str:
-        location = locations.resolve(
-            self.filepath.strip() if is_url(self.filepath.strip()) else self.filepath
-        )
-        if not location:
-            raise SplatError("no file or URL is given")
-        return location
-
-    def stored_path(self: Any, context: bpy.types.Context, location: str) -> str:
-        chosen = self.properties.is_property_set("relative_path")
-        relative = self.relative_path if chosen else context.preferences.filepaths.use_relative_paths
-        return locations.relative_to(location, bpy.data.filepath) if relative else location
-
-    def browse(self: Any, context: bpy.types.Context) -> set[str]:
-        self.relative_path = context.preferences.filepaths.use_relative_paths
+    def invoke(self: Any, context: bpy.types.Context, _event: bpy.types.Event) -> set[str]:
+        # A dropped file arrives with its path set.
+        if self.filepath:
+            return self.execute(context)
+        if self.ask_for_url:
+            return context.window_manager.invoke_props_dialog(self, width=520, confirm_text="Open")
+        self.use_relative_path = context.preferences.filepaths.use_relative_paths
         context.window_manager.fileselect_add(self)
         return {"RUNNING_MODAL"}
+
+    def draw_source(self: Any, layout: bpy.types.UILayout) -> None:
+        if not self.ask_for_url:
+            layout.prop(self, "use_relative_path")
+            return
+        row = layout.row()
+        row.use_property_split = False
+        row.activate_init = True
+        row.prop(self, "url", text="", icon="URL", placeholder="https://example.com/scene/lod-meta.json")
+        if not bpy.app.online_access:
+            layout.label(text="Allow Online Access is off, in Preferences > System > Network", icon="ERROR")
+
+    def take_location(self: Any) -> str:
+        given = self.url or self.filepath
+        if is_url(given):
+            return given.strip()
+        if self.ask_for_url or self.url:
+            raise SplatError("A URL must begin with http:// or https://")
+        if not given:
+            raise SplatError("No file, folder or URL was given")
+        return locations.resolve(given)
+
+    def stored_path(self: Any, context: bpy.types.Context, location: str) -> str:
+        chosen = self.properties.is_property_set("use_relative_path")
+        relative = self.use_relative_path if chosen else context.preferences.filepaths.use_relative_paths
+        return locations.relative_to(location, bpy.data.filepath) if relative else location
 
 
 class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
@@ -79,12 +106,9 @@ class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
     def draw(self, _context: bpy.types.Context) -> None:
         self.layout.use_property_split = True
         self.layout.use_property_decorate = False
-        for name in ("up_axis", "frame_view", "relative_path"):
-            self.layout.prop(self, name)
-
-    def invoke(self, context: bpy.types.Context, _event: bpy.types.Event) -> set[str]:
-        # A dropped file arrives with its path set.
-        return self.execute(context) if self.filepath else self.browse(context)
+        self.draw_source(self.layout)
+        self.layout.prop(self, "up_axis")
+        self.layout.prop(self, "frame_view")
 
     def execute(self, context: bpy.types.Context) -> set[str]:
         try:
@@ -111,4 +135,29 @@ class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
         return {"FINISHED"}
 
 
-classes = (SPLAT_STREAM_OT_import_scene,)
+class SPLAT_STREAM_FH_scene(bpy.types.FileHandler):
+    bl_label = "Splat Scene"
+    bl_import_operator = SPLAT_STREAM_OT_import_scene.bl_idname
+    # Not .zip: dropping one of those installs an extension.
+    bl_file_extensions = ".json;.sog;.rad"
+
+    @classmethod
+    def poll_drop(cls, context: bpy.types.Context) -> bool:
+        return context.area is not None and context.area.type in ("VIEW_3D", "OUTLINER")
+
+
+def _draw_menu(menu: bpy.types.Menu, _context: bpy.types.Context) -> None:
+    operator = SPLAT_STREAM_OT_import_scene.bl_idname
+    menu.layout.operator(operator, text="Streamed SOG (lod-meta.json, .sog, .rad)")
+    menu.layout.operator(operator, text="Streamed SOG from URL").ask_for_url = True
+
+
+classes = (SPLAT_STREAM_OT_import_scene, SPLAT_STREAM_FH_scene)
+
+
+def register() -> None:
+    bpy.types.TOPBAR_MT_file_import.append(_draw_menu)
+
+
+def unregister() -> None:
+    bpy.types.TOPBAR_MT_file_import.remove(_draw_menu)

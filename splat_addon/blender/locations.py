@@ -7,27 +7,27 @@ from urllib.parse import unquote, urlsplit
 import bpy
 
 from ..formats.opening import is_url
+from .final.remapping import remap
 
 
-def resolve(path: str, library: bpy.types.Library | None = None, start: str | None = None) -> str:
+def resolve(path: str, library: bpy.types.Library | None = None) -> str:
     """An absolute path or a URL. A relative path starts at the folder of the .blend that holds it."""
     if not path or is_url(path):
         return path
     if path.startswith("//"):
         # A .blend saved on Windows has backslashes.
-        path = bpy.path.abspath(path.replace("\\", "/"), start=start, library=library)
+        path = bpy.path.abspath(path.replace("\\", "/"), library=library)
     return os.path.abspath(path)
 
 
+def path_owner(obj: bpy.types.Object) -> bpy.types.Object:
+    """A library override that has not changed the path means what its library meant by it."""
+    reference = obj.override_library.reference if obj.override_library else None
+    return reference if reference and reference.splat_stream.filepath == obj.splat_stream.filepath else obj
+
+
 def location_of(obj: bpy.types.Object) -> str:
-    override = obj.override_library
-    if (
-        override
-        and override.reference
-        and override.reference.splat_stream.filepath == obj.splat_stream.filepath
-    ):
-        obj = override.reference
-    return resolve(obj.splat_stream.filepath, obj.library)
+    return remap(resolve(obj.splat_stream.filepath, path_owner(obj).library))
 
 
 def relative_to(location: str, blend_path: str) -> str:
@@ -40,15 +40,19 @@ def relative_to(location: str, blend_path: str) -> str:
         return location
 
 
+def shown(path: str) -> str:
+    """A stored path or URL, without credentials or query."""
+    if is_url(path):
+        parts = urlsplit(path)
+        path = f"{parts.hostname}{unquote(parts.path)}"
+    return "".join(filter(str.isprintable, path))
+
+
 def object_name(location: str) -> str:
     """A name for the scene, free of a URL's credentials and query."""
-    if is_url(location):
-        parts = urlsplit(location)
-        path = PurePosixPath(parts.hostname or "", unquote(parts.path).lstrip("/"))
-    else:
-        path = PurePosixPath(location.replace(os.sep, "/"))
+    path = PurePosixPath(shown(location).replace(os.sep, "/"))
     if path.name.lower() in ("lod-meta.json", "meta.json"):
         name = path.parent.name
     else:
         name = path.stem if path.suffix.lower() in (".json", ".sog", ".zip", ".rad") else path.name
-    return "".join(filter(str.isprintable, name)) or "Splats"
+    return name or "Splats"

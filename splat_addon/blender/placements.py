@@ -83,8 +83,12 @@ def place(found: Iterable[Instance], for_render: bool, overlay: str = "none") ->
 def _open(instance: Instance, wait: bool) -> Scene | None:
     if not instance.location:
         raise SplatError(f"{instance.object.name}: no file is chosen")
-    engine = configure_engine()
-    return engine.open(instance.location) if wait else engine.try_open(instance.location)
+    from ..pipeline import engine as engines
+
+    # A render configures the engine itself, perhaps with another budget.
+    return (
+        engines.shared().open(instance.location) if wait else configure_engine().try_open(instance.location)
+    )
 
 
 def instances(depsgraph: bpy.types.Depsgraph) -> list[Instance]:
@@ -135,7 +139,7 @@ def _instance(
         location=location_of(original),
         matrix=matrix,
         corners=proxy.file_corners(original) @ matrix[:3, :3].T + matrix[:3, 3],
-        display=settings.display,
+        display="BOUNDS" if "BOUNDS" in (original.display_type, owner.display_type) else settings.display,
         levels=(settings.finest_level, max(settings.finest_level, coarsest)),
         look=Look(
             settings.exposure, tuple(settings.tint), settings.opacity, settings.splat_size, settings.sh_bands

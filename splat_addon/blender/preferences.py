@@ -9,8 +9,8 @@ from bpy.props import BoolProperty, FloatProperty, IntProperty, StringProperty
 
 from ..disk_cache import DiskCache, default_folder
 from ..formats.scene import Access
+from . import reported_vram
 from .redraw import redraw_viewports
-from .reported_vram import reported_vram_bytes
 
 if TYPE_CHECKING:
     from ..pipeline.engine import Engine
@@ -106,7 +106,9 @@ def configure_engine() -> "Engine":
     budget = chosen.vram_budget_mb * MEGABYTE if chosen and not chosen.use_automatic_vram else None
     engine = engines.shared()
     engine.configure(
-        engines.Settings(vram_budget_bytes=budget, reported_vram_bytes=reported_vram_bytes(), access=access())
+        engines.Settings(
+            vram_budget_bytes=budget, reported_vram_bytes=reported_vram.total_bytes, access=access()
+        )
     )
     return engine
 

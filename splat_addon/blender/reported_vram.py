@@ -1,12 +1,13 @@
 """How much VRAM the driver reports. Python can learn that only from the status bar's text."""
 
 import re
-from functools import cache
 
 import bpy
 
 # "VRAM: 0.7/2.0 GiB", or "VRAM: 1.3 GiB Free" from drivers that know no total. The words are translated.
 _LAST_NUMBER = re.compile(r"(\d+\.\d)\D*$")
+
+total_bytes: int | None = None
 
 
 def parse(with_vram: str, without_vram: str) -> int | None:
@@ -14,22 +15,22 @@ def parse(with_vram: str, without_vram: str) -> int | None:
     others = without_vram.split(" | ")
     fields = [field for field in with_vram.split(" | ") if field not in others]
     found = _LAST_NUMBER.search(fields[-1]) if fields else None
-    return int(float(found[1]) * (1 << 30)) or None if found else None
+    return (int(float(found[1]) * (1 << 30)) or None) if found else None
 
 
-@cache
-def reported_vram_bytes() -> int | None:
-    if bpy.app.background:
-        return None
+def probe() -> None:
+    """Shows the figure for a moment. The preference is read-only where the driver reports nothing."""
+    global total_bytes
     preferences = bpy.context.preferences
     view = preferences.view
     if view.is_property_readonly("show_statusbar_vram"):
-        return None
+        return
     screen = bpy.data.window_managers[0].windows[0].screen
     was_shown, was_dirty = view.show_statusbar_vram, preferences.is_dirty
     texts = []
     for shown in (True, False):
         view.show_statusbar_vram = shown
         texts.append(screen.statusbar_info())
-    view.show_statusbar_vram, preferences.is_dirty = was_shown, was_dirty
-    return parse(*texts)
+    view.show_statusbar_vram = was_shown
+    preferences.is_dirty = was_dirty
+    total_bytes = parse(*texts)

@@ -1,0 +1,84 @@
+"""Keeping in step with the .blend: edits, undo, loading, and the end of the program."""
+
+import atexit
+from typing import Any
+
+import bpy
+from bpy.app.handlers import persistent
+
+from . import analysis, relative_paths, reported_vram, running, timer
+from .viewport import mesh_depth, state, survey
+
+
+@persistent
+def _after_update(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
+    survey.invalidate()
+    if not running.engine():
+        return
+    if any(update.is_updated_geometry for update in depsgraph.updates):
+        mesh_depth.invalidate()
+    if not bpy.app.background:
+        timer.tidy_soon()
+    else:  # no timers fire
+        timer.tidy()
+
+
+@persistent
+def _after_frame_change(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
+    if depsgraph.mode == "VIEWPORT":
+        survey.invalidate()
+        if any(update.is_updated_geometry for update in depsgraph.updates):
+            mesh_depth.invalidate()
+
+
+@persistent
+def _after_undo(*_: Any) -> None:
+    survey.invalidate()
+    mesh_depth.invalidate()
+    timer.tidy_soon()
+
+
+@persistent
+def release_everything(*_: Any) -> None:
+    # The timer goes first: one that outlives the GPU objects has crashed Blender at exit.
+    timer.stop()
+    analysis.cancel()
+    survey.invalidate()
+    mesh_depth.invalidate()
+    state.regions.clear()
+    running.shut_down()
+
+
+def _handlers() -> list[tuple[list[Any], Any]]:
+    lists = bpy.app.handlers
+    return [
+        (lists.depsgraph_update_post, _after_update),
+        (lists.frame_change_post, _after_frame_change),
+        (lists.undo_post, _after_undo),
+        (lists.redo_post, _after_undo),
+        (lists.load_pre, release_everything),
+        (lists.exit_pre, release_everything),
+        (lists.save_pre, relative_paths.before_save),
+        (lists.save_post, relative_paths.after_save),
+        (lists.save_post_fail, relative_paths.after_failed_save),
+        (lists.blend_import_post, relative_paths.after_append),
+    ]
+
+
+def register() -> None:
+    for handlers, handler in _handlers():
+        handlers.append(handler)
+    # The bpy wheel calls exit_pre only after Python has taken this module apart.
+    atexit.register(unregister)
+    # The window manager is out of reach while add-ons register.
+    if not bpy.app.background:
+        bpy.app.timers.register(reported_vram.probe, persistent=True)
+
+
+def unregister() -> None:
+    atexit.unregister(unregister)
+    if bpy.app.timers.is_registered(reported_vram.probe):
+        bpy.app.timers.unregister(reported_vram.probe)
+    for handlers, handler in _handlers():
+        handlers.remove(handler)
+    release_everything()

@@ -1,0 +1,198 @@
+"""The buttons of the panels and the preferences."""
+
+import bpy
+import numpy as np
+from bpy.props import EnumProperty
+from mathutils import Matrix
+
+from ..errors import SplatError
+from . import analysis, preferences, proxy, timer
+from .importing import ChoosesScene, measure
+from .locations import location_of
+from .objects import is_splat_object
+from .redraw import redraw_panels, redraw_viewports
+
+
+class _OnSplatObject:
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        return is_splat_object(context.object)
+
+
+class _EditsSplatObject:
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        return is_splat_object(context.object) and context.object.is_editable
+
+
+class SPLAT_STREAM_OT_relink(ChoosesScene, _EditsSplatObject, bpy.types.Operator):
+    """Point this object at a scene that has moved, or at another one. Its place and settings stay"""
+
+    bl_idname = "splat_stream.relink"
+    bl_label = "Relink Splat Scene"
+    bl_options = {"UNDO"}
+
+    def draw(self, _context: bpy.types.Context) -> None:
+        self.draw_source(self.layout)
+
+    def execute(self, context: bpy.types.Context) -> set[str]:
+        try:
+            location = self.take_location()
+            low, high = measure(location)
+        except SplatError as error:
+            self.report({"ERROR"}, str(error))
+            return {"CANCELLED"}
+        context.object.splat_stream.filepath = self.stored_path(context, location)
+        proxy.set_bounds(context.object, low, high)
+        return {"FINISHED"}
+
+
+class SPLAT_STREAM_OT_reload(_OnSplatObject, bpy.types.Operator):
+    """Read the scene again, after its files have changed"""
+
+    bl_idname = "splat_stream.reload"
+    bl_label = "Reload Splat Scene"
+    bl_options = {"UNDO"}
+
+    def execute(self, context: bpy.types.Context) -> set[str]:
+        obj = context.object
+        redraw_viewports()
+        try:
+            low, high = measure(location_of(obj))
+        except SplatError as error:
+            self.report({"ERROR"}, str(error))
+            return {"CANCELLED"}
+        if obj.is_editable and not obj.override_library:
+            proxy.set_bounds(obj, low, high)
+        return {"FINISHED"}
+
+
+class SPLAT_STREAM_OT_add_crop(_EditsSplatObject, bpy.types.Operator):
+    """Add an empty that crops the scene. Move, rotate and scale it to choose what remains"""
+
+    bl_idname = "splat_stream.add_crop"
+    bl_label = "Add Crop"
+    bl_options = {"REGISTER", "UNDO"}
+
+    shape: EnumProperty(
+        name="Shape",
+        description="The shape of the crop",
+        items=(
+            ("BOX", "Box", "Crop by a new box", "MESH_CUBE", 0),
+            ("ELLIPSOID", "Ellipsoid", "Crop by a new ellipsoid", "SPHERE", 1),
+        ),
+    )
+
+    def execute(self, context: bpy.types.Context) -> set[str]:
+        obj = context.object
+        empty = bpy.data.objects.new(f"{obj.name} Crop", None)
+        empty.empty_display_type = "CUBE" if self.shape == "BOX" else "SPHERE"
+        matrix = proxy.file_to_object(obj)
+        corners = proxy.file_corners(obj) @ matrix[:3, :3].T + matrix[:3, 3]
+        empty.parent = obj
+        # A little smaller than the scene, so that it is seen to do something.
+        empty.matrix_basis = Matrix.LocRotScale(corners.mean(axis=0), None, np.ptp(corners, axis=0) * 0.4)
+        homes = [collection for collection in obj.users_collection if collection.is_editable]
+        (homes[0] if homes else context.scene.collection).objects.link(empty)
+        crop = obj.splat_stream.crops.add()
+        crop.object, crop.shape = empty, self.shape
+        obj.splat_stream.active_crop = len(obj.splat_stream.crops) - 1
+        return {"FINISHED"}
+
+
+class SPLAT_STREAM_OT_remove_crop(bpy.types.Operator):
+    """Remove the crop from the list. Its object stays in the scene"""
+
+    bl_idname = "splat_stream.remove_crop"
+    bl_label = "Remove Crop"
+    bl_options = {"REGISTER", "UNDO"}
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        if not _EditsSplatObject.poll(context):
+            return False
+        return context.object.splat_stream.active_crop < len(context.object.splat_stream.crops)
+
+    def execute(self, context: bpy.types.Context) -> set[str]:
+        settings = context.object.splat_stream
+        try:
+            settings.crops.remove(settings.active_crop)
+        except TypeError:
+            self.report({"ERROR"}, "This crop comes from a linked library: it can only be disabled")
+            return {"CANCELLED"}
+        settings.active_crop = max(0, min(settings.active_crop, len(settings.crops) - 1))
+        return {"FINISHED"}
+
+
+class SPLAT_STREAM_OT_analyze(_OnSplatObject, bpy.types.Operator):
+    """Measure how much each level of the scene differs from the full detail, for a better choice of splats"""
+
+    bl_idname = "splat_stream.analyze"
+    bl_label = "Analyze"
+
+    def invoke(self, context: bpy.types.Context, _event: bpy.types.Event) -> set[str]:
+        """From a button: in the background, with progress in the panel."""
+        try:
+            analysis.start(location_of(context.object))
+        except SplatError as error:
+            self.report({"ERROR"}, str(error))
+            return {"CANCELLED"}
+        timer.refresh_panels_soon()
+        return {"FINISHED"}
+
+    def execute(self, context: bpy.types.Context) -> set[str]:
+        """From a script: returns when it is done."""
+        from ..render.device import start_headless
+
+        manager = context.window_manager
+        manager.progress_begin(0, 1)
+        try:
+            start_headless()
+            for done, total in analysis.steps_for(location_of(context.object)):
+                manager.progress_update(done / max(total, 1))
+        except SplatError as error:
+            self.report({"ERROR"}, str(error))
+            return {"CANCELLED"}
+        finally:
+            manager.progress_end()
+        redraw_viewports()
+        return {"FINISHED"}
+
+
+class SPLAT_STREAM_OT_cancel_analysis(bpy.types.Operator):
+    """Stop analyzing. What has been measured is kept"""
+
+    bl_idname = "splat_stream.cancel_analysis"
+    bl_label = "Cancel Analysis"
+    bl_options = {"INTERNAL"}
+
+    def execute(self, _context: bpy.types.Context) -> set[str]:
+        analysis.cancel()
+        redraw_panels()
+        return {"FINISHED"}
+
+
+class SPLAT_STREAM_OT_clear_cache(bpy.types.Operator):
+    """Delete the cached chunks, downloads and measurements. They are made again when they are needed"""
+
+    bl_idname = "splat_stream.clear_cache"
+    bl_label = "Clear Cache"
+
+    def execute(self, _context: bpy.types.Context) -> set[str]:
+        cache = preferences.access().cache
+        before = cache.size_bytes()
+        cache.clear()
+        freed = max(0, before - cache.size_bytes()) / preferences.MEGABYTE
+        self.report({"INFO"}, f"Cleared {freed:,.1f} MB from the splat cache")
+        return {"FINISHED"}
+
+
+classes = (
+    SPLAT_STREAM_OT_relink,
+    SPLAT_STREAM_OT_reload,
+    SPLAT_STREAM_OT_add_crop,
+    SPLAT_STREAM_OT_remove_crop,
+    SPLAT_STREAM_OT_analyze,
+    SPLAT_STREAM_OT_cancel_analysis,
+    SPLAT_STREAM_OT_clear_cache,
+)

@@ -1,0 +1,144 @@
+"""The settings of one splat object."""
+
+from typing import Any
+
+import bpy
+
+from ...errors import SplatError
+from ...formats.opening import is_url
+from ...formats.scene import Leaves, Scene
+from .. import analysis, locations, preferences, timer
+from ..objects import is_splat_object
+from .widgets import Section, bar, count, sentence
+
+
+def _opened(obj: bpy.types.Object) -> tuple[Scene | None, str]:
+    """The scene, or why it cannot be opened; neither while it is being opened."""
+    try:
+        return preferences.configure_engine().try_open(locations.location_of(obj)), ""
+    except SplatError as error:
+        return None, str(error)
+    finally:
+        timer.wake_if_needed()
+
+
+def _summary(scene: Scene) -> str:
+    if not isinstance(scene.layout, Leaves):
+        return f"{scene.format}, {count(scene.layout.count)} rows"
+    counts = scene.layout.count
+    levels = f", {counts.shape[1]} levels" if counts.shape[1] > 1 else ""
+    return f"{count(int(counts[:, :1].sum()))} splats{levels}"
+
+
+class Source(Section):
+    name = "object"
+    bl_label = "Splat Scene"
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        return is_splat_object(context.object)
+
+    def draw(self, context: bpy.types.Context) -> None:
+        layout, settings = self.form(), context.object.splat_stream
+        scene, problem = _opened(context.object)
+        row = layout.row(align=True)
+        remote = is_url(settings.filepath)
+        # Not a text field: that would put a signed URL's token on the screen.
+        field = row.box()
+        field.scale_y = 0.5
+        field.label(text=locations.shown(settings.filepath), translate=False)
+        row.operator("splat_stream.relink", text="", icon="FILEBROWSER")
+        row.operator("splat_stream.relink", text="", icon="URL").ask_for_url = True
+        row.operator("splat_stream.reload", text="", icon="FILE_REFRESH")
+        if problem:
+            sentence(context, layout, problem)
+            if remote and not bpy.app.online_access:
+                layout.operator(
+                    "screen.userpref_show", text="Online Access...", icon="INTERNET"
+                ).section = "SYSTEM"
+            else:
+                layout.operator("splat_stream.relink", text="Relink...", icon="LINKED").ask_for_url = remote
+        else:
+            layout.label(text=_summary(scene) if scene else "Opening...", translate=False)
+        layout.prop(settings, "up_axis")
+        layout.prop(settings, "display")
+        if scene and scene.environment and not scene.environment.named:
+            if not settings.use_unnamed_environment:
+                offer = "An environment.sog lies beside this scene. It may be its sky."
+                sentence(context, layout, offer, "WORLD")
+            layout.prop(settings, "use_unnamed_environment")
+
+
+class Look(Section):
+    name = "look"
+    bl_label = "Look"
+
+    def draw(self, context: bpy.types.Context) -> None:
+        column = self.form().column()
+        for name in ("exposure", "tint", "opacity", "splat_size", "sh_bands"):
+            column.prop(context.object.splat_stream, name)
+
+
+class Levels(Section):
+    name = "levels"
+    bl_label = "Levels of Detail"
+    bl_options = {"DEFAULT_CLOSED"}
+
+    def draw(self, context: bpy.types.Context) -> None:
+        layout, settings = self.form(), context.object.splat_stream
+        column = layout.column(align=True)
+        column.prop(settings, "finest_level", text="Finest")
+        column.prop(settings, "coarsest_level", text="Coarsest")
+        location = locations.location_of(context.object)
+        if analysis.job and analysis.job.location == location:
+            row = layout.row(align=True)
+            bar(row, analysis.job.share_done, f"Analyzing {analysis.job.share_done:.0%}")
+            row.operator("splat_stream.cancel_analysis", text="", icon="X")
+            return
+        scene, _ = _opened(context.object)
+        row = layout.row()
+        has_levels = scene and isinstance(scene.layout, Leaves) and scene.layout.count.shape[1] > 1
+        row.enabled = bool(has_levels and not analysis.job)
+        row.operator("splat_stream.analyze", icon="VIEWZOOM")
+        if analysis.outcome and analysis.outcome.location == location:
+            error = analysis.outcome.error
+            sentence(context, layout, error or "Every level is measured.", "ERROR" if error else "CHECKMARK")
+
+
+class SPLAT_STREAM_UL_crops(bpy.types.UIList):
+    def draw_item(
+        self,
+        _context: bpy.types.Context,
+        layout: bpy.types.UILayout,
+        _data: Any,
+        crop: Any,
+        _icon: int,
+        _active_data: Any,
+        _active_property: str,
+    ) -> None:
+        icon = "MESH_CUBE" if crop.shape == "BOX" else "SPHERE"
+        layout.label(text=crop.object.name if crop.object else "No object", icon=icon, translate=False)
+        layout.prop(crop, "enabled", text="")
+
+
+class Crops(Section):
+    name = "crops"
+    bl_label = "Crop"
+    bl_options = {"DEFAULT_CLOSED"}
+
+    def draw(self, context: bpy.types.Context) -> None:
+        layout, settings = self.form(), context.object.splat_stream
+        row = layout.row()
+        row.template_list("SPLAT_STREAM_UL_crops", "", settings, "crops", settings, "active_crop", rows=2)
+        buttons = row.column(align=True)
+        buttons.operator_menu_enum("splat_stream.add_crop", "shape", text="", icon="ADD")
+        buttons.operator("splat_stream.remove_crop", text="", icon="REMOVE")
+        if settings.active_crop < len(settings.crops):
+            crop = settings.crops[settings.active_crop]
+            column = layout.column()
+            column.prop(crop, "object")
+            column.prop(crop, "shape")
+            column.row().prop(crop, "keep", expand=True)
+
+
+SECTIONS = (Source, Look, Levels, Crops)

@@ -1,0 +1,25 @@
+"""The engine, if anything has started it. Asking does not import it, which would slow Blender's start."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import bpy
+
+if TYPE_CHECKING:
+    from ..pipeline.engine import Engine
+
+_MODULE = __name__.rsplit(".", 2)[0] + ".pipeline.engine"
+
+
+def engine() -> "Engine | None":
+    return sys.modules[_MODULE].running() if _MODULE in sys.modules else None
+
+
+def is_rendering() -> bool:
+    """A render in a window uses the engine from Blender's render thread."""
+    return bpy.app.is_job_running("RENDER")
+
+
+def shut_down() -> None:
+    if engine():
+        sys.modules[_MODULE].shutdown()

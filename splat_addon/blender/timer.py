@@ -1,0 +1,101 @@
+"""The add-on's one timer. It runs only while there is something to wait for."""
+
+import math
+import time
+
+import bpy
+
+from . import analysis, running
+from .locations import location_of
+from .objects import splat_objects
+from .redraw import redraw_panels, redraw_viewports
+from .viewport import state
+
+_POLL_SECONDS = 0.02
+_PANEL_SECONDS = 0.2
+_TIDY_SECONDS = 0.3
+
+# When each chore is next due, in monotonic time.
+_due = {"panels": math.inf, "tidy": math.inf}
+
+
+def refresh_panels_soon() -> None:
+    _due["panels"] = min(_due["panels"], time.monotonic() + _PANEL_SECONDS)
+    wake_if_needed()
+
+
+def tidy_soon() -> None:
+    """Tidying looks at every object, so it waits for a pause in the changes."""
+    _due["tidy"] = time.monotonic() + _TIDY_SECONDS
+    wake_if_needed()
+
+
+def tidy() -> None:
+    """Give back what belongs to viewports that have closed and to scenes that no object uses."""
+    state.forget_closed_regions()
+    if engine := running.engine():
+        locations = {location_of(obj) for obj in splat_objects() if obj.users}
+        if analysis.job and analysis.job.location not in locations:
+            analysis.cancel()
+        engine.close_viewports(keep=state.drawing_regions())
+        engine.retain(locations)
+
+
+def wake_if_needed() -> None:
+    if not is_awake() and _has_work():
+        bpy.app.timers.register(_tick, persistent=True)
+
+
+def is_awake() -> bool:
+    return bpy.app.timers.is_registered(_tick)
+
+
+def stop() -> None:
+    _due.update(panels=math.inf, tidy=math.inf)
+    if is_awake():
+        bpy.app.timers.unregister(_tick)
+
+
+def _has_work() -> bool:
+    engine = running.engine()
+    return bool(
+        (engine and engine.busy)
+        or analysis.job
+        or min(_due.values()) < math.inf
+        or any(region.wants_redraw or region.rests_at for region in state.regions.values())
+    )
+
+
+def _tick() -> float | None:
+    engine = running.engine()
+    if engine and engine.poll():
+        redraw_viewports()
+        refresh_panels_soon()
+    if analysis.job and not running.is_rendering():
+        analysis.advance()
+        refresh_panels_soon()
+    now = time.monotonic()
+    redrawing = _redraw_regions(now)
+    if _due["tidy"] <= now and not running.is_rendering():
+        _due["tidy"] = math.inf
+        tidy()
+        refresh_panels_soon()
+    if _due["panels"] <= now:
+        _due["panels"] = math.inf
+        redraw_panels()
+    if not _has_work():
+        return None
+    return 0 if redrawing or analysis.job else _POLL_SECONDS
+
+
+def _redraw_regions(now: float) -> bool:
+    state.forget_closed_regions()
+    on_screen = state.open_regions()
+    redrawing = False
+    for key, region in state.regions.items():
+        if region.rests_at and region.rests_at <= now:
+            region.rests_at, region.wants_redraw = None, True
+        if region.wants_redraw:
+            region.wants_redraw, redrawing = False, True
+            on_screen[key].tag_redraw()
+    return redrawing

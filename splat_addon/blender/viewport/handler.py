@@ -1,0 +1,99 @@
+"""The draw handlers: one step of streaming per redraw."""
+
+import time
+
+import bpy
+
+from ...errors import SplatError
+from ...lod.placement import Placement
+from .. import placements, preferences, timer
+from ..quality import scene_quality
+from . import camera, guides, occlusion, state, survey
+
+# A view that has not moved for this long is at rest.
+_REST_SECONDS = 0.2
+
+_handles: list[object] = []
+
+
+def _draw_splats() -> None:
+    context = bpy.context
+    depsgraph = context.evaluated_depsgraph_get()
+    found = survey.of(depsgraph)
+    instances = survey.visible_instances(context, found)
+    key = context.region.as_pointer()
+    if not instances:
+        if state.regions.pop(key, None):
+            timer.tidy_soon()
+        return
+    if key not in state.regions:
+        timer.tidy_soon()
+    region = state.regions.setdefault(key, state.RegionState())
+    shown_before = (region.status, region.problems, region.opening)
+    region.view = camera.region_view(context, depsgraph)
+    overlay = context.scene.splat_stream.overlay.lower()
+    collected = placements.place(instances, for_render=False, overlay=overlay)
+    region.problems, region.opening = list(collected.problems.values()), collected.pending
+    if collected.placements:
+        region.occluder = occlusion.read(context, found, region.view, region.occluder)
+        try:
+            _step(context, depsgraph, region, collected.placements)
+        except SplatError as error:
+            region.status = None
+            region.problems.append(str(error))
+        if opacity := occlusion.xray_opacity(context.space_data):
+            guides.draw_xrayed_faces(opacity)
+    elif region.status:
+        region.status = region.occluder = region.pose = None
+        timer.tidy_soon()
+    guides.draw_boxes(context, instances, region.view)
+    if shown_before != (region.status, region.problems, region.opening):
+        timer.refresh_panels_soon()
+    timer.wake_if_needed()
+
+
+def _step(
+    context: bpy.types.Context,
+    depsgraph: bpy.types.Depsgraph,
+    region: state.RegionState,
+    placed: list[Placement],
+) -> None:
+    assert region.view
+    settings = context.scene.splat_stream
+    pose = (region.view.signature, [placement.matrix.tobytes() for placement in placed])
+    moved = region.pose is not None and pose != region.pose
+    region.pose = pose
+    viewport = preferences.configure_engine().viewport(context.region.as_pointer())
+    region.status = viewport.step(
+        placed,
+        region.view,
+        scene_quality(depsgraph, settings.splat_budget),
+        region.occluder,
+        navigating=moved or region.rests_at is not None,
+        navigation_budget=max(1, round(settings.splat_budget * settings.navigation_share / 100)),
+        target_fps=settings.target_fps,
+        frozen=settings.freeze_selection,
+    )
+    viewport.present()
+    region.wants_redraw = region.status.redraw
+    if moved:
+        region.rests_at = time.monotonic() + _REST_SECONDS
+
+
+def _draw_messages() -> None:
+    context = bpy.context
+    region = state.regions.get(context.region.as_pointer())
+    if region and context.space_data.overlay.show_overlays:
+        partial = region.status.messages if region.status and region.status.partial else []
+        if messages := region.problems + partial:
+            guides.draw_messages(context, messages)
+
+
+def register() -> None:
+    for callback, stage in ((_draw_splats, "POST_VIEW"), (_draw_messages, "POST_PIXEL")):
+        _handles.append(bpy.types.SpaceView3D.draw_handler_add(callback, (), "WINDOW", stage))
+
+
+def unregister() -> None:
+    while _handles:
+        bpy.types.SpaceView3D.draw_handler_remove(_handles.pop(), "WINDOW")

@@ -1,0 +1,51 @@
+"""What is remembered between redraws. It holds no Blender data, so it survives undo."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import bpy
+
+from ...lod.occluder import Occluder
+from ...lod.view import View
+from ..redraw import areas
+
+if TYPE_CHECKING:
+    from ...pipeline.viewport import Status
+
+
+@dataclass
+class RegionState:
+    view: View | None = None
+    occluder: Occluder | None = None
+    # None while no splats are drawn here.
+    status: "Status | None" = None
+    # Why scenes that should be seen here are not.
+    problems: list[str] = field(default_factory=list)
+    opening: bool = False
+    # The view and the objects' places at the last redraw.
+    pose: object = None
+    # While navigating: the monotonic time at which the view counts as at rest.
+    rests_at: float | None = None
+    wants_redraw: bool = False
+
+
+# By the region's address, which also names its viewport in the engine.
+regions: dict[int, RegionState] = {}
+
+
+def open_regions() -> dict[int, bpy.types.Region]:
+    return {
+        region.as_pointer(): region
+        for area in areas("VIEW_3D")
+        for region in area.regions
+        if region.type == "WINDOW"
+    }
+
+
+def forget_closed_regions() -> None:
+    for key in regions.keys() - open_regions().keys():
+        del regions[key]
+
+
+def drawing_regions() -> list[int]:
+    return [key for key, state in regions.items() if state.status]
