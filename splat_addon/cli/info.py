@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> int:
     facts = summarise(scene)
     if args.check:
         results = progress(check_chunks(scene, args.access), len(scene.chunks), "Checking")
-        facts["problems"] = [line for problem in results if problem for line in problem.splitlines()]
+        facts["problems"] = [problem for problems in results for problem in problems]
     print(json.dumps(facts, indent=2) if args.json else _as_text(facts))
     if problems := len(facts.get("problems", ())):
         raise SplatError(f"{scene.name}: the check found {problems:,} problem{'s' * (problems > 1)}")

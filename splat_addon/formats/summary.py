@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import SplatError
 from .scene import UNBOUNDED, Access, Leaves, Scene
+from .sog.source import SogSource
 
 
 def summarise(scene: Scene) -> dict[str, Any]:
@@ -33,15 +34,18 @@ def summarise(scene: Scene) -> dict[str, Any]:
     return facts
 
 
-def check_chunks(scene: Scene, access: Access) -> Iterator[str | None]:
-    """Decode each chunk in turn, and yield its problem or None."""
+def check_chunks(scene: Scene, access: Access) -> Iterator[list[str]]:
+    """Decode each chunk in turn, and yield its problems."""
     for source in scene.chunks:
+        if isinstance(source, SogSource):
+            yield source.problems(access)
+            continue
         try:
             source.load(access)
         except SplatError as error:
-            yield str(error)
+            yield [str(error)]
         else:
-            yield None
+            yield []
 
 
 def _bounds(leaves: Leaves) -> dict[str, list[float]] | None:

@@ -29,6 +29,7 @@ _RGB = 0x00FFFFFF
 _ALPHA = 0xFF000000
 # The nearest that bytes come to no rotation: w left out, and the other three at the middle.
 _IDENTITY = 0xFC808080
+_PALETTE = 5  # its place in `Meta.images`
 _PALETTE_COLUMNS = 64
 # An image may hold this much padding, however few its splats.
 _SPARE_PIXELS = 4096 * 4096
@@ -38,10 +39,11 @@ _BATCH_ROWS = 1 << 14
 
 def decode(meta: Meta, read_image: ImageReader, model: Model) -> Chunk:
     count = meta.count
-    planes = [_splat_pixels(*read_image(file), count) for file in meta.images[:5] + meta.images[6:]]
+    per_splat = meta.images[:_PALETTE] + meta.images[_PALETTE + 1 :]
+    planes = [_splat_pixels(*read_image(file), count) for file in per_splat]
     bands, palette = 0, np.zeros((0, 0), np.uint8)
-    if len(meta.images) > 5:
-        bands, palette = _palette(*read_image(meta.images[5]), meta.palette_entries)
+    if len(meta.images) > _PALETTE:
+        bands, palette = _palette(*read_image(meta.images[_PALETTE]), meta.palette_entries)
 
     padded = -(-count // PAGE_ROWS) * PAGE_ROWS
     words, extras = np.zeros((padded, 4), "<u4"), np.zeros(padded, np.uint32)
@@ -55,6 +57,14 @@ def decode(meta: Meta, read_image: ImageReader, model: Model) -> Chunk:
     tables[0], tables[1] = np.nan_to_num(tables[0], nan=-1.0), np.nan_to_num(tables[1])
     coding = Coding(count, meta.grid, meta.rotation, model, tables, bands, len(palette))
     return Chunk(coding, records, extras, palette)
+
+
+def check_image(meta: Meta, read_image: ImageReader, index: int) -> None:
+    """Raise whatever `decode` would raise for this one of `meta.images`."""
+    if index == _PALETTE:
+        _palette(*read_image(meta.images[index]), meta.palette_entries)
+    else:
+        _splat_pixels(*read_image(meta.images[index]), meta.count)
 
 
 def _splat_pixels(name: str, data: bytes, count: int) -> Array:

@@ -2,6 +2,8 @@
 
 import hashlib
 import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ...errors import SplatError
@@ -11,7 +13,7 @@ from ..scene import Access
 from ..sources import Source
 from ..sources.archive import Archive, is_zip, open_archive
 from ..sources.base import contained_name, folded
-from .decoding import decode
+from .decoding import ImageReader, check_image, decode
 from .meta import Meta, read_meta
 
 
@@ -41,39 +43,65 @@ class SogSource:
         return hashlib.sha256(repr((parts, self.rows_needed, int(self.model))).encode()).hexdigest()
 
     def load(self, access: Access) -> Chunk:
-        try:
-            return self._load_bundle(access) if self._is_bundle(access) else self._load_loose(access)
-        except MemoryError:
-            raise SplatError(f"{self.name}: there is not enough memory to decode it") from None
+        with _enough_memory(self.name):
+            meta, read_image = self._contents(access)
+            self._check_runs(meta)
+            return decode(meta, read_image, self.model if meta.model is None else meta.model)
+
+    def problems(self, access: Access) -> list[str]:
+        """Every fault that `load` would meet, where that stops at the first."""
+        found: list[str] = []
+
+        @contextmanager
+        def noted() -> Iterator[None]:
+            try:
+                with _enough_memory(self.name):
+                    yield
+            except SplatError as error:
+                found.append(str(error))
+
+        with noted():
+            meta, read_image = self._contents(access)
+            with noted():
+                self._check_runs(meta)
+            for index in range(len(meta.images)):
+                with noted():
+                    check_image(meta, read_image, index)
+        return found
 
     def _is_bundle(self, access: Access) -> bool:
         return is_zip(self.file.read_range(access, 0, 4))
 
-    def _load_loose(self, access: Access) -> Chunk:
-        def read_image(name: str) -> tuple[str, bytes]:
+    def _contents(self, access: Access) -> tuple[Meta, ImageReader]:
+        def read_loose(name: str) -> tuple[str, bytes]:
             image = self.file.sibling(name)
             return image.name, image.read(access, limits.IMAGE_BYTES)
 
-        meta = self.meta(access)
-        return decode(meta, read_image, self._checked_model(meta))
-
-    def _load_bundle(self, access: Access) -> Chunk:
-        def read_image(name: str) -> tuple[str, bytes]:
+        def read_bundled(name: str) -> tuple[str, bytes]:
             member = posixpath.join(folder, contained_name(meta.name, name))
             return archive.name_of(member), archive.read(member, limits.IMAGE_BYTES)
 
+        if not self._is_bundle(access):
+            return self.meta(access), read_loose
         # All of it is needed, so one read beats one for each entry.
         archive = Archive.of_bytes(self.name, self.file.read(access, limits.SOG_BYTES))
         folder, meta = _bundled_meta(self.name, archive)
-        return decode(meta, read_image, self._checked_model(meta))
+        return meta, read_bundled
 
-    def _checked_model(self, meta: Meta) -> Model:
+    def _check_runs(self, meta: Meta) -> None:
         if meta.count < self.rows_needed:
             raise SplatError(
                 f"{self.name}: a run goes past the chunk's end: it has {meta.count:,} splats, "
                 f"and the scene needs {self.rows_needed:,}"
             )
-        return self.model if meta.model is None else meta.model
+
+
+@contextmanager
+def _enough_memory(name: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise SplatError(f"{name}: there is not enough memory to decode it") from None
 
 
 def _parse_meta(name: str, data: bytes) -> Meta:

@@ -1,0 +1,148 @@
+"""Splats written by the tests' own writer come back as they went in."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from splat_addon.formats.chunk import PAGE_ROWS, Model
+from splat_addon.formats.opening import open_scene
+from splat_addon.formats.unpack import unpack
+from tests.formats.scenes import all_rows, decoded, editing, editing_pixels, first_leaf, small_scene
+from tests.support import ROOT
+from tests.support.sog_writer import SH_C0, random_splats, write_sog
+
+
+@pytest.mark.parametrize(("version", "bands"), [(1, 0), (1, 3), (2, 1), (2, 2), (3, 0), (3, 4)])
+def test_round_trip(tmp_path, access, version, bands):
+    splats = random_splats(333, bands=bands)
+    if version == 3:
+        splats.opacity *= 1.6
+    chunk = open_scene(str(write_sog(tmp_path / "a.sog", splats, version)), access).chunks[0].load(access)
+    rows = unpack(chunk, np.arange(333))
+
+    np.testing.assert_allclose(rows.position, splats.position, atol=1e-4)
+    np.testing.assert_allclose(rows.scale, splats.scale, rtol=0.01)
+    np.testing.assert_allclose(0.5 + SH_C0 * rows.f_dc, splats.color, atol=0.003)
+    np.testing.assert_allclose(rows.opacity, splats.opacity, atol=0.007)
+    np.testing.assert_allclose(rows.sh, splats.sh, atol=0.001)
+    assert np.abs((rows.rotation_wxyz * splats.rotation_wxyz).sum(axis=1)).min() > 0.9999
+    assert len(chunk.records) % PAGE_ROWS == 0
+    assert not chunk.records[333:].any() and not chunk.extras[333:].any()
+
+
+def test_version_3_labels_use_the_blue_byte(tmp_path, access):
+    splats = random_splats(66_000, bands=1)
+    rows = decoded(write_sog(tmp_path / "a.sog", splats, version=3), access)
+    np.testing.assert_allclose(rows.sh, splats.sh, atol=0.001)
+
+
+@pytest.mark.parametrize(("version", "channel"), [(2, 1), (3, 2)])
+def test_a_label_past_the_palette_means_no_sh(tmp_path, access, version, channel):
+    meta = write_sog(tmp_path / "a", random_splats(50, bands=1), version)
+    with editing_pixels(meta.parent / "shN_labels.webp") as pixels:
+        pixels[7, channel] = 4
+    assert np.flatnonzero(~decoded(meta, access).sh.any(axis=(1, 2))).tolist() == [7]
+
+
+def test_an_unknown_rotation_tag_means_no_rotation(meta, access):
+    with editing_pixels(meta.parent / "quats.webp") as pixels:
+        pixels[3, 3] = 17
+    np.testing.assert_allclose(decoded(meta, access).rotation_wxyz[3], [1, 0, 0, 0], atol=0.003)
+
+
+def test_the_manifests_model_applies_to_chunks_that_state_none(manifest, access):
+    with editing(manifest) as document:
+        document["model"] = "antialiased"
+    with editing(manifest.parent / "0_1" / "meta.json") as document:
+        document["model"] = "2dgs"
+    models = [chunk.load(access).coding.model for chunk in open_scene(str(manifest), access).chunks[:2]]
+    assert models == [Model.ANTIALIASED, Model.STANDARD]
+
+
+def test_a_fingerprint_covers_the_images_the_runs_and_the_model(manifest, access):
+    def fingerprint():
+        return open_scene(str(manifest), access).chunks[0].fingerprint(access)
+
+    seen = [fingerprint()]
+    assert fingerprint() == seen[0]
+    with editing_pixels(manifest.parent / "0_0" / "sh0.webp") as pixels:
+        pixels[:] = 9
+    seen.append(fingerprint())
+    with editing(manifest) as document:
+        first_leaf(document)["lods"]["0"]["count"] = 81
+    seen.append(fingerprint())
+    with editing(manifest) as document:
+        document["model"] = "antialiased"
+    assert len({*seen, fingerprint()}) == 4
+
+
+def test_a_chunk_source_travels_light(manifest, access):
+    source = open_scene(str(manifest), access).chunks[1]
+    data = pickle.dumps(source)
+    assert len(data) < 1000
+    assert (all_rows(pickle.loads(data), access).position == all_rows(source, access).position).all()
+
+
+def test_a_local_scene_loads_without_importing_requests(manifest):
+    script = (
+        "import sys; from splat_addon.formats.opening import Access, open_scene;"
+        "open_scene(sys.argv[1], Access()).chunks[0].load(Access()); print('requests' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, manifest], cwd=ROOT).strip() == b"False"
+
+
+def test_errors_are_read_by_level(tmp_path, access):
+    errors = [[0, 0.5], [0, 0.25], [0, 2]]
+    layout = open_scene(str(small_scene(tmp_path / "a", errors=errors)), access).layout
+    assert (layout.errors.tolist(), layout.errors_problem) == (errors, "")
+
+
+@pytest.mark.parametrize(
+    ("errors", "problem"),
+    [
+        *(([0, bad], "not finite") for bad in (None, np.nan, np.inf, 1e60, "1", True)),
+        *((bad, "missing") for bad in (None, [0], 7)),
+        ([0, -1e-9], "negative"),
+    ],
+)
+def test_unusable_errors_are_dropped_with_a_reason(tmp_path, access, errors, problem):
+    manifest = small_scene(tmp_path / "a", errors=[[0, 1]] * 3)
+    with editing(manifest) as document:
+        first_leaf(document)["errors"] = errors
+    layout = open_scene(str(manifest), access).layout
+    assert layout.errors is None and problem in layout.errors_problem
+
+
+def test_errors_need_the_header_but_not_a_value_for_an_empty_level(tmp_path, access):
+    manifest = small_scene(tmp_path / "a", errors=[[0, None], [0, 1], [0, 1]])
+    with editing(manifest) as document:
+        first_leaf(document)["lods"]["1"] = {"file": -1, "offset": 0, "count": 0}
+    layout = open_scene(str(manifest), access).layout
+    assert (layout.errors[0].tolist(), layout.chunk[0].tolist()) == ([0, 0], [0, -1])
+    with editing(manifest) as document:
+        del document["lodErrors"]
+    assert "no lodErrors" in open_scene(str(manifest), access).layout.errors_problem
+
+
+@pytest.mark.parametrize("value", [None, np.inf, np.nan, 1e30])
+@pytest.mark.parametrize("field", ["scales", "sh0", "shN"])
+def test_splats_that_use_a_non_finite_entry_are_hidden(tmp_path, access, field, value):
+    splats = random_splats(20, bands=1)
+    {"scales": splats.scale, "sh0": splats.color, "shN": splats.sh}[field][[3, 11], 1] = np.nan
+    meta = write_sog(tmp_path / "a", splats)
+    with editing(meta) as document:
+        document[field]["codebook"][255] = value
+    chunk = open_scene(str(meta), access).chunks[0].load(access)
+    assert np.isfinite(chunk.coding.tables).all()
+    assert np.flatnonzero(unpack(chunk, np.arange(20)).opacity == 0).tolist() == [3, 11]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_splat_beyond_all_reach_is_hidden(tmp_path, access, version):
+    splats = random_splats(20)
+    splats.position[5, 0] = 3e38
+    rows = decoded(write_sog(tmp_path / "a", splats, version), access)
+    assert np.flatnonzero(rows.opacity == 0).tolist() == [5]
