@@ -170,7 +170,8 @@ class _Traversal:
 
     def _weigh(self, nodes: Array) -> tuple[Array, Array, Array]:
         """Each node's slot, its priority and whether it is drawn."""
-        slots, priority, shown = (np.empty(len(nodes), kind) for kind in (np.uint32, np.float32, np.bool))
+        slots, priority = np.empty(len(nodes), np.uint32), np.empty(len(nodes), np.float32)
+        shown = np.empty(len(nodes), bool)
         for start in range(0, len(nodes), _BLOCK_ROWS):
             block = slice(start, start + _BLOCK_ROWS)
             shape, slots[block] = self._index.gather(nodes[block])
