@@ -131,7 +131,7 @@ class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
         obj.select_set(True)
         context.view_layer.objects.active = obj
         if self.frame_view:
-            framing.frame(context, proxy.file_corners(obj) @ proxy.file_to_object(obj)[:3, :3].T)
+            framing.frame(context, proxy.object_corners(obj))
         return {"FINISHED"}
 
 

@@ -26,8 +26,18 @@ def path_owner(obj: bpy.types.Object) -> bpy.types.Object:
     return reference if reference and reference.splat_stream.filepath == obj.splat_stream.filepath else obj
 
 
+def saved_location(obj: bpy.types.Object) -> str:
+    path, library = obj.splat_stream.filepath, path_owner(obj).library
+    location = resolve(path, library)
+    if path.startswith("//") and not library and not os.path.exists(location):
+        # Make Local runs no handler, and leaves the path relative to the library until the next save.
+        return next(filter(os.path.exists, (resolve(path, old) for old in bpy.data.libraries)), location)
+    return location
+
+
 def location_of(obj: bpy.types.Object) -> str:
-    return remap(resolve(obj.splat_stream.filepath, path_owner(obj).library))
+    """Where this machine finds the scene."""
+    return remap(saved_location(obj))
 
 
 def relative_to(location: str, blend_path: str) -> str:

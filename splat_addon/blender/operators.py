@@ -87,8 +87,7 @@ class SPLAT_STREAM_OT_add_crop(_EditsSplatObject, bpy.types.Operator):
         obj = context.object
         empty = bpy.data.objects.new(f"{obj.name} Crop", None)
         empty.empty_display_type = "CUBE" if self.shape == "BOX" else "SPHERE"
-        matrix = proxy.file_to_object(obj)
-        corners = proxy.file_corners(obj) @ matrix[:3, :3].T + matrix[:3, 3]
+        corners = proxy.object_corners(obj)
         empty.parent = obj
         # A little smaller than the scene, so that it is seen to do something.
         empty.matrix_basis = Matrix.LocRotScale(corners.mean(axis=0), None, np.ptp(corners, axis=0) * 0.4)

@@ -1,6 +1,8 @@
 """Settings that belong to the machine rather than to a .blend, and handing them to the engine."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 _ADDON = __name__.rsplit(".", 2)[0]
 MEGABYTE = 1 << 20
 GIGABYTE = 1 << 30
+
+_overrides: list[tuple[Access, int | None]] = []
 
 
 def _changed(_self: Any, _context: bpy.types.Context) -> None:
@@ -38,7 +42,7 @@ class SplatStreamPreferences(bpy.types.AddonPreferences):
         name="VRAM Budget (MB)",
         description="The most graphics memory that all splat scenes, viewports and renders use together",
         default=1024,
-        min=16,
+        min=4,
         soft_max=16384,
         update=_changed,
     )
@@ -90,7 +94,19 @@ def stored() -> SplatStreamPreferences | None:
     return addon.preferences if addon else None
 
 
+@contextmanager
+def overriding(access: Access, vram_budget_bytes: int | None) -> Iterator[None]:
+    """Lets a command line's options win over the preferences. A budget of None leaves the preferred one."""
+    _overrides.append((access, vram_budget_bytes))
+    try:
+        yield
+    finally:
+        _overrides.pop()
+
+
 def access() -> Access:
+    if _overrides:
+        return _overrides[-1][0]
     cache = DiskCache()
     if chosen := stored():
         folder = os.path.expanduser(bpy.path.abspath(chosen.cache_folder))
@@ -104,6 +120,8 @@ def configure_engine() -> "Engine":
 
     chosen = stored()
     budget = chosen.vram_budget_mb * MEGABYTE if chosen and not chosen.use_automatic_vram else None
+    if _overrides:
+        budget = _overrides[-1][1] or budget
     engine = engines.shared()
     engine.configure(
         engines.Settings(

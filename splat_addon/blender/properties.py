@@ -40,7 +40,7 @@ def _changed(_self: Any, _context: bpy.types.Context) -> None:
 
 def _up_axis_changed(self: Any, _context: bpy.types.Context) -> None:
     if self.is_scene:
-        proxy.rebuild(self.id_data)
+        proxy.follow_up_axis(self.id_data)
 
 
 _KEYABLE: dict[str, Any] = {"update": _changed, "override": {"LIBRARY_OVERRIDABLE"}}
@@ -97,6 +97,12 @@ class SplatStreamObject(bpy.types.PropertyGroup):
         items=UP_AXIS_ITEMS,
         options=set(),
         update=_up_axis_changed,
+    )
+    proxy_up_axis: EnumProperty(
+        name="Proxy Up Axis",
+        description="The up axis for which the object's mesh was built",
+        items=UP_AXIS_ITEMS,
+        options={"HIDDEN"},
     )
     use_unnamed_environment: BoolProperty(
         name="Environment",

@@ -24,23 +24,30 @@ BRACKET_EDGES = np.column_stack([np.repeat(np.arange(8), 3), np.arange(8, _VERTI
 
 def set_bounds(obj: bpy.types.Object, low: Array, high: Array) -> None:
     """Fit the proxy to a box in file coordinates. The splats stay where they are."""
-    edit = _edit(obj) if obj.splat_stream.is_scene else np.eye(4)
+    edit = _finish_editing(obj)
     # The corners must span a volume, also in float32 and when the scene is flat or empty.
     least = max(float(np.max(high - low)) * 0.01, float(np.abs([low, high]).max()) * 1e-5) or 1.0
     padding = np.maximum(least - (high - low), 0) / 2
     obj.splat_stream.bounds_low = low - padding
     obj.splat_stream.bounds_high = high + padding
-    rebuild(obj, edit)
+    _build(obj, edit)
 
 
-def rebuild(obj: bpy.types.Object, edit: Array | None = None) -> None:
+def follow_up_axis(obj: bpy.types.Object) -> None:
+    _build(obj, _finish_editing(obj))
+
+
+def _finish_editing(obj: bpy.types.Object) -> Array:
     if obj.mode == "EDIT":
         bpy.ops.object.mode_set(mode="OBJECT")
+    return _edit(obj)
+
+
+def _build(obj: bpy.types.Object, edit: Array) -> None:
     if obj.data.users > 1 or not obj.data.is_editable:
         obj.data = bpy.data.meshes.new(obj.data.name)
-    corners = _upright_corners(obj)
-    if edit is not None:
-        corners = corners @ edit[:3, :3].T + edit[:3, 3]
+    obj.splat_stream.proxy_up_axis = obj.splat_stream.up_axis
+    corners = _upright_corners(obj) @ edit[:3, :3].T + edit[:3, 3]
     obj.data.clear_geometry()
     obj.data.from_pydata(bracket_vertices(corners).tolist(), BRACKET_EDGES.tolist(), [])
     obj.data.update()
@@ -56,11 +63,17 @@ def file_to_object(obj: bpy.types.Object) -> Array:
 
 
 def file_corners(obj: bpy.types.Object) -> Array:
-    return np.where(_CORNERS, obj.splat_stream.bounds_high, obj.splat_stream.bounds_low)
+    low, high = np.array(obj.splat_stream.bounds_low), np.array(obj.splat_stream.bounds_high)
+    return np.where(_CORNERS, high, low)
+
+
+def object_corners(obj: bpy.types.Object) -> Array:
+    matrix = file_to_object(obj)
+    return file_corners(obj) @ matrix[:3, :3].T + matrix[:3, 3]
 
 
 def _upright_corners(obj: bpy.types.Object) -> Array:
-    return file_corners(obj) @ file_to_world(obj.splat_stream.up_axis)[:3, :3].T
+    return file_corners(obj) @ file_to_world(obj.splat_stream.proxy_up_axis)[:3, :3].T
 
 
 def _edit(obj: bpy.types.Object) -> Array:

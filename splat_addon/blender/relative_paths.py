@@ -5,7 +5,7 @@ from typing import Any
 import bpy
 from bpy.app.handlers import persistent
 
-from .locations import path_owner, relative_to, resolve
+from .locations import path_owner, relative_to, resolve, saved_location
 from .objects import is_splat_object, splat_objects
 
 # What the save in progress has replaced, by the object's session id.
@@ -17,14 +17,15 @@ def before_save(target: str, *_: Any) -> None:
     _replaced.clear()
     # As with Blender's own paths, the first save is the first chance to make them relative.
     first_save = not bpy.data.filepath and bpy.context.preferences.filepaths.use_relative_paths
-    if target == bpy.data.filepath:
-        return
     for obj in splat_objects():
         path = obj.splat_stream.filepath
-        if _owns_path(obj) and (first_save or path.startswith("//")):
+        if not _owns_path(obj) or not (first_save or path.startswith("//")):
+            continue
+        location = saved_location(obj)
+        if target != bpy.data.filepath or location != resolve(path):
             _replaced[obj.session_uid] = path
-            # The startup file, which has no target, serves every folder.
-            obj.splat_stream.filepath = relative_to(resolve(path), target)
+            # The startup file has no target, and gets an absolute path.
+            obj.splat_stream.filepath = relative_to(location, target)
 
 
 @persistent

@@ -12,10 +12,16 @@ total_bytes: int | None = None
 
 def parse(with_vram: str, without_vram: str) -> int | None:
     """The figure in the one field that the first status text has and the second lacks."""
-    others = without_vram.split(" | ")
-    fields = [field for field in with_vram.split(" | ") if field not in others]
-    found = _LAST_NUMBER.search(fields[-1]) if fields else None
+    added = _fields(with_vram)
+    for name in _fields(without_vram):
+        added.pop(name, None)
+    found = _LAST_NUMBER.search("".join(added.values()))
     return (int(float(found[1]) * (1 << 30)) or None) if found else None
+
+
+def _fields(text: str) -> dict[str, str]:
+    """By their words alone, because the other figures change too."""
+    return {re.sub(r"[\d.]", "", field).strip(): field for field in text.split("|")}
 
 
 def probe() -> None:
