@@ -182,7 +182,7 @@ make_sid_blender() {
         fail "the chroot needs root on Linux; instead, set BLENDER to a Blender 5.2 or later program"
     # This also refreshes apt's lists, which name the mirror, and the keys that sign sid.
     install_packages debootstrap debian-archive-keyring
-    local partial=$DEV/sid.partial mirror
+    local partial=$DEV/sid.partial PATH=$PATH:/usr/sbin:/sbin mirror
     mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
     note "installing Debian sid's Blender into $DEV/sid (1.8 GB)"
     rm -rf --one-file-system "$partial" "$DEV/sid"
