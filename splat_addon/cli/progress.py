@@ -31,8 +31,8 @@ class Bar:
         if self._width:
             print("\r" + " " * self._width, end="\r", file=sys.stderr, flush=True)
 
-    def update(self, done: float, total: float = 1.0) -> None:
-        """Give whole numbers to show a count, or a fraction alone to show only the percentage."""
+    def update(self, done: float, total: int) -> None:
+        """`done` may include a fraction of the current item."""
         now = time.monotonic()
         if now - self._drawn < self._interval:
             return
@@ -55,10 +55,10 @@ def progress[T](iterable: Iterable[T], total: int, label: str) -> Iterator[T]:
             bar.update(done, total)
 
 
-def describe(label: str, done: float, total: float, elapsed_seconds: float) -> str:
+def describe(label: str, done: float, total: int, elapsed_seconds: float) -> str:
     fraction = min(done / total, 1.0) if total else 1.0
     cells = ("#" * int(fraction * _BAR_CELLS)).ljust(_BAR_CELLS, "-")
-    count = f" {done}/{total}" if isinstance(total, int) else ""
+    count = f" {int(done)}/{total}" if total > 1 else ""
     eta = _clock(elapsed_seconds * (1 - fraction) / fraction) if fraction else "?"
     return f"{label} [{cells}] {int(fraction * 100):3}%{count} ETA {eta}"
 

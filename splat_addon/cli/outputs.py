@@ -1,0 +1,82 @@
+"""Output files, which are whole or absent."""
+
+import json
+import os
+import re
+import tempfile
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from PIL import Image
+
+from ..arrays import Array
+from ..errors import SplatError
+
+
+def numbered(pattern: Path, frame: int) -> Path:
+    """As in Blender: the last run of # becomes the number; without one, four digits are appended."""
+    match = re.fullmatch(r"(.*?)(#+)([^#]*)", pattern.stem)
+    before, digits, after = match.groups() if match else (pattern.stem, "####", "")
+    return pattern.with_stem(f"{before}{frame:0{len(digits)}}{after}")
+
+
+def check_writable(path: Path) -> None:
+    """Fail before the work is done, not after it. Creates nothing."""
+    try:
+        if path.is_dir():
+            raise SplatError(f"{path}: cannot be written: it is a folder")
+        if not _is_stream(path):
+            folder = next(parent for parent in path.resolve().parents if parent.exists())
+            tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise _unwritable(path, error) from None
+
+
+def write_png(path: Path, color: Array, transparent: bool) -> None:
+    """`color` is premultiplied RGBA, bottom row first. PNG's alpha is straight."""
+    if transparent:
+        alpha = color[..., 3:]
+        pixels = np.divide(color, alpha, out=np.zeros_like(color), where=alpha >= 0.5 / 255)
+        pixels[..., 3:] = alpha
+        pixels *= 255
+    else:
+        pixels = color[..., :3] * 255
+    pixels += 0.5
+    image = Image.fromarray(pixels.clip(0, 255, out=pixels).astype(np.uint8)[::-1])
+    _write(path, lambda file: image.save(file, "PNG", compress_level=1))
+
+
+def write_json(path: Path, document: dict[str, Any]) -> None:
+    _write(path, lambda file: file.write(json.dumps(document, indent=2).encode() + b"\n"))
+
+
+def _write(path: Path, write: Callable[[BinaryIO], object]) -> None:
+    target = path.resolve()
+    partial = target.parent / f".{uuid.uuid4().hex}.partial"
+    try:
+        if _is_stream(path):
+            with path.open("wb") as file:
+                write(file)
+        else:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("wb") as file:
+                write(file)
+            partial.replace(target)
+    except OSError as error:
+        raise _unwritable(path, error) from None
+    finally:
+        with suppress(OSError):
+            os.unlink(partial)
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device, such as /dev/stdout, which must be written to and not replaced."""
+    return path.exists() and not path.is_file()
+
+
+def _unwritable(path: Path, error: OSError) -> SplatError:
+    return SplatError(f"{path}: cannot be written: {error.strerror or error}")

@@ -1,0 +1,55 @@
+"""The engine and the GPU, for the length of one command."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from ..errors import SplatError
+
+if TYPE_CHECKING:
+    from ..pipeline.engine import Engine
+
+
+@contextmanager
+def running_engine(args: argparse.Namespace) -> Iterator["Engine"]:
+    from ..pipeline import engine as engines
+
+    budget = None if args.vram_budget is None else round(args.vram_budget * 2**20)
+    try:
+        engine = engines.shared()
+        engine.configure(engines.Settings(vram_budget_bytes=budget, access=args.access))
+        yield engine
+    finally:
+        engines.shutdown()
+
+
+def start_gpu(scene_name: str) -> None:
+    """The slowest step of starting up: give the workers something to decode first."""
+    try:
+        with _standard_error_discarded():
+            import bpy  # noqa: F401  (it provides the gpu module)
+
+            from ..render.device import start_headless
+
+            start_headless()
+    except ImportError as error:
+        raise SplatError(f"{scene_name}: cannot be drawn: Blender's module did not load: {error}") from None
+    except SplatError as error:
+        raise SplatError(f"{scene_name}: cannot be drawn: {error}") from None
+
+
+@contextmanager
+def _standard_error_discarded() -> Iterator[None]:
+    """Drivers print an error for every kind of context that Blender tries before one works."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as sink:
+            os.dup2(sink.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
