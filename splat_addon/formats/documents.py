@@ -1,11 +1,13 @@
 """JSON files, and typed access to their fields."""
 
+import gc
 import gzip
 import io
 import json
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +29,7 @@ def inflated(name: str, data: bytes, limit: int) -> bytes:
     except (OSError, EOFError, zlib.error):
         raise SplatError(f"{name}: its gzip data is truncated or damaged") from None
     if len(data) > limit:
-        raise too_large(name, limit)
+        raise too_large(name, limit, "what it unpacks to")
     return data
 
 
@@ -39,7 +41,8 @@ def parse(name: str, data: bytes, object_hook: Callable[[dict[str, Any]], Any] |
             f"{name}: it has more than the limit of {limits.JSON_CONTAINERS:,} objects and lists"
         )
     try:
-        document = json.loads(data, object_hook=object_hook)
+        with _collector_paused():
+            document = json.loads(data, object_hook=object_hook)
     except RecursionError:
         raise SplatError(f"{name}: it is nested deeper than the limit of {limits.TREE_DEPTH}") from None
     except json.JSONDecodeError as error:
@@ -52,6 +55,18 @@ def parse(name: str, data: bytes, object_hook: Callable[[dict[str, Any]], Any] |
     if not isinstance(document, dict):
         raise SplatError(f"{name}: its JSON is {quoted(document)}, not the description of a scene")
     return Fields(name, document)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """JSON has no cycles, yet the collector would search the growing document for them again and again."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
 
 
 def whole_number(value: object) -> int | None:

@@ -2,11 +2,12 @@
 
 import os
 import posixpath
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 
 from ..errors import SplatError
-from . import documents, limits
+from .documents import GZIP_MAGIC
 from .scene import Access
 from .sniffing import conversion_advice
 from .sources import Source
@@ -16,6 +17,7 @@ from .text import printable, quoted
 _WRAPPING_FOLDERS = 4
 # JSON files under other names that are read to see whether one is the scene.
 _JSON_FILES_TRIED = 16
+_JSON_BYTES_TRIED = 1 << 20
 
 
 def folder_names(folder: str) -> list[str]:
@@ -75,7 +77,9 @@ def find_scene(place: str, names: list[str], source_of: Callable[[str], Source],
 
 
 def _describes_splats(file: Source, access: Access) -> bool:
-    with suppress(SplatError):
-        data = documents.inflated(file.name, file.read(access, limits.MANIFEST_BYTES), limits.MANIFEST_BYTES)
-        return b'"lodLevels"' in data or (b'"means"' in data and b'"quats"' in data)
+    with suppress(SplatError, zlib.error):
+        start = file.read_range(access, 0, _JSON_BYTES_TRIED)
+        if start.startswith(GZIP_MAGIC):
+            start = zlib.decompressobj(wbits=31).decompress(start, _JSON_BYTES_TRIED)
+        return any(key in start for key in (b'"lodLevels"', b'"lods"', b'"quats"'))
     return False

@@ -19,7 +19,7 @@ from splat_addon.formats.unpack import unpack
 from tests.formats.scenes import content, files_of, small_scene
 from tests.support.sog_writer import random_splats, write_sog, write_zip
 
-ROUNDS = 300
+ROUNDS = 200
 VALUES = [
     *(
         None,

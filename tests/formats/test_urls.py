@@ -344,3 +344,20 @@ def test_an_unnamed_environment_is_offered_without_being_downloaded(server, mani
 def test_a_web_page_is_named_as_one(server, access):
     server.script["view"] = [(200, {}, b"<!DOCTYPE html><title>A viewer</title>")]
     assert "web page" in refusal(server.url("view"), access)
+
+
+@pytest.mark.parametrize("ranges", [False, True])
+@pytest.mark.parametrize("name", ["synth-sh1-inline.rad", "synth-codebook.rad"])
+def test_rad_by_url_and_in_a_zip(shared_data, tmp_path, access, name, ranges):
+    def last_chunk(location):
+        source = open_scene(str(location), access).chunks[-1]
+        source.fingerprint(access)
+        return source.load(access).records.tobytes()
+
+    folder = shared_data / "rad"
+    expected = last_chunk(folder / name)
+    with Server(folder, ranges=ranges) as server:
+        assert last_chunk(server.url(name)) == expected
+    assert last_chunk(server.url(name)) == expected
+    files = {path.name: path.read_bytes() for path in folder.glob(name.replace(".rad", "*.rad*"))}
+    assert last_chunk(write_zip(tmp_path / "a.zip", files)) == expected

@@ -52,7 +52,7 @@ def open_single(file: Source, access: Access) -> Scene:
 
 def _parse(file: Source, access: Access) -> Fields:
     data = documents.inflated(file.name, file.read(access, limits.MANIFEST_BYTES), limits.MANIFEST_BYTES)
-    # Counting is a hundred times quicker than parsing.
+    # Counting is far quicker than parsing.
     if data.count(b'"lods"') > limits.LEAVES:
         raise too_many_leaves(file.name)
     return documents.parse(file.name, data, compact_leaf)

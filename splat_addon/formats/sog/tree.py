@@ -31,7 +31,7 @@ class _Leaf(NamedTuple):
 
 
 def compact_leaf(node: dict[str, Any]) -> object:
-    """A hook for the JSON parser that shrinks each leaf as soon as it is read, to about a tenth.
+    """A hook for the JSON parser that shrinks each leaf as soon as it is read.
 
     The hook cannot know whether an object is part of the tree, so a faulty one is left for the walk.
     """
@@ -94,7 +94,7 @@ def _walk(manifest: Fields) -> list[_Leaf]:
     if not manifest.has("tree"):
         raise manifest.wrong("tree", "an object")
     leaves: list[_Leaf] = []
-    # Each open node's children, how far along them the walk is, and how many leaves came before it.
+    # Each open branch with how many leaves came before it, and which of its children the walk is in.
     stack: list[tuple[Any, int]] = []
     path: list[int] = []
     node = manifest.values["tree"]

@@ -30,7 +30,7 @@ class Archive:
     def __init__(self, name: str, read_range: RangeReader, size: int) -> None:
         self._name = name
         file = _RangeFile(read_range, size)
-        file.refusal = too_large(f"{name}: the zip's directory", limits.ZIP_DIRECTORY_BYTES)
+        file.refusal = too_large(name, limits.ZIP_DIRECTORY_BYTES, "the zip's directory")
         with _zip_errors(name):
             self._zip = zipfile.ZipFile(file)
         file.refusal = None
@@ -71,7 +71,7 @@ class Archive:
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise SplatError(f"{name}: it is neither stored nor deflated; unpack the zip first")
         if info.file_size > max(limits.INFLATED_BYTES, limits.INFLATION_RATIO * info.compress_size):
-            raise too_large(name, limits.INFLATED_BYTES)
+            raise too_large(name, limits.INFLATED_BYTES, "what it unpacks to")
         with _zip_errors(name), self._zip.open(info) as file:
             file.seek(start)
             return file.read(length)

@@ -61,5 +61,5 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def too_large(name: str, limit: int) -> SplatError:
-    return SplatError(f"{name}: it is larger than the limit of {limit / limits.MB:g} MB for such a file")
+def too_large(name: str, limit: int, what: str = "the file") -> SplatError:
+    return SplatError(f"{name}: {what} is larger than the limit of {limit / limits.MB:g} MB")

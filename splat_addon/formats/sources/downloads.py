@@ -33,6 +33,8 @@ _DENIALS = {
     410: "the server no longer has this file (HTTP 410)",
 }
 
+type _Span = tuple[int, int]  # start, length
+
 # By visit and key: the version that the server confirmed, and the URL that answered.
 _confirmed: dict[tuple[str, str], tuple[str, str]] = {}
 # By visit and origin: when the server last could not be reached.
@@ -60,20 +62,21 @@ def answering_url(remote: Remote) -> str:
 @contextmanager
 def current(remote: Remote, access: Access, limit: int, whole: bool = False) -> Iterator[Copy]:
     """An up-to-date copy of the file: all of it if `whole`, and otherwise at least its start."""
-    try:
+    with _storage_errors(remote):
         with copies.find(access.cache, remote.key) as cached:
             if cached and whole and cached.record.held < cached.record.size:
                 cached = None
-            fresh = _refresh(remote, access, cached.record if cached else None, limit, whole)
-            if cached and not fresh:
+            span = (0, HEAD_BYTES) if remote.in_parts and not whole else None
+            if cached is None:
+                fresh = _download(remote, access, None, span, limit)
+            elif newer := _newer(remote, access, cached.record, span, limit):
+                fresh = newer
+            else:
                 yield _granted(remote, cached)
                 return
         # The old entry is closed by now: Windows cannot replace an open file.
-        assert fresh is not None
         with copies.keep(access.cache, remote.key, fresh) as copy:
             yield _granted(remote, copy)
-    except OSError as error:
-        raise SplatError(f"{remote.name}: the download cannot be stored ({error.strerror})") from None
 
 
 def part(remote: Remote, access: Access, start: int, length: int, limit: int) -> bytes:
@@ -82,8 +85,14 @@ def part(remote: Remote, access: Access, start: int, length: int, limit: int) ->
         length = min(length, known.size - start)
         if length <= 0 or start + length <= known.held:
             return copy.read(start, max(length, 0))
-    try:
+    with _storage_errors(remote):
         return _later_part(remote, access, known, start, length, limit)
+
+
+@contextmanager
+def _storage_errors(remote: Remote) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise SplatError(f"{remote.name}: the download cannot be stored ({error.strerror})") from None
 
@@ -112,11 +121,8 @@ def _granted(remote: Remote, copy: Copy) -> Copy:
     return copy
 
 
-def _refresh(remote: Remote, access: Access, known: Record | None, limit: int, whole: bool) -> Copy | None:
+def _newer(remote: Remote, access: Access, known: Record, span: _Span | None, limit: int) -> Copy | None:
     """A new download, or None when the copy that `known` describes will do."""
-    span = (0, HEAD_BYTES) if remote.in_parts and not whole else None
-    if known is None:
-        return _download(remote, access, None, span, limit)
     server = (remote.visit, address.origin(remote.urls[0]))
     confirmed = _confirmed.get((remote.visit, remote.key), ("", ""))[0]
     if known.status == 200 and (known.visit == remote.visit or known.version == confirmed):
@@ -139,10 +145,8 @@ def _refresh(remote: Remote, access: Access, known: Record | None, limit: int, w
     return _granted(remote, fresh) if known.status == 200 and fresh.record.status in (401, 403) else fresh
 
 
-def _download(
-    remote: Remote, access: Access, known: Record | None, span: tuple[int, int] | None, limit: int
-) -> Copy:
-    """The bytes of `span`, a start and a length, or the whole file if the server will only send that."""
+def _download(remote: Remote, access: Access, known: Record | None, span: _Span | None, limit: int) -> Copy:
+    """The bytes of `span`, or the whole file if the server will only send that."""
     if not access.online:
         raise SplatError(f"{remote.name}: it is not in the cache, and online access is turned off")
     # requests takes longer to import than all the rest, and most scenes are local.
@@ -188,7 +192,7 @@ def _download(
     return Copy(record, body)
 
 
-def _size_if_as_asked(content_range: str, span: tuple[int, int], received: int) -> int:
+def _size_if_as_asked(content_range: str, span: _Span, received: int) -> int:
     """The file's size, or 0 unless the reply is exactly the range that was asked for."""
     match = re.fullmatch(r"bytes (\d{1,18})-\d+/(\d{1,18})", content_range.strip())
     if not match or int(match[1]) != span[0] or received != min(span[1], int(match[2]) - span[0]):

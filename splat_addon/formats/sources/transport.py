@@ -132,7 +132,7 @@ def _receive(response: requests.Response, name: str, body: IO[bytes], limit: int
         while data := raw.read1(_READ_BYTES, decode_content=True):
             allowed = min(limit, max(limits.INFLATED_BYTES, limits.INFLATION_RATIO * raw.tell()))
             if encodings and body.tell() + len(data) > allowed:
-                raise too_large(name, allowed)
+                raise too_large(name, allowed, "what it unpacks to")
             if body.tell() + len(data) > limit:
                 raise too_large(name, limit)
             body.write(data)
