@@ -18,6 +18,12 @@ class Crop:
     ellipsoid: bool = False
     keep_inside: bool = True
 
+    def from_file(self, placement: "Placement") -> Array:
+        """File coordinates to the shape's. A shape scaled to nothing contains nothing."""
+        if np.linalg.det(self.matrix) == 0:
+            return np.array([(0.0, 0.0, 0.0, 2.0)] * 4)
+        return np.linalg.inv(self.matrix) @ placement.matrix
+
 
 @dataclass(frozen=True)
 class Look:
@@ -52,6 +58,16 @@ class Placement:
     def environment(self) -> Environment | None:
         found = self.scene.environment
         return found if found and (found.named or self.unnamed_environment) else None
+
+    @cached_property
+    def is_solid(self) -> bool:
+        """False when the matrix flattens the scene or is not finite."""
+        return bool(np.isfinite(self.matrix).all() and np.linalg.det(self.matrix[:3, :3]) != 0)
+
+    @cached_property
+    def stretch(self) -> float:
+        """The most by which a splat's size in the file grows in the world."""
+        return float(np.linalg.norm(self.matrix[:3, :3], 2)) * self.look.splat_size
 
     @cached_property
     def signature(self) -> tuple[object, ...]:

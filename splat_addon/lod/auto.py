@@ -1,0 +1,198 @@
+"""The `auto` allocator's view of one placement: what each run is worth, and what it would cost."""
+
+from dataclasses import dataclass, replace
+from enum import Enum
+
+import numpy as np
+
+from ..arrays import Array
+from ..formats.chunk import PAGE_ROWS
+from . import level_errors
+from .greedy import NOTHING, Offer
+from .hull import hull_offer
+from .leaf_table import LeafTable
+from .pages import Known
+from .quality import Quality
+from .survey import Survey
+
+# A leaf that looks hidden at one level may show at another, so it keeps this share of a typical weight.
+PRIOR = 0.01
+# A slice is measured again unless it is this many times too poor to be drawn.
+SECOND_CHANCE = 16.0
+_LEAST_SHARE_IN_SIGHT = 0.02
+_HOLD = 1.5
+_RECENT_HOLD = 64.0
+_RECENT_SELECTIONS = 12
+# Every leaf's first step ranks above all others.
+_FLOOR_FIRST = 1e15
+
+
+class Stage(Enum):
+    MOVING = "every slice in sight is drawn"
+    EXPLORING = "candidates for a measurement, which may exceed the splat budget"
+    SETTLED = "measured runs only, without the slices that supply too little"
+
+
+@dataclass(frozen=True)
+class Prices:
+    least_supply: float = 0.0  # pixels per splat below which a measured slice is left out
+    page: float = 0.0  # in splats
+
+
+class LeafMemory:
+    """What a viewport remembers of a placement's leaves from one view to the next."""
+
+    def __init__(self, table: LeafTable) -> None:
+        self.table = table
+        self.visibility = np.full(table.size, np.nan, np.float32)  # pixels supplied over pixels covered
+        self.level = np.full(table.size, NOTHING)
+        self.changed_at = np.full(table.size, -_RECENT_SELECTIONS)
+        self.rose = np.zeros(table.size, bool)
+        self.selections = 0
+        self.supply: float | None = None  # pixels, of the whole placement
+
+    def remember(self, leaves: Array, levels: Array) -> None:
+        self.selections += 1
+        before = self.level[leaves]
+        changed = (before != levels) & (before != NOTHING)
+        self.changed_at[leaves[changed]] = self.selections
+        self.rose[leaves[changed]] = (levels < before)[changed]
+        self.level[leaves] = levels
+
+    def forget_changes(self) -> None:
+        self.changed_at[:] = self.selections - _RECENT_SELECTIONS
+
+    def steady(self, offer: Offer, leaves: Array) -> Offer:
+        """Favour the steps that are held, and do not undo a recent change."""
+        leaf = leaves.take(offer.leaf)
+        held = self.level.take(leaf)
+        is_held = (offer.level >= held) & (held != NOTHING)
+        recent = (self.selections - self.changed_at < _RECENT_SELECTIONS).take(leaf)
+        rose = self.rose.take(leaf)
+        factor = np.where(is_held, np.where(recent & rose, _RECENT_HOLD, _HOLD), 1)
+        factor[recent & ~rose & ~is_held] = 1 / _RECENT_HOLD
+        priority = offer.priority * factor.astype(np.float32)
+        # The greedy engine relies on priorities that never rise along a leaf.
+        lowest = np.full(len(leaves), np.inf, np.float32)
+        starts = np.flatnonzero(np.diff(offer.leaf, prepend=len(leaves)) <= 0)
+        for rank in np.split(np.arange(len(leaf)), starts[1:]):
+            own = offer.leaf[rank]
+            priority[rank] = lowest[own] = np.minimum(lowest[own], priority[rank])
+        return replace(offer, priority=priority)
+
+
+class AutoLeaves:
+    def __init__(self, survey: Survey, memory: LeafMemory, quality: Quality) -> None:
+        self.survey = survey
+        self.memory = memory
+        self._quality = quality
+        table, leaves = survey.table, survey.leaves
+        self._gaze = survey.sight.gaze(table.middle[leaves], table.half[leaves], quality.foveation).astype(np.float32)
+        self._is_measured = np.zeros(survey.count.shape, bool)
+        self._latest = np.full(len(leaves), NOTHING)  # the level last measured
+        self.errors = self._errors(None)
+
+    def use_measured_errors(self, measured: Array | None) -> None:
+        self.errors = self._errors(measured)
+
+    def observe(self, levels: Array, slices: Array, supply: Array) -> None:
+        """Take a measurement of these slices of the runs at `levels`."""
+        survey = self.survey
+        survey.slice_supply[slices] = supply
+        columns = np.flatnonzero((levels != NOTHING) & ~survey.lacks(levels))
+        self._is_measured[levels[columns], columns] = True
+        columns = columns[survey.count[levels[columns], columns] > 0]
+        self._latest[columns] = levels[columns]
+        supplied = survey.at(survey.per_run(np.nan_to_num(survey.slice_supply)), levels)
+        self.memory.visibility[survey.leaves[columns]] = (supplied / self._coverage())[columns]
+
+    def weights(self) -> Array:
+        """The pixels that each leaf supplies, as far as is known."""
+        coverage, view = self._coverage(), self.survey.sight.view
+        typical = np.float32(min(1.0, view.width * view.height / max(float(coverage.sum()), 1e-6)))
+        visibility = self.memory.visibility[self.survey.leaves]
+        visibility = np.where(np.isnan(visibility), typical, visibility + np.float32(PRIOR) * typical)
+        return coverage * visibility * self._gaze
+
+    def kept(self, least_supply: float) -> Array:
+        """Which slices are worth drawing. One that has not been measured is."""
+        survey = self.survey
+        gaze = self._gaze.take(survey.slice_column)
+        return ~(survey.slice_supply * gaze < least_supply * survey.slice_splats)
+
+    def offer(self, stage: Stage, prices: Prices, known: Known, cautious: bool) -> Offer:
+        """`cautious` prices a decoded run that has not been cut at its whole size."""
+        survey, weights = self.survey, self.weights()
+        share = self._share_in_sight()
+        whole_pages = survey.table.pages.take(survey.leaves, axis=1)
+        if cautious:
+            share = np.where(known.decoded[survey.chunk], np.float32(1), share)
+        splats = np.where(survey.is_cut, survey.splats, survey.count * share).astype(np.float32)
+        pages = np.where(survey.is_cut, survey.pages, np.ceil(whole_pages * share)).astype(np.float32)
+        error = self.errors * weights
+        if stage != Stage.MOVING:
+            splats, pages, lost = self._without_poor_slices(splats, pages, prices.least_supply, stage)
+            error += np.float32(level_errors.HOLE_ERROR) * lost * self._gaze
+        if stage == Stage.SETTLED:
+            error[~self._is_measured & (survey.count > 0)] = np.inf
+        if known.failed.any():
+            error[known.failed[survey.chunk] & (survey.count > 0)] = np.inf
+        pages += _palette_share(survey.chunk, pages, known, survey.sight.placement.look.sh_bands)
+
+        # A leaf that the coarsest level leaves empty competes for its first step like any other.
+        optional = np.float32(level_errors.HOLE_ERROR) * weights
+        empty_error = np.where(survey.count[-1] > 0, np.float32(_FLOOR_FIRST) * (weights + 1), optional)
+        error[1:][survey.count[1:] == 0] = np.inf
+        offer = hull_offer(error, empty_error, splats, pages, prices.page)
+        return self.memory.steady(offer, survey.leaves) if self.memory.selections else offer
+
+    def _errors(self, measured: Array | None) -> Array:
+        errors = level_errors.level_errors(self.survey, measured)
+        if self._quality.max_error_pixels > 0:
+            spacing = level_errors.spacing_pixels(self.survey)
+            suffices = (spacing * np.sqrt(self._gaze) <= self._quality.max_error_pixels) & (self.survey.count > 0)
+            errors[:-1][np.logical_or.accumulate(suffices[::-1])[::-1][1:]] = np.inf
+        return errors
+
+    def _share_in_sight(self) -> Array:
+        survey = self.survey
+        seen, whole = survey.splats.sum(axis=0), np.where(survey.is_cut, survey.count, 0).sum(axis=0)
+        share = np.where(whole > 0, seen / np.maximum(whole, 1), 1)
+        return np.maximum(share, _LEAST_SHARE_IN_SIGHT).astype(np.float32)
+
+    def _coverage(self) -> Array:
+        """The pixels that each leaf's box would cover if it were solid."""
+        survey, view = self.survey, self.survey.sight.view
+        covered = np.clip(survey.table.area[survey.leaves] * survey.magnification**2, 1, view.width * view.height)
+        floor_count = survey.at(survey.count, survey.floor)
+        share = np.where(survey.lacks(survey.floor), 1, survey.at(survey.splats, survey.floor) / floor_count.clip(1))
+        return (covered * np.maximum(share, _LEAST_SHARE_IN_SIGHT)).astype(np.float32)
+
+    def _without_poor_slices(
+        self, splats: Array, pages: Array, least_supply: float, stage: Stage
+    ) -> tuple[Array, Array, Array]:
+        """Splats, pages and pixels lost. A run that has not been measured is taken to be like its leaf's latest."""
+        survey = self.survey
+        kept = self.kept(least_supply)
+        held = self.kept(least_supply / SECOND_CHANCE) if stage == Stage.EXPLORING else kept
+        kept_splats = survey.per_run(survey.slice_splats * kept)
+        lost = survey.per_run(np.where(kept, 0, survey.slice_supply))
+        before = survey.at(survey.splats, self._latest)
+        share = np.where(before > 0, survey.at(kept_splats, self._latest) / before.clip(1), 1)
+        share = np.maximum(share, _LEAST_SHARE_IN_SIGHT).astype(np.float32)
+        return (
+            np.where(self._is_measured, kept_splats, splats * share),
+            np.where(self._is_measured, survey.per_run(held), pages),
+            np.where(self._is_measured, lost, survey.at(lost, self._latest)) * (survey.count > 0),
+        )
+
+
+def _palette_share(chunk: Array, pages: Array, known: Known, bands: int) -> Array | float:
+    """Each run's share of its chunk's palette, among the runs in sight."""
+    if bands == 0 or not (known.palette_pages.any() or known.row_palette_pages.any()):
+        return 0.0
+    # A chunk that has not been decoded is taken to be like those that have, up to an entry for each row.
+    palette = np.where(known.decoded, known.palette_pages, known.palette_pages.max())
+    in_sight = np.bincount(chunk.clip(0).ravel(), pages.ravel(), len(palette))
+    per_page = np.minimum(palette / in_sight.clip(1), PAGE_ROWS) + known.row_palette_pages
+    return (pages * per_page[chunk]).astype(np.float32)

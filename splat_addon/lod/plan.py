@@ -1,0 +1,94 @@
+"""What the planner is given, and what it answers."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Array
+from .auto import AutoLeaves
+from .placement import Placement
+from .row_cut import RowCut
+from .spans import Spans
+from .survey import Survey
+
+
+@dataclass(frozen=True)
+class Capacity:
+    splats: float = math.inf
+    pages: float = math.inf
+
+
+@dataclass(frozen=True)
+class Part:
+    """One placement's selection."""
+
+    survey: Survey
+    auto: AutoLeaves | None
+    levels: Array  # for each column of the survey
+    slices: Array  # which of the survey's are selected, in the order of their rows
+    cut: RowCut | None
+    rows: Spans | None  # of the cut
+    worth: Array  # for each column, from 0 to 1
+    errors: Array  # for each level and column, from 0 to 1
+
+    @property
+    def placement(self) -> Placement:
+        return self.survey.sight.placement
+
+    @cached_property
+    def spans(self) -> Spans:
+        """The leaves' slices first, then the tree's rows."""
+        own = self.spans_of(self.slices)
+        return Spans.join([own, self.rows]) if self.rows else own
+
+    @property
+    def missing(self) -> dict[int, float]:
+        """The chunks that must be decoded for this selection, with priorities from 0 to 1."""
+        wanted = self.lacking(self.levels)
+        if self.cut:
+            wanted |= {chunk: pixels / (pixels + 1) for chunk, pixels in self.cut.missing.items()}
+        return wanted
+
+    def lacking(self, levels: Array) -> dict[int, float]:
+        columns = np.flatnonzero(self.survey.lacks(levels))
+        chunks, which = np.unique(self.survey.chunk[levels[columns], columns], return_inverse=True)
+        worth = np.bincount(which, self.worth[columns], len(chunks))
+        return dict(zip(chunks.tolist(), (worth / (worth + 1)).tolist(), strict=True))
+
+    def spans_of(self, which: Array) -> Spans:
+        survey = self.survey
+        slices = survey.slices[which]
+        worth = self.worth.take(survey.slice_column.take(which))
+        error = self.errors.take(survey.slice_run.take(which))
+        return Spans(slices.chunk, slices.page, slices.mask, worth, slices.level + survey.table.finest, error)
+
+
+@dataclass(frozen=True)
+class Plan:
+    parts: list[Part]
+    # Some leaves in view are left out, because even their coarsest levels do not fit.
+    partial: bool = False
+    # Nothing better exists within the quality settings.
+    complete: bool = False
+    short_of_pages: bool = False
+
+    @property
+    def splats(self) -> int:
+        return sum(part.spans.splats for part in self.parts)
+
+    def observe(self, supply: Array) -> None:
+        """Take a measurement of the pixels that each span supplies, part after part."""
+        for part in self.parts:
+            own, supply = supply[: len(part.spans)], supply[len(part.spans) :]
+            if part.auto:
+                part.auto.observe(part.levels, part.slices, own[: len(part.slices)])
+                part.auto.memory.supply = float(own.sum())
+
+
+def in_row_order(survey: Survey, slices: Array) -> Array:
+    """Ties in depth keep this order, so it must not depend on when each run was cut."""
+    rows = survey.slices.chunk.take(slices).astype(np.int64) << 24 | survey.slices.page.take(slices)
+    # Two runs that share a page are told apart by the last lane of each.
+    return slices[np.argsort(rows << 7 | np.frexp(survey.slices.mask.take(slices).astype(np.float64))[1], kind="stable")]

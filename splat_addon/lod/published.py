@@ -1,0 +1,129 @@
+"""The `error` and `distance` allocators: steps priced from the manifest and the leaves' boxes alone."""
+
+import math
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ..arrays import Array
+from .greedy import NOTHING, Offer
+from .leaf_table import LeafTable
+from .sight import Sight, lengths
+from .survey import Survey
+from .view import Projection
+
+_REFERENCE_TANGENT = math.tan(math.radians(45) / 2)
+_BEHIND_STRETCH = 1.5
+_BAND_RATIO = 3.0
+
+_frontiers: WeakKeyDictionary[LeafTable, Offer] = WeakKeyDictionary()
+_bands: WeakKeyDictionary[LeafTable, Offer] = WeakKeyDictionary()
+
+
+def error_offer(table: LeafTable, sight: Sight) -> Offer:
+    if table not in _frontiers:
+        _frontiers[table] = frontier(table)
+    radius = np.maximum(table.radius * abs(np.linalg.det(sight.to_camera[:3, :3])) ** (1 / 3), 1e-12)
+    coverage = (radius / (radius + _distances(table, sight))) ** 2
+    return _weighted(_frontiers[table], coverage)
+
+
+def distance_offer(table: LeafTable, sight: Sight) -> Offer:
+    if table not in _bands:
+        _bands[table] = bands(table)
+    return _weighted(_bands[table], 1 / np.maximum(_distances(table, sight), 1e-9))
+
+
+def among(offer: Offer, survey: Survey) -> Offer:
+    """The offer for the survey's columns alone: cropped leaves cost nothing."""
+    if len(survey.leaves) == survey.table.size:
+        return offer
+    kept = np.isin(offer.leaf, survey.leaves)
+    start = offer.start[survey.leaves]
+    return Offer(
+        start,
+        survey.at(survey.count, start).sum(),
+        survey.at(survey.table.pages[:, survey.leaves], start).sum(),
+        np.searchsorted(survey.leaves, offer.leaf[kept]),
+        *(values[kept] for values in (offer.level, offer.priority, offer.splats, offer.pages)),
+    )
+
+
+def starts_only(offer: Offer, survey: Survey) -> Offer:
+    """For when even the cheapest levels do not fit: those in view come first, largest on screen first."""
+    table, leaves = survey.table, survey.leaves
+    pixels = np.clip(table.area[leaves] * survey.magnification**2, 1e-3, 1e9)
+    pixels[~survey.sight.sees_leaves(table.middle[leaves], table.half[leaves])] *= 1e-12
+    splats, pages = survey.at(survey.count, offer.start), survey.at(table.pages[:, leaves], offer.start)
+    nothing = np.full(len(leaves), NOTHING)
+    return Offer(nothing, 0, 0, survey.columns, offer.start, pixels / splats.clip(1), splats, pages)
+
+
+def frontier(table: LeafTable) -> Offer:
+    """The levels whose error is strictly below that of every cheaper one, as steps of error per splat."""
+    errors = np.zeros(table.count.shape) if table.errors is None else table.errors.astype(np.float64)
+    errors = np.where(table.count > 0, errors, np.inf)
+    counts = np.where(table.count > 0, table.count, np.inf)
+    order = np.lexsort((errors, counts), axis=0)
+    errors = np.take_along_axis(errors, order, axis=0)
+    kept = np.isfinite(errors)
+    kept[1:] &= errors[1:] < np.minimum.accumulate(errors, axis=0)[:-1]
+
+    leaves = np.arange(table.size)
+    start = np.where(kept[0], order[0], NOTHING)
+    level, error, rate = start.copy(), errors[0].copy(), np.full(table.size, np.inf)
+    steps = []
+    for rank in range(1, table.levels):
+        leaf = leaves[kept[rank]]
+        added = table.count[order[rank, leaf], leaf] - table.count[level[leaf], leaf]
+        rate[leaf] = np.minimum(rate[leaf], (error[leaf] - errors[rank, leaf]) / added)
+        steps.append((leaf, level[leaf], order[rank, leaf], rate[leaf]))
+        level[leaf], error[leaf] = order[rank, leaf], errors[rank, leaf]
+    return _offer(table, start, steps)
+
+
+def bands(table: LeafTable) -> Offer:
+    """Every level in turn, each serving a third of the distance of the one before."""
+    leaf, coarsest = np.arange(table.size), table.levels - 1
+    steps = [
+        (leaf, np.full(table.size, level + 1), np.full(table.size, level), np.full(table.size, _BAND_RATIO**level))
+        for level in reversed(range(coarsest))
+    ]
+    return _offer(table, np.full(table.size, coarsest), steps)
+
+
+def _offer(table: LeafTable, start: Array, steps: list[tuple[Array, Array, Array, Array]]) -> Offer:
+    none = np.zeros(0, np.intp)
+    leaf, before, level, rate = (np.concatenate(c) for c in zip((none,) * 4, *steps, strict=True))
+    drawn = np.flatnonzero(start != NOTHING)
+    return Offer(
+        start,
+        int(table.count[start[drawn], drawn].sum()),
+        int(table.pages[start[drawn], drawn].sum()),
+        leaf,
+        level,
+        np.minimum(rate, 1e25).astype(np.float32),
+        (table.count[level, leaf] - table.count[before, leaf]).astype(np.int64),
+        (table.pages[level, leaf] - table.pages[before, leaf]).astype(np.int64),
+    )
+
+
+def _weighted(offer: Offer, weights: Array) -> Offer:
+    return replace(offer, priority=offer.priority * weights.astype(np.float32).take(offer.leaf))
+
+
+def _distances(table: LeafTable, sight: Sight) -> Array:
+    """To each box, scaled for the field of view and stretched behind the camera."""
+    view = sight.view
+    if view.projection == Projection.ORTHOGRAPHIC:
+        # Depth does not change a leaf's size, so only the way from the middle of the picture counts.
+        middle = sight.to_camera[:2, :3] @ table.middle.T + sight.to_camera[:2, 3:]
+        aside = np.maximum(np.abs(middle) - np.abs(sight.to_camera[:2, :3]) @ table.half.T, 0)
+        return np.hypot(*aside) + view.height / view.focal[1] / (2 * _REFERENCE_TANGENT)
+    nearest = sight.nearest(table.middle, table.half)
+    distance = lengths(nearest)
+    if view.projection == Projection.EQUIRECTANGULAR:
+        return distance
+    tangent = min(view.width / view.focal[0], view.height / view.focal[1]) / 2
+    return (distance + (_BEHIND_STRETCH - 1) * np.maximum(nearest[2], 0)) * (tangent / _REFERENCE_TANGENT)

@@ -1,0 +1,77 @@
+"""A selection as plain floats, for renderers other than ours. It needs no GPU."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import fields, replace
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import SplatError
+from ..formats.chunk import PAGE_ROWS, SH_COEFFICIENTS, Chunk, Rows
+from ..formats.unpack import unpack
+from ..lod.placement import Placement
+from ..lod.plan import Capacity, Part
+from ..lod.planner import Planner
+from ..lod.quality import Foveation, Quality
+from ..lod.view import Projection, View
+from ..streaming.library import Library
+from ..streaming.shelf import Shelf
+from .loading import Loader
+
+# What lies outside the camera's view shows only in reflections and light.
+_SURROUND_FOVEATION = 20.0
+
+
+def gather(library: Library, placements: Sequence[Placement], view: View, quality: Quality) -> list[Rows]:
+    budget = quality.splat_budget
+    if view.projection != Projection.EQUIRECTANGULAR and (quality.allocator == "auto" or budget is None):
+        view, quality = _all_around(view, quality)
+    planner = Planner(surround=True)
+    planner.aim(placements, view, quality)
+    with Loader(library, placements, lambda: None) as loader:
+        plan = loader.complete(lambda knowledge: planner.plan(knowledge, Capacity(budget or math.inf)))
+        if plan.partial:
+            raise SplatError(f"{placements[0].scene.name}: a splat budget of {budget:,} would leave holes")
+        return [_rows(library.shelf(part.placement.scene), part, loader) for part in plan.parts]
+
+
+def _all_around(view: View, quality: Quality) -> tuple[View, Quality]:
+    """A panorama as sharp as the view, whose centre of attention is what the view sees."""
+    in_perspective = view.projection == Projection.PERSPECTIVE
+    height = round(math.pi * (view.focal[1] if in_perspective else view.height))
+    radius = math.atan(math.hypot(view.width, view.height) / 2 / view.focal[1]) / math.pi if in_perspective else 0.25
+    panorama = View.equirectangular(view.camera_to_world, (2 * height, height), max(view.near, 0.0))
+    return panorama, replace(quality, foveation=Foveation(_SURROUND_FOVEATION, radius))
+
+
+def _rows(shelf: Shelf, part: Part, loader: Loader) -> Rows:
+    spans, placement = part.spans, part.placement
+    chunks = np.unique(spans.chunk).tolist()
+    bands = min(placement.look.sh_bands, max((shelf.chunks[c].coding.sh_bands for c in chunks), default=0))
+    coefficients = SH_COEFFICIENTS[bands]
+    pieces = [Rows(*(np.zeros((0, *shape), np.float32) for shape in ((3,), (4,), (3,), (3,), (), (coefficients, 3))))]
+    for chunk in chunks:
+        own = spans[spans.chunk == chunk]
+        span, lane = np.divmod(np.flatnonzero(np.unpackbits(own.mask.view(np.uint8), bitorder="little")), PAGE_ROWS)
+        owner = _chunk(shelf, int(shelf.palette_owner[chunk]), loader)
+        rows = unpack(_chunk(shelf, chunk, loader), own.page[span] * PAGE_ROWS + lane, owner)
+        sh = rows.sh[:, :coefficients]
+        rows = replace(rows, sh=np.pad(sh, ((0, 0), (0, coefficients - sh.shape[1]), (0, 0))))
+        kept = (rows.opacity > 0) & part.survey.sight.survives_crops(rows.position, np.zeros_like(rows.position))
+        pieces.append(Rows(*(_column(rows, f.name)[kept] for f in fields(Rows))))
+    return Rows(*(np.concatenate([_column(piece, f.name) for piece in pieces]) for f in fields(Rows)))
+
+
+def _column(rows: Rows, name: str) -> Array:
+    return np.asarray(getattr(rows, name), np.float32)
+
+
+def _chunk(shelf: Shelf, chunk: int, loader: Loader) -> Chunk:
+    while True:
+        if not shelf.has_bulk(chunk):
+            loader.fetch({(shelf, chunk): 1.0})
+        try:
+            return shelf.chunks[chunk].chunk()
+        except (OSError, ValueError):
+            shelf.lose_bulk(chunk)

@@ -1,0 +1,102 @@
+"""Blocking loads for one final frame. It knows only the chunks that it asked for itself."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from ..errors import SplatError
+from ..lod.pages import Known
+from ..lod.placement import Placement
+from ..lod.plan import Plan
+from ..streaming.library import ChunkJob, Library, Wishes
+
+_POLL_SECONDS = 0.002
+_LINE_DEPTH = 4
+
+
+class Stopwatch:
+    """Seconds for each stage. A stage inside another is not counted twice."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def __call__(self, stage: str) -> Iterator[None]:
+        started, inner = time.perf_counter(), sum(self.seconds.values())
+        try:
+            yield
+        finally:
+            own = time.perf_counter() - started - (sum(self.seconds.values()) - inner)
+            self.seconds[stage] = self.seconds.get(stage, 0.0) + own
+
+
+def missing_chunks(library: Library, plan: Plan) -> dict[ChunkJob, float]:
+    jobs: dict[ChunkJob, float] = {}
+    for part in plan.parts:
+        shelf = library.shelf(part.placement.scene)
+        jobs |= {(shelf, chunk): priority for chunk, priority in part.missing.items()}
+    return jobs
+
+
+class Loader:
+    def __init__(self, library: Library, placements: Sequence[Placement], tick: Callable[[], None]) -> None:
+        """`tick` is called while waiting, and may raise to cancel."""
+        self.stopwatch = Stopwatch()
+        self._library = library
+        self._tick = tick
+        self._shelves = [library.shelf(placement.scene) for placement in placements]
+        self._asked = {shelf: np.zeros(len(shelf.failed), bool) for shelf in self._shelves}
+        self._facts: dict[ChunkJob, float] = {}
+
+    def __enter__(self) -> "Loader":
+        for shelf in self._asked:
+            self._library.forgive(shelf)
+        self._library.line_depth = _LINE_DEPTH
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._library.line_depth = 1
+        self._library.release(self)
+
+    def knowledge(self) -> list[Known]:
+        known = {shelf: shelf.known.limited_to(asked) for shelf, asked in self._asked.items()}
+        return [known[shelf] for shelf in self._shelves]
+
+    def complete(self, make: Callable[[list[Known]], Plan]) -> Plan:
+        """Plan, decode what the plan lacks, and plan again, until it lacks nothing."""
+        while True:
+            with self.stopwatch("select"):
+                plan = make(self.knowledge())
+            missing = missing_chunks(self._library, plan)
+            if not missing:
+                return plan
+            for shelf, chunk in missing:
+                self._asked[shelf][chunk] = True
+            self._facts |= missing
+            self._wait(missing, {}, lambda job: bool(job[0].known.decoded[job[1]]))
+
+    def fetch(self, bulk: Mapping[ChunkJob, float]) -> None:
+        """Wait for the bulk of a few of these chunks: all of them together might not fit in RAM."""
+        some = {job: bulk[job] for job in sorted(bulk, key=bulk.__getitem__)[-self._library.workers.count :]}
+        self._wait(some, some, lambda job: job[0].has_bulk(job[1]))
+
+    def _wait(
+        self, jobs: Mapping[ChunkJob, float], bulk: Mapping[ChunkJob, float], is_done: Callable[[ChunkJob], bool]
+    ) -> None:
+        library = self._library
+        with self.stopwatch("load"):
+            library.want(self, Wishes(self._facts, bulk))
+            waiting = list(jobs)
+            while True:
+                library.poll()
+                waiting = [job for job in waiting if not is_done(job)]
+                if not waiting:
+                    return
+                for shelf, chunk in waiting:
+                    for job in ((shelf, chunk), (shelf, int(shelf.palette_owner[chunk]))):
+                        if message := library.failure(job):
+                            raise SplatError(message)
+                self._tick()
+                time.sleep(_POLL_SECONDS)

@@ -1,0 +1,139 @@
+"""What to draw, in the form that the shaders read (shaders/spans.glsl, shaders/splat.glsl)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+from ..formats.chunk import PALETTE_ENTRY_BYTES, Coding, Model
+from ..lod.placement import Placement
+from ..lod.spans import Spans
+from ..lod.view import Projection, View
+from .sizes import TABLE_TEXELS
+
+_PLACEMENT_TEXELS = 7
+_CROP_TEXELS = 4
+_DISPLAY_GAMMA = 2.2
+_LEVEL_COLOURS = np.array(
+    [
+        (230, 60, 50),
+        (245, 150, 40),
+        (240, 225, 60),
+        (90, 200, 80),
+        (50, 200, 210),
+        (60, 110, 235),
+        (150, 85, 225),
+        (235, 110, 200),
+    ],
+    np.uint32,
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    """One chunk's look-up tables."""
+
+    coding: Coding
+    palette_coding: Coding  # its own, unless another chunk holds the palette
+
+
+@dataclass(frozen=True)
+class ResidentSpans:
+    """One placement's spans and where their data lies."""
+
+    placement: Placement
+    spans: Spans
+    slot: Array
+    table: Array  # index into the list's tables
+    directory: Array  # where the span's palette starts in the list's directory
+
+
+class DrawList:
+    """Independent of the camera, so it serves until the selection changes."""
+
+    def __init__(self, parts: Sequence[ResidentSpans], tables: Sequence[Table], directory: Array) -> None:
+        self.placements = [part.placement for part in parts]
+        self.tables = tables
+        self.span_count = sum(len(part.spans) for part in parts)
+        words = np.empty(self.span_count * 8 + len(directory), np.uint32)
+        words[self.span_count * 8 :] = directory
+        spans = words[: self.span_count * 8].reshape(-1, 8)
+        first_span = first_texel = self.splats = 0
+        for part in parts:
+            own = spans[first_span : first_span + len(part.spans)]
+            counts = part.spans.counts
+            own[:, 0] = part.slot
+            own[:, 1] = self.splats + np.cumsum(counts) - counts
+            own[:, 2:4] = np.ascontiguousarray(part.spans.mask).view(np.uint32).reshape(-1, 2)
+            own[:, 4] = part.table
+            own[:, 5] = first_texel
+            own[:, 6] = part.directory + self.span_count * 8
+            own[:, 7] = _overlay_colours(part)
+            first_span += len(own)
+            first_texel += placement_texels(part.placement)
+            self.splats += int(counts.sum())
+        self.words = words
+
+        wanted_bands = max((p.look.sh_bands for p in self.placements), default=0)
+        self.bands = min(wanted_bands, max((t.coding.sh_bands for t in tables), default=0))
+        self.has_crops = any(p.crops for p in self.placements)
+        self.has_spark = any(t.coding.model == Model.SPARK for t in tables)
+        self.has_cores = any(p.look.opacity > 1 or p.look.points for p in self.placements) or any(
+            t.coding.model != Model.SPARK and t.coding.tables[0, :, 3].max() > 1 for t in tables
+        )
+
+    def table_texels(self) -> Array:
+        texels = np.empty((len(self.tables), TABLE_TEXELS, 4), np.float32)
+        for row, table in zip(texels, self.tables, strict=True):
+            coding, palette, grid = table.coding, table.palette_coding, table.coding.grid
+            row[:512] = coding.tables.reshape(512, 4)
+            row[256:512, 3] = palette.tables[1, :, 3]
+            entry_texels = PALETTE_ENTRY_BYTES[coding.sh_bands] // 16
+            row[512:] = (
+                (*grid.low, grid.unit),
+                (*grid.step, coding.rotation),
+                (*grid.origin, coding.model),
+                (coding.sh_bands, palette.palette_entries, coding.palette_per_row, entry_texels),
+            )
+        return texels
+
+    def placement_texels(self, view: View) -> Array:
+        return np.concatenate([_placement_rows(p, view) for p in self.placements]).astype(np.float32)
+
+
+def placement_texels(placement: Placement) -> int:
+    return _PLACEMENT_TEXELS + _CROP_TEXELS * len(placement.crops)
+
+
+def _placement_rows(placement: Placement, view: View) -> Array:
+    # Composed in float64, so a scene and a camera that are far from the origin together lose nothing.
+    to_camera = view.world_to_camera @ placement.matrix
+    to_file = np.linalg.pinv(to_camera[:3, :3])
+    eye = -to_file[:, 2] if view.projection == Projection.ORTHOGRAPHIC else -to_file @ to_camera[:3, 3]
+    look = placement.look
+    gain = (np.array(look.tint) * 2.0**look.exposure) ** (1 / _DISPLAY_GAMMA)
+    rows = [
+        to_camera[0],
+        to_camera[1],
+        -to_camera[2],
+        (*eye, placement.stretch),
+        (*gain, look.opacity),
+        (look.splat_size, look.sh_bands, look.points, look.overlay != "none"),
+        (len(placement.crops), 0, 0, 0),
+    ]
+    for crop in placement.crops:
+        rows += [*crop.from_file(placement)[:3], (crop.ellipsoid, crop.keep_inside, 0, 0)]
+    return np.array(rows, np.float64)
+
+
+def _overlay_colours(part: ResidentSpans) -> Array | int:
+    match part.placement.look.overlay:
+        case "level":
+            rgb = _LEVEL_COLOURS[part.spans.level % len(_LEVEL_COLOURS)]
+        case "error":
+            heat = np.clip(part.spans.error, 0, 1)[:, None]
+            rgb = (255 * np.clip(1.5 - np.abs(3 * heat + 0.5 - (3, 2, 1)), 0, 1)).astype(np.uint32)
+        case _:
+            return 0
+    return rgb[:, 0] | rgb[:, 1] << 8 | rgb[:, 2] << 16

@@ -1,0 +1,114 @@
+"""Measures the pixels that each span supplies: the sum of alpha x transmittance over its splats."""
+
+import math
+
+import numpy as np
+
+from ..arrays import Array
+from ..lod.occluder import Occluder
+from ..lod.view import Projection, View
+from . import device
+from .memory import Texture
+from .programs import Source
+from .renderer import Renderer, Shot
+from .sizes import LIST_BITS
+from .surface import upload_surface
+
+_BYTES_PER_TEXEL = 16  # this batch, the nearer batches and the occluder
+_MOST_TEXELS = 256 * 144
+_SMALLEST_BATCH = 512
+_WEIGH = Source(
+    "weigh",
+    ("spans", "footprint"),
+    constants={"region": "VEC4", "depth_mapping": "VEC3"}
+    | dict.fromkeys(("first", "count", "wraps", "hidden_side"), "INT"),
+    samplers={
+        "spans": "FLOAT_2D",
+        "order": "UINT_2D",
+        "footprints": "UINT_2D",
+        "own": "FLOAT_2D",
+        "nearer": "FLOAT_2D",
+        "occluder": "FLOAT_2D",
+    },
+    written={"weights": "R32UI"},
+)
+_COVER = Source("cover", samplers={"own": "FLOAT_2D"}, updated={"nearer": "R32F"})
+_TOTAL = Source(
+    "total",
+    ("spans",),
+    constants={"count": "INT"},
+    samplers={"spans": "FLOAT_2D", "weights": "UINT_2D"},
+    written={"totals": "R32F"},
+)
+
+
+class Measurement:
+    """Work that the GPU may still be doing. Collect it a redraw later and nothing waits."""
+
+    def __init__(self, totals: Texture | None, span_count: int) -> None:
+        self._totals = totals
+        self._span_count = span_count
+
+    def collect(self) -> Array:
+        if self._totals is None:
+            return np.zeros(self._span_count, np.float32)
+        with self._totals:
+            return np.nan_to_num(self._totals.read().ravel()[: self._span_count], posinf=0.0)
+
+    def discard(self) -> None:
+        if self._totals is not None:
+            self._totals.free()
+
+
+def measure(renderer: Renderer, shot: Shot, occluder: Occluder | None, batches: int) -> Measurement:
+    """Draws the shot small, front to back, in `batches` parts.
+
+    Footprints keep their full-size shape and are sampled sparsely, so coverage is not biased.
+    """
+    total = renderer.sort(shot)
+    if total == 0:
+        return Measurement(None, shot.draw_list.span_count)
+    memory, programs, sorter = renderer.memory, renderer.programs, renderer.sorter
+    size = _size(shot.view, renderer.scratch_bytes)
+    step = min(renderer.batch_size, max(_SMALLEST_BATCH, -(-total // batches)))
+    surface = upload_surface(memory, occluder, shot.view, shot.window, size) if occluder else None
+    with memory.texture("staging", size, "RGBA16F") as own, memory.texture("staging", size, "R32F") as nearer:
+        nearer.clear()
+        sorter.spare.clear()
+        framebuffer = own.framebuffer()
+        weigh = programs.get(_WEIGH)
+        for end in range(total, 0, -step):
+            first, count = max(0, end - step), min(step, end)
+            footprints = renderer.project(shot, first, count, colour=False)
+            with device.drawing("ALPHA_PREMULT"), framebuffer.bind():
+                framebuffer.clear(color=(0, 0, 0, 0))
+                renderer.draw_projected(shot, count, None)
+            weigh.dispatch(
+                count,
+                region=shot.region,
+                first=first,
+                count=count,
+                wraps=int(shot.view.projection == Projection.EQUIRECTANGULAR),
+                depth_mapping=surface.mapping if surface else (0, 0, 0),
+                hidden_side=(-1 if surface.keep_behind else 1) if surface else 0,
+                spans=renderer.spans,
+                order=sorter.order,
+                footprints=footprints,
+                own=own,
+                nearer=nearer,
+                occluder=surface.texture if surface else nearer,
+                weights=sorter.spare,
+            )
+            programs.get(_COVER).dispatch(size[0] * size[1], own=own, nearer=nearer)
+    if surface:
+        surface.texture.free()
+    spans = shot.draw_list.span_count
+    totals = memory.array("list", spans, LIST_BITS, "R32F")
+    programs.get(_TOTAL).dispatch(spans, count=spans, spans=renderer.spans, weights=sorter.spare, totals=totals)
+    return Measurement(totals, spans)
+
+
+def _size(view: View, scratch_bytes: int) -> tuple[int, int]:
+    texels = min(_MOST_TEXELS, scratch_bytes // _BYTES_PER_TEXEL)
+    scale = min(1.0, math.sqrt(texels / (view.width * view.height)))
+    return max(1, int(view.width * scale)), max(1, int(view.height * scale))

@@ -1,0 +1,105 @@
+"""Builds shader programs from the files in `shaders/` and runs them."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import gpu
+
+from .memory import Texture
+from .sizes import BLOCK, FOOTPRINT_BITS, LIST_BITS, PLACEMENT_BITS, SORT_BITS
+
+SPLATS_PER_INSTANCE = 256
+_GROUP = 64
+_GROUPS_PER_ROW = 1024
+_CONSTANTS = {
+    "SORT_BITS": str(SORT_BITS),
+    "LIST_BITS": str(LIST_BITS),
+    "PLACEMENT_BITS": str(PLACEMENT_BITS),
+    "FOOTPRINT_BITS": str(FOOTPRINT_BITS),
+    "BLOCK": f"{BLOCK}u",
+    "SPLATS_PER_INSTANCE": f"{SPLATS_PER_INSTANCE}u",
+    "GRID_WIDTH": f"{_GROUP * _GROUPS_PER_ROW}u",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A program's files and resources. It is a compute shader unless it has a `corner`."""
+
+    name: str
+    libraries: tuple[str, ...] = ()
+    constants: dict[str, str] = field(default_factory=dict)  # name: type
+    samplers: dict[str, str] = field(default_factory=dict)  # name: type
+    written: dict[str, str] = field(default_factory=dict)  # name: format
+    updated: dict[str, str] = field(default_factory=dict)  # name: format; read and written
+    corner: str | None = None  # the type of the one vertex attribute
+    smooth: dict[str, str] = field(default_factory=dict)
+    flat: dict[str, str] = field(default_factory=dict)
+
+
+class Program:
+    def __init__(self, source: Source, defines: dict[str, int]) -> None:
+        self._source = source
+        info: Any = gpu.types.GPUShaderCreateInfo()
+        for name, value in (_CONSTANTS | defines).items():
+            info.define(name, str(value))
+        for name, kind in source.constants.items():
+            info.push_constant(kind, name)
+        for slot, (name, kind) in enumerate(source.samplers.items()):
+            info.sampler(slot, kind, name)
+        for slot, (name, texels) in enumerate((source.written | source.updated).items()):
+            access = {"READ", "WRITE"} if name in source.updated else {"WRITE"}
+            info.image(slot, texels, "UINT_2D" if texels.endswith("UI") else "FLOAT_2D", name, qualifiers=access)
+        if source.corner is None:
+            info.local_group_size(_GROUP, 1, 1)
+            info.compute_source(_text(source, "comp"))
+        else:
+            between: Any = gpu.types.GPUStageInterfaceInfo(f"splat_stream_{source.name}")
+            for name, kind in source.smooth.items():
+                between.smooth(kind, name)
+            for name, kind in source.flat.items():
+                between.flat(kind, name)
+            info.vertex_in(0, source.corner, "corner")
+            info.vertex_out(between)
+            info.fragment_out(0, "VEC4", "result")
+            info.vertex_source(_text(source, "vert"))
+            info.fragment_source(_text(source, "frag"))
+        self.shader = gpu.shader.create_from_info(info)
+
+    def bind(self, **values: Any) -> None:
+        self.shader.bind()
+        for name, value in values.items():
+            if isinstance(value, Texture):
+                attach = self.shader.uniform_sampler if name in self._source.samplers else self.shader.image
+                attach(name, value.handle)
+            else:
+                is_integer = self._source.constants[name].startswith("I")
+                # OpenGL removes the constants that a variant does not use.
+                with suppress(ValueError):
+                    (self.shader.uniform_int if is_integer else self.shader.uniform_float)(name, value)
+
+    def dispatch(self, invocations: int, **values: Any) -> None:
+        self.bind(**values)
+        groups = max(1, -(-invocations // _GROUP))
+        gpu.compute.dispatch(self.shader, min(groups, _GROUPS_PER_ROW), -(-groups // _GROUPS_PER_ROW), 1)
+
+
+class Programs:
+    """Compiles each variant once, when it is first used."""
+
+    def __init__(self) -> None:
+        self._compiled: dict[tuple[object, ...], Program] = {}
+
+    def get(self, source: Source, **defines: int) -> Program:
+        key = (source, *defines.items())
+        if key not in self._compiled:
+            self._compiled[key] = Program(source, {name: int(value) for name, value in defines.items()})
+        return self._compiled[key]
+
+
+def _text(source: Source, stage: str) -> str:
+    folder = Path(__file__).with_name("shaders")
+    names = ("common", *source.libraries, f"{source.name}.{stage}")
+    return "\n".join((folder / f"{name}.glsl").read_text(encoding="utf-8") for name in names)

@@ -1,0 +1,289 @@
+"""Sorts and draws a draw list. One renderer serves every viewport and render in turn."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import gpu
+import numpy as np
+
+from ..lod.view import Projection, View, Window
+from ..streaming.budget import Budget
+from . import device
+from .draw_list import DrawList
+from .memory import GpuMemory, Texture
+from .pool import Pool
+from .programs import SPLATS_PER_INSTANCE, Programs, Source
+from .sizes import FOOTPRINT_BITS, LIST_BITS, PLACEMENT_BITS, TABLE_TEXELS, rows_for, work_bytes
+from .sort import Sorter
+from .surface import Surface
+
+FOOTPRINT_BYTES = 32
+_SMALLEST_BATCH = 1 << 14
+_LARGEST_FLOAT = 3e38
+_CAMERA = {"lens": "VEC4", "picture": "VEC4", "pool_bits": "INT", "count": "INT"}
+_SCENE = {
+    "records": "UINT_2D",
+    "extras": "UINT_2D",
+    "spans": "FLOAT_2D",
+    "tables": "FLOAT_2D",
+    "placements": "FLOAT_2D",
+}
+_KEYS = Source(
+    "keys",
+    ("spans", "splat"),
+    constants=_CAMERA | {"region": "VEC4", "slab": "VEC2", "key_byte": "INT", "keep_keys": "INT"},
+    samplers=_SCENE,
+    written={"keys": "R32UI"},
+    updated={"elements": "R32UI"},
+)
+_PROJECT = Source(
+    "project",
+    ("spans", "splat", "harmonics", "footprint"),
+    constants=_CAMERA | {"first": "INT"},
+    samplers=_SCENE | {"order": "UINT_2D"},
+    written={"footprints": "RGBA32UI"},
+)
+
+
+def _draw_source(occluded: bool) -> Source:
+    return Source(
+        "draw",
+        ("footprint",),
+        constants={"region": "VEC4", "depth_mapping": "VEC3", "turn": "VEC2"}
+        | dict.fromkeys(("count", "copies", "paint_depth", *["keep_behind"] * occluded), "INT"),
+        samplers={"footprints": "UINT_2D"} | ({"occluder": "FLOAT_2D"} if occluded else {}),
+        corner="VEC3",
+        smooth={"offset": "VEC2"},
+        flat={"colour": "VEC4", "limits": "VEC2"},
+    )
+
+
+_DRAW = (_draw_source(occluded=False), _draw_source(occluded=True))
+_PRESENT = Source("present", samplers={"layer": "FLOAT_2D"}, corner="VEC2", smooth={"place": "VEC2"})
+
+
+@dataclass(frozen=True)
+class Shot:
+    """The splats of a list that may touch `window` and whose depth lies in [slab[0], slab[1])."""
+
+    draw_list: DrawList
+    view: View
+    window: Window
+    slab: tuple[float, float] = (-math.inf, math.inf)
+
+    @property
+    def region(self) -> tuple[int, int, int, int]:
+        return self.window.x, self.window.y, self.window.width, self.window.height
+
+    @property
+    def signature(self) -> tuple[object, ...]:
+        return self.draw_list, self.view.signature, self.window, self.slab
+
+
+class Renderer:
+    def __init__(self, budget: Budget) -> None:
+        self.device = device.describe()
+        self.sorts_on_cpu = self.device.software
+        self.memory = GpuMemory(budget)
+        self.programs = Programs()
+        self.pool: Pool | None = None
+        # Set by the owner of the budget; `release_work` must follow a reduction.
+        self.scratch_bytes = 0  # for the footprints, and as much again for staging
+        self.work_limit_bytes = 0
+        self._sorter: Sorter | None = None
+        self._footprints: Texture | None = None
+        self._list_textures: dict[str, Texture] = {}
+        self._listed: DrawList | None = None
+        self._sorted: tuple[object, ...] | None = None
+        self._sorted_count = 0
+        self._splat_batch = _splat_batch()
+        self._screen_batch = _batch(np.array([(0, 0), (2, 0), (0, 2)], np.float32))
+
+    @property
+    def batch_size(self) -> int:
+        """Footprints take about a byte for each splat that the sorter can hold."""
+        return min(self.scratch_bytes // FOOTPRINT_BYTES, max(_SMALLEST_BATCH, self.sorter.capacity // FOOTPRINT_BYTES))
+
+    @property
+    def sorter(self) -> Sorter:
+        assert self._sorter is not None
+        return self._sorter
+
+    @property
+    def spans(self) -> Texture:
+        return self._list_textures["spans"]
+
+    def resize_pool(self, slots: int) -> None:
+        """Replace the pool with an empty one. Nothing refers to the old one when it goes."""
+        self._release_list()
+        if self.pool is not None:
+            self.pool.free()
+            self.pool = None
+        if slots:
+            self.pool = Pool(self.memory, self.programs, slots)
+
+    def release_work(self) -> None:
+        self._release_list()
+        for holder in (self._sorter, self._footprints):
+            if holder is not None:
+                holder.free()
+        self._sorter = self._footprints = None
+
+    def release_all(self) -> None:
+        self.release_work()
+        self.resize_pool(0)
+        self.memory.free_all()
+
+    def sort(self, shot: Shot) -> int:
+        """Returns how many elements of the order are to be projected."""
+        if shot.draw_list.splats == 0:
+            return 0
+        if self._sorted != shot.signature:
+            self._sorted = None
+            self._prepare(shot)
+            self._sorted_count = self._sort(shot)
+            self._sorted = shot.signature
+        return self._sorted_count
+
+    def draw(self, shot: Shot, target: Texture, surface: Surface | None = None, depth: bool = False) -> None:
+        """Blend the shot over `target`. With `depth`, red receives depth in place of colour."""
+        total = self.sort(shot)
+        if total == 0:
+            return
+        framebuffer = target.framebuffer()
+        with device.drawing("ALPHA_PREMULT"), framebuffer.bind():
+            for first in range(0, total, self.batch_size):
+                count = min(self.batch_size, total - first)
+                self.project(shot, first, count, colour=not depth)
+                self.draw_projected(shot, count, surface, depth)
+
+    def project(self, shot: Shot, first: int, count: int, colour: bool) -> Texture:
+        assert self._footprints is not None
+        bands = shot.draw_list.bands if colour else 0
+        self.programs.get(_PROJECT, PROJECTION=shot.view.projection, BANDS=bands).dispatch(
+            count, first=first, count=count, order=self.sorter.order, footprints=self._footprints, **self._scene(shot)
+        )
+        return self._footprints
+
+    def draw_projected(self, shot: Shot, count: int, surface: Surface | None, depth: bool = False) -> None:
+        view, draw_list, occluded = shot.view, shot.draw_list, surface is not None
+        program = self.programs.get(
+            _DRAW[occluded], OCCLUDED=occluded, DENSE=draw_list.has_cores, SPARK=draw_list.has_spark
+        )
+        copies = 2 if view.projection == Projection.EQUIRECTANGULAR else 1
+        program.bind(
+            region=shot.region,
+            depth_mapping=surface.mapping if surface else (0, 0, 0),
+            turn=(view.centre[0], abs(view.focal[0]) * math.tau),
+            count=count,
+            copies=copies,
+            paint_depth=int(depth),
+            footprints=self._footprints,
+            **({"occluder": surface.texture, "keep_behind": int(surface.keep_behind)} if surface else {}),
+        )
+        instances = -(-count * copies // SPLATS_PER_INSTANCE)
+        self._splat_batch.draw_instanced(program.shader, instance_count=instances)
+
+    def present(self, layer: Texture) -> None:
+        program = self.programs.get(_PRESENT)
+        layer.handle.filter_mode(True)
+        with device.drawing("ALPHA_PREMULT"):
+            program.bind(layer=layer)
+            self._screen_batch.draw(program.shader)
+
+    def _release_list(self) -> None:
+        for texture in self._list_textures.values():
+            texture.free()
+        self._list_textures = {}
+        self._listed = self._sorted = None
+
+    def _prepare(self, shot: Shot) -> None:
+        draw_list, textures = shot.draw_list, self._list_textures
+        placements = draw_list.placement_texels(shot.view)
+        if self._listed is not draw_list:
+            self._release_list()
+            textures = self._list_textures
+            self._size_sorter(draw_list, len(placements))
+            textures["spans"] = self.memory.array_of("list", draw_list.words, LIST_BITS)
+            size = (TABLE_TEXELS, len(draw_list.tables))
+            textures["tables"] = self.memory.texture("list", size, "RGBA32F", draw_list.table_texels())
+            self._listed = draw_list
+        else:
+            textures["placements"].free()
+        textures["placements"] = self.memory.array_of("list", placements, PLACEMENT_BITS)
+
+        texels = 2 * min(self.batch_size, self.sorter.capacity)
+        if self._footprints is None or self._footprints.height < rows_for(texels, FOOTPRINT_BITS):
+            if self._footprints is not None:
+                self._footprints.free()
+            self._footprints = self.memory.array("staging", texels, FOOTPRINT_BITS, "RGBA32UI")
+
+    def _size_sorter(self, draw_list: DrawList, placement_texels: int) -> None:
+        directory = len(draw_list.words) - 8 * draw_list.span_count
+        rest = (draw_list.span_count, len(draw_list.tables), directory, placement_texels)
+        if self._sorter is not None:
+            capacity = self._sorter.capacity
+            if capacity >= draw_list.splats and work_bytes(capacity, *rest) <= self.work_limit_bytes:
+                return
+            self._sorter.free()
+            self._sorter = None
+        # A little to spare keeps a growing selection from reallocating at every step.
+        roomy = draw_list.splats + draw_list.splats // 64
+        capacity = roomy if work_bytes(roomy, *rest) <= self.work_limit_bytes else draw_list.splats
+        self._sorter = Sorter(self.memory, self.programs, capacity)
+
+    def _sort(self, shot: Shot) -> int:
+        draw_list, sorter = shot.draw_list, self.sorter
+        program = self.programs.get(_KEYS, PROJECTION=shot.view.projection, CROPS=draw_list.has_crops)
+
+        def key_pass(key_byte: int, keep_keys: bool) -> None:
+            count = draw_list.splats if key_byte else draw_list.span_count * 64
+            program.dispatch(
+                count,
+                count=count,
+                region=shot.region,
+                slab=np.clip(shot.slab, -_LARGEST_FLOAT, _LARGEST_FLOAT).tolist(),
+                key_byte=key_byte,
+                keep_keys=int(keep_keys),
+                keys=sorter.spare,
+                elements=sorter.order,
+                **self._scene(shot),
+            )
+
+        if self.sorts_on_cpu:
+            return sorter.sort_on_cpu(draw_list.splats, key_pass, self.batch_size * FOOTPRINT_BYTES // 2)
+        return sorter.sort_on_gpu(draw_list.splats, key_pass)
+
+    def _scene(self, shot: Shot) -> dict[str, Any]:
+        assert self.pool is not None
+        view = shot.view
+        return {
+            "lens": (*view.focal, *view.centre),
+            "picture": (view.width, view.height, view.near, min(view.far, _LARGEST_FLOAT)),
+            "pool_bits": self.pool.bits,
+            "records": self.pool.records,
+            "extras": self.pool.extras,
+            **self._list_textures,
+        }
+
+
+def _batch(corners: Any, triangles: Any = None) -> Any:
+    layout = gpu.types.GPUVertFormat()
+    layout.attr_add(id="corner", comp_type="F32", len=corners.shape[1], fetch_mode="FLOAT")
+    vertices = gpu.types.GPUVertBuf(layout, len(corners))
+    vertices.attr_fill("corner", corners)
+    indices = None if triangles is None else gpu.types.GPUIndexBuf(type="TRIS", seq=triangles)
+    return gpu.types.GPUBatch(type="TRIS", buf=vertices, elem=indices)
+
+
+def _splat_batch() -> Any:
+    import os
+    if os.environ.get("TRI"):
+        outline, triangles = np.array([(-math.sqrt(3), -1), (math.sqrt(3), -1), (0, 2)]), np.array([(0, 1, 2)])
+    else:
+        outline, triangles = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]), np.array([(0, 1, 2), (0, 2, 3)])
+    splat = np.arange(SPLATS_PER_INSTANCE)
+    corners = np.column_stack([np.tile(outline, (len(splat), 1)), np.repeat(splat, len(outline))])
+    indices = (splat[:, None, None] * len(outline) + triangles).reshape(-1, 3)
+    return _batch(corners.astype(np.float32), indices.astype(np.int32))

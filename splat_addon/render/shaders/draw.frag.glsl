@@ -1,0 +1,31 @@
+void main()
+{
+  float squared = dot(offset, offset);
+  float opacity = colour.a;
+#if DENSE
+  if (opacity > 1.0) {
+    float core = opacity - 1.0;
+    float beyond = max(0.0, sqrt(squared) - 3.0 * core) / (1.0 - core);
+    squared = beyond * beyond;
+    opacity = 1.0;
+  }
+#endif
+  float gaussian = exp(-0.5 * squared);
+  float alpha = min(0.99, opacity * (gaussian - GAUSSIAN_FLOOR));
+  bool drawn = alpha >= FAINTEST;
+#if SPARK
+  if (opacity < 0.0) {
+    float layers = exp((opacity * opacity - 1.0) / 2.71828183);
+    alpha = opacity >= -1.0 ? -opacity * gaussian : 1.0 - pow(max(1.0 - gaussian, 1e-9), layers);
+    drawn = alpha >= 0.5 * FAINTEST && squared <= limits.x * limits.x;
+  }
+#endif
+#if OCCLUDED
+  float surface = texelFetch(occluder, ivec2(gl_FragCoord.xy), 0).x;
+  drawn = drawn && (limits.y <= surface) != (keep_behind != 0);
+#endif
+  if (!drawn) {
+    discard;
+  }
+  result = vec4(colour.rgb * alpha, alpha);
+}

@@ -1,0 +1,80 @@
+/* Sort keys: ascending is far to near, with culled splats last.
+ *
+ * Keys are not stored during the sort. Each element carries one byte of its key, and this shader
+ * supplies the next. One call site serves every byte, so that all four come from the same float. */
+
+#if CROPS
+bool survives_crops(Splat s)
+{
+  vec4 p = vec4(s.file_position, 1.0);
+  uint crops = uint(placement_texel(s.placement + 6u).x);
+  bool must_be_inside = false;
+  bool is_inside = false;
+  bool is_removed = false;
+  for (uint i = 0u; i < crops; i++) {
+    uint first = s.placement + 7u + 4u * i;
+    vec3 q = abs(vec3(dot(placement_texel(first), p),
+                      dot(placement_texel(first + 1u), p),
+                      dot(placement_texel(first + 2u), p)));
+    vec4 kind = placement_texel(first + 3u);
+    bool inside = (kind.x > 0.0 ? length(q) : max(q.x, max(q.y, q.z))) <= 1.0;
+    bool keeps = kind.y > 0.0;
+    must_be_inside = must_be_inside || keeps;
+    is_inside = is_inside || (keeps && inside);
+    is_removed = is_removed || (!keeps && inside);
+  }
+  return !is_removed && (is_inside || !must_be_inside);
+}
+#endif
+
+bool may_touch_region(Splat s)
+{
+  vec3 scale = splat_scale(s);
+  if (min(scale.x, min(scale.y, scale.z)) < 0.0) {
+    return false;
+  }
+#if PROJECTION == EQUIRECTANGULAR
+  return true;
+#else
+  float stretch = placement_texel(s.placement + 3u).w;
+  vec2 reach = lens.xy * (max(scale.x, max(scale.y, scale.z)) * stretch * (s.model == 2 ? 5.7 : 3.0));
+#  if PROJECTION == PERSPECTIVE
+  vec2 tangent = clamped_tangent(s);
+  reach *= sqrt(1.0 + tangent * tangent) / s.depth;
+#  endif
+  vec2 outside = abs(splat_pixel(s) - region.xy - 0.5 * region.zw) - 0.5 * region.zw;
+  return outside.x < reach.x + 3.5 && outside.y < reach.y + 3.5;
+#endif
+}
+
+uint splat_key(uint number, uint slot)
+{
+  Splat s = load_splat(number, slot);
+  bool drawn = s.depth > picture.z && s.depth <= picture.w && s.depth >= slab.x && s.depth < slab.y &&
+               may_touch_region(s);
+#if CROPS
+  drawn = drawn && survives_crops(s);
+#endif
+  uint bits = floatBitsToUint(s.depth);
+  uint key = (bits >> 31u) == 0u ? 0x7FFFFFFFu - bits : bits;
+  return drawn ? key : 0xFFFFFFFFu;
+}
+
+void main()
+{
+  uint index = INVOCATION;
+  if (index >= uint(count)) {
+    return;
+  }
+  uint number = key_byte == 0 ? index : imageLoad(elements, at(index, SORT_BITS)).x & SPLAT_MASK;
+  uvec4 span = list_texel(2u * (number >> 6u));
+  if (!has_lane(span, number & 63u)) {
+    return;
+  }
+  uint key = splat_key(number, span.x);
+  ivec2 place = at(key_byte == 0 ? element_of(span, number & 63u) : index, SORT_BITS);
+  imageStore(elements, place, uvec4(number | (byte_of(key, uint(key_byte)) << 24u)));
+  if (keep_keys != 0) {
+    imageStore(keys, place, uvec4(key));
+  }
+}

@@ -1,0 +1,20 @@
+/* Lays display values over a linear framebuffer.
+ *
+ * Splats must meet what lies behind them in display space, but the framebuffer blends in linear
+ * light. The alpha written here makes both agree exactly over black and over a light grey. */
+
+#define GREY 0.6
+
+vec3 to_linear(vec3 display)
+{
+  return mix(display / 12.92, pow((display + 0.055) / 1.055, vec3(2.4)), step(0.04045, display));
+}
+
+void main()
+{
+  vec4 splats = clamp(texture(layer, place), 0.0, 1.0);
+  vec3 over_black = to_linear(splats.rgb);
+  vec3 over_grey = to_linear(min(splats.rgb + (1.0 - splats.a) * GREY, 1.0));
+  float through = dot(over_grey - over_black, vec3(0.2126, 0.7152, 0.0722)) / to_linear(vec3(GREY)).x;
+  result = vec4(over_black, 1.0 - min(through, 1.0));
+}

@@ -1,0 +1,20 @@
+/* A span is two texels: (pool slot, first element, mask low, mask high), then
+ * (chunk table, placement, palette directory, overlay colour). */
+uvec4 list_texel(uint index)
+{
+  return floatBitsToUint(texelFetch(spans, at(index, LIST_BITS), 0));
+}
+
+bool has_lane(uvec4 span, uint lane)
+{
+  return (((lane < 32u ? span.z : span.w) >> (lane & 31u)) & 1u) != 0u;
+}
+
+/* Where the lane stands before the sort: selected lanes are packed without gaps. */
+uint element_of(uvec4 span, uint lane)
+{
+  uint below = (1u << (lane & 31u)) - 1u;
+  uint low = lane < 32u ? span.z & below : span.z;
+  uint high = lane < 32u ? 0u : span.w & below;
+  return span.y + uint(bitCount(low)) + uint(bitCount(high));
+}

@@ -1,0 +1,88 @@
+"""One stable back-to-front order at full float precision, in eight bytes a splat."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .memory import GpuMemory, Texture
+from .programs import Programs, Source
+from .sizes import BLOCK, SORT_BITS, counter_tiers, rows_for
+
+_CULLED_KEY = 0xFFFFFFFF
+_COUNT = Source(
+    "radix",
+    constants={"count": "INT", "digit_shift": "INT"},
+    samplers={"unsorted": "UINT_2D"},
+    written={"counters": "R32UI"},
+)
+_SCATTER = Source(
+    "radix", constants=_COUNT.constants, samplers=_COUNT.samplers, written={"sorted": "R32UI"}, updated=_COUNT.written
+)
+_SCAN = Source("scan", constants={"tier": "IVEC3", "descending": "INT"}, updated={"counters": "R32UI"})
+_STORE_ORDER = Source(
+    "store_order",
+    constants={"count": "INT", "first": "INT"},
+    samplers={"staging": "FLOAT_2D"},
+    written={"elements": "R32UI"},
+)
+
+# (which byte of the key to put in each element, whether to write whole keys to `spare` too)
+type KeyPass = Callable[[int, bool], None]
+
+
+class Sorter:
+    """After a sort, `order` holds the elements and `spare` is free for other use."""
+
+    def __init__(self, memory: GpuMemory, programs: Programs, capacity: int) -> None:
+        self._memory = memory
+        self._programs = programs
+        self.capacity = capacity
+        self.order = memory.array("sort", capacity, SORT_BITS, "R32UI")
+        self.spare = memory.array("sort", capacity, SORT_BITS, "R32UI")
+        self._counters = memory.array("sort", sum(counter_tiers(capacity)[-1]), SORT_BITS, "R32UI")
+
+    def sort_on_gpu(self, count: int, key_pass: KeyPass) -> int:
+        """Returns `count`: the culled splats come last, marked, because asking how many would stall."""
+        for key_byte in range(4):
+            key_pass(key_byte, False)
+            self._radix_pass(count, 24, self.order, self.spare)
+            self._radix_pass(count, 28, self.spare, self.order)
+        return count
+
+    def sort_on_cpu(self, count: int, key_pass: KeyPass, staging_bytes: int) -> int:
+        """The same order from the same keys, for software drivers. Returns how many are not culled."""
+        key_pass(0, True)
+        rows = rows_for(count, SORT_BITS)
+        keys = self.spare.read(rows).ravel()[:count]
+        drawn = keys != _CULLED_KEY
+        pairs = np.empty((np.count_nonzero(drawn), 2), np.uint32)
+        pairs[:, 0] = self.order.read(rows).ravel()[:count][drawn] & 0xFFFFFF
+        pairs[:, 1] = keys[drawn]
+        pairs.view(np.uint64).ravel().sort()
+        step = max(1, staging_bytes // 4 >> SORT_BITS) << SORT_BITS
+        for first in range(0, len(pairs), step):
+            numbers = pairs[first : first + step, 0].astype(np.float32)
+            with self._memory.array_of("staging", numbers, SORT_BITS, "R32F") as staging:
+                self._programs.get(_STORE_ORDER).dispatch(
+                    len(numbers), count=len(numbers), first=first, staging=staging, elements=self.order
+                )
+        return len(pairs)
+
+    def _radix_pass(self, count: int, shift: int, source: Texture, destination: Texture) -> None:
+        blocks = -(-count // BLOCK)
+        shared = {"count": count, "digit_shift": shift, "unsorted": source, "counters": self._counters}
+        self._programs.get(_COUNT, SCATTER=0).dispatch(blocks, **shared)
+        tiers = counter_tiers(count)
+        above = [first for first, _ in tiers[1:]] + [-1]
+        upward = [(tier, 0) for tier in range(len(tiers) - 1)]
+        downward = [(tier, 1) for tier in reversed(range(len(tiers)))]
+        for tier, descending in upward + downward:
+            first, length = tiers[tier]
+            self._programs.get(_SCAN).dispatch(
+                -(-length // BLOCK), tier=(first, length, above[tier]), descending=descending, counters=self._counters
+            )
+        self._programs.get(_SCATTER, SCATTER=1).dispatch(blocks, sorted=destination, **shared)
+
+    def free(self) -> None:
+        for texture in (self.order, self.spare, self._counters):
+            texture.free()

@@ -1,0 +1,251 @@
+"""Scenes and their decoded chunks: who wants which, what is being loaded, and what failed."""
+
+import itertools
+import os
+import time
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from ..errors import SplatError
+from ..formats.opening import is_url, open_scene
+from ..formats.scene import Access, Scene
+from .decoded import decode
+from .shelf import Shelf
+from .workers import Outcome, Workers
+
+RAM_LIMIT_BYTES = 256 << 20
+_FIRST_RETRY_SECONDS = 0.25
+_LONGEST_RETRY_SECONDS = 30.0
+# After this many failures a chunk is tried again only when a viewport redraws for its own reasons.
+_UNPROMPTED_TRIES = 8
+_TRIES_AFTER_DEATH = 3
+_CANCEL_AFTER_SECONDS = 1.0
+
+type ChunkJob = tuple[Shelf, int]
+
+
+@dataclass
+class Failure:
+    message: str
+    tries: int
+    retry_at: float
+
+
+@dataclass
+class Wishes:
+    """What one viewport or render needs, with priorities."""
+
+    facts: Mapping[ChunkJob, float] = field(default_factory=dict)  # decoded, and kept so
+    bulk: Mapping[ChunkJob, float] = field(default_factory=dict)  # ready for an upload
+
+
+class Library:
+    def __init__(self) -> None:
+        self.access = Access()
+        self.workers = Workers()
+        self.ram_limit_bytes = RAM_LIMIT_BYTES
+        # Chunks that were unloaded or whose source changed: their resident pages are useless.
+        self.stale: list[ChunkJob] = []
+        self._shelves: dict[Scene, Shelf] = {}
+        self._scenes: dict[str, Scene] = {}
+        self._opening: set[str] = set()
+        self._wishes: dict[Hashable, Wishes] = {}
+        self._stamps: dict[Scene, object] = {}
+        self._failures: dict[Hashable, Failure] = {}
+        self._deaths: dict[Hashable, int] = {}
+        self._clock = itertools.count(1)
+        # Jobs in line at each worker. More keeps workers fed; one lets a viewport change its mind.
+        self.line_depth = 1
+
+    @property
+    def shelves(self) -> list[Shelf]:
+        return list(self._shelves.values())
+
+    @property
+    def busy(self) -> bool:
+        failures = self._failures
+        waiting = (job for job in self._wanted() if job not in failures or failures[job].tries < _UNPROMPTED_TRIES)
+        return bool(self.workers.jobs or self._opening) or any(True for _ in waiting)
+
+    def shelf(self, scene: Scene) -> Shelf:
+        if scene not in self._shelves:
+            numbers = {shelf.number for shelf in self._shelves.values()}
+            self._shelves[scene] = Shelf(scene, next(n for n in itertools.count() if n not in numbers))
+        return self._shelves[scene]
+
+    def open(self, location: str) -> Scene:
+        """Blocks. A local scene is checked against its files each time; a remote one is kept."""
+        known = self._scenes.get(location)
+        if known is not None and (is_url(location) or self._is_current(location, known)):
+            return known
+        self.forget(location)
+        scene = open_scene(location, self.access)
+        self._adopt(location, scene)
+        return scene
+
+    def opened(self, location: str) -> Scene | None:
+        return self._scenes.get(location)
+
+    def try_open(self, location: str) -> Scene | None:
+        if location in self._scenes:
+            return self._scenes[location]
+        failure = self._failures.get(location)
+        if failure is None or time.monotonic() >= failure.retry_at:
+            self._opening.add(location)
+            self.start_jobs()
+        if failure is not None:
+            raise SplatError(failure.message)
+        return None
+
+    def forget(self, location: str) -> None:
+        if (scene := self._scenes.pop(location, None)) is not None:
+            del self._stamps[scene]
+        self._failures.pop(location, None)
+        self._opening.discard(location)
+
+    def retain(self, locations: Iterable[str]) -> list[Shelf]:
+        """Returns the shelves that were dropped."""
+        kept = set(locations)
+        for location in {*self._scenes, *self._opening, *(k for k in self._failures if isinstance(k, str))} - kept:
+            self.forget(location)
+        scenes = set(self._scenes.values())
+        dropped = [self._shelves.pop(scene) for scene in list(self._shelves) if scene not in scenes]
+        for wishes in self._wishes.values():
+            wishes.facts = {job: worth for job, worth in wishes.facts.items() if job[0] not in dropped}
+            wishes.bulk = {job: worth for job, worth in wishes.bulk.items() if job[0] not in dropped}
+        for records in (self._failures, self._deaths):
+            for job in [job for job in records if isinstance(job, tuple) and job[0] in dropped]:
+                del records[job]
+        if not kept:
+            self.workers.stop()
+        return dropped
+
+    def want(self, owner: Hashable, wishes: Wishes) -> None:
+        """Replace what `owner` wants. A load that nobody wants any more is not started."""
+        now = next(self._clock)
+        for shelf, chunk in (*wishes.facts, *wishes.bulk):
+            shelf.used_at[chunk] = now
+        self._wishes[owner] = wishes
+        self.start_jobs()
+
+    def release(self, owner: Hashable) -> None:
+        self._wishes.pop(owner, None)
+
+    def failure(self, job: ChunkJob) -> str | None:
+        return self._failures[job].message if job in self._failures else None
+
+    def forgive(self, shelf: Shelf) -> None:
+        """Try this scene's failed chunks afresh."""
+        for chunk in shelf.failed.nonzero()[0].tolist():
+            self._failures.pop((shelf, chunk), None)
+            self._deaths.pop((shelf, chunk), None)
+            shelf.mark_failed(chunk, False)
+
+    def poll(self) -> bool:
+        """Returns whether anything arrived or failed."""
+        outcomes = self.workers.poll()
+        for outcome in outcomes:
+            self._receive(outcome)
+        if outcomes:
+            self._trim()
+        self.start_jobs()
+        return bool(outcomes)
+
+    def start_jobs(self) -> None:
+        wanted, now = self._wanted(), time.monotonic()
+        running = self.workers.jobs
+        due = [j for j in wanted if j not in running and (j not in self._failures or self._failures[j].retry_at <= now)]
+        if due and running:
+            self.workers.cancel_slow(lambda j: isinstance(j, tuple) and j not in wanted, _CANCEL_AFTER_SECONDS)
+        for location in self._opening - running:
+            if self.workers.has_room(self.line_depth):
+                self.workers.submit(location, open_scene, location, self.access)
+        for shelf, chunk in sorted(due, key=wanted.__getitem__, reverse=True):
+            if not self.workers.has_room(self.line_depth):
+                break
+            in_memory = bool(shelf.losses[chunk] > 1)
+            self.workers.submit((shelf, chunk), decode, shelf.scene.chunks[chunk], self.access, in_memory)
+
+    def _wanted(self) -> dict[ChunkJob, float]:
+        """The loads that are outstanding."""
+        wanted: dict[ChunkJob, float] = {}
+        for wishes in self._wishes.values():
+            for (shelf, chunk), priority in wishes.facts.items():
+                needed = int(shelf.palette_owner[chunk]) if chunk in shelf.chunks else chunk
+                if needed not in shelf.chunks:
+                    wanted[shelf, needed] = max(priority, wanted.get((shelf, needed), 0.0))
+            for (shelf, chunk), priority in wishes.bulk.items():
+                if not shelf.has_bulk(chunk):
+                    wanted[shelf, chunk] = max(priority, wanted.get((shelf, chunk), 0.0))
+        return wanted
+
+    def _receive(self, outcome: Outcome) -> None:
+        job = outcome.job
+        if outcome.died:
+            self._deaths[job] = self._deaths.get(job, 0) + 1
+            if self._deaths[job] < _TRIES_AFTER_DEATH:
+                return
+        self._deaths.pop(job, None)
+        if isinstance(job, str):
+            if job in self._opening:
+                self._opening.remove(job)
+                if not self._failed(outcome, "the scene"):
+                    self._adopt(job, outcome.value)
+        elif isinstance(job, tuple) and self._shelves.get(job[0].scene) is job[0]:
+            shelf, chunk = job
+            failed = self._failed(outcome, shelf.scene.chunks[chunk].name)
+            shelf.mark_failed(chunk, failed)
+            if not failed and shelf.add(chunk, outcome.value):
+                self.stale.append(job)
+
+    def _failed(self, outcome: Outcome, name: str) -> bool:
+        earlier = self._failures.pop(outcome.job, None)
+        if outcome.error is None and outcome.crash is None:
+            return False
+        tries = earlier.tries + 1 if earlier else 1
+        delay = min(_FIRST_RETRY_SECONDS * 2.0 ** min(tries - 1, 20), _LONGEST_RETRY_SECONDS)
+        message = outcome.error or f"{name}: it could not be read ({outcome.crash})"
+        self._failures[outcome.job] = Failure(message, tries, time.monotonic() + delay)
+        return True
+
+    def _trim(self) -> None:
+        """Keep RAM bounded: drop bulk that the cache could not take, then facts that nobody wants."""
+        excess = sum(shelf.ram_bytes for shelf in self._shelves.values()) - self.ram_limit_bytes
+        if excess <= 0:
+            return
+        awaited = {job for wishes in self._wishes.values() for job in wishes.bulk}
+        held = awaited | {job for wishes in self._wishes.values() for job in wishes.facts}
+        held |= {(shelf, int(shelf.palette_owner[chunk])) for shelf, chunk in held}
+        loaded = [(shelf, chunk) for shelf in self._shelves.values() for chunk in shelf.chunks]
+        loaded.sort(key=lambda job: job[0].used_at[job[1]])
+        for shelf, chunk in loaded:
+            if excess > 0 and shelf.chunks[chunk].bulk_ram_bytes and (shelf, chunk) not in awaited:
+                excess -= shelf.chunks[chunk].bulk_ram_bytes
+                shelf.drop_bulk(chunk)
+        for shelf, chunk in loaded:
+            if excess > 0 and (shelf, chunk) not in held:
+                excess -= shelf.chunks[chunk].ram_bytes
+                self._unload(shelf, chunk)
+
+    def _unload(self, shelf: Shelf, chunk: int) -> None:
+        shelf.unload(chunk)
+        self.stale.append((shelf, chunk))
+
+    def _adopt(self, location: str, scene: Scene) -> None:
+        self._scenes[location] = scene
+        self._stamps[scene] = _stamp(location, scene)
+
+    def _is_current(self, location: str, scene: Scene) -> bool:
+        if _stamp(location, scene) != self._stamps[scene]:
+            return False
+        chunks = self._shelves[scene].chunks if scene in self._shelves else {}
+        try:
+            return all(scene.chunks[c].fingerprint(self.access) == d.fingerprint for c, d in chunks.items())
+        except SplatError:
+            return False
+
+
+def _stamp(location: str, scene: Scene) -> object:
+    """Changes when the file does, or the one that was found inside a folder."""
+    paths = () if is_url(location) else filter(os.path.exists, (location, scene.name))
+    return [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, paths)]

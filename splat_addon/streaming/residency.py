@@ -1,0 +1,204 @@
+"""Which page is in which slot of the pool, and who gives way to whom. It holds no data itself.
+
+A key names a page: see `page_keys`. A page is first *reserved*, which makes its room, and only
+after its upload *committed*. Room comes from free slots, then from the pages of lowest priority,
+least recently used first. A pinned or reserved page never gives way.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+
+_PAGE_BITS = 24
+_PALETTE = 1 << _PAGE_BITS
+_CHUNK_SHIFT = _PAGE_BITS + 1
+_CHUNK_BITS = 22
+_FREE = -1
+
+
+def page_keys(scene: int, chunk: Array, page: Array, palette: bool = False) -> Array:
+    return ((scene << _CHUNK_BITS) + chunk.astype(np.int64) << _CHUNK_SHIFT) + page + palette * _PALETTE
+
+
+def chunk_of(keys: Array) -> Array:
+    """One number for each chunk of each scene."""
+    return keys >> _CHUNK_SHIFT
+
+
+def scene_of(keys: Array) -> Array:
+    return keys >> _CHUNK_SHIFT + _CHUNK_BITS
+
+
+def split_chunk(number: int) -> tuple[int, int]:
+    return divmod(number, 1 << _CHUNK_BITS)
+
+
+def page_of(keys: Array) -> Array:
+    return keys & _PALETTE - 1
+
+
+def is_palette(keys: Array) -> Array:
+    return keys & _PALETTE != 0
+
+
+@dataclass(frozen=True)
+class Limits:
+    pages: int  # the limit on bytes: every page is the same size
+    splat_pages: int  # the limit on splats: pages that are not palettes
+    chunks: int
+
+
+class Residency:
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        # Changes whenever a page arrives or leaves.
+        self.version = 0
+        self._clock = 0
+        self._pins: dict[Hashable, Array] = {}
+        self._wishes: dict[Hashable, tuple[Array, Array]] = {}
+        self._empty()
+
+    def _empty(self) -> None:
+        self._key = np.full(self.limits.pages, _FREE, np.int64)
+        self._committed = np.zeros(self.limits.pages, bool)
+        self._used_at = np.zeros(self.limits.pages, np.int64)
+        # Keys in order, ending in one that no page has, and their slots.
+        self._index = np.array([np.iinfo(np.int64).max])
+        self._index_slot = np.array([_FREE])
+        self.version += 1
+
+    @property
+    def keys(self) -> Array:
+        """Every page that holds a slot, reserved or committed, in order."""
+        return self._index[:-1]
+
+    def slots(self, keys: Array) -> Array:
+        """-1 for a page that is not committed."""
+        slots = self._held_slots(keys)
+        return np.where(self._committed[slots], slots, _FREE) if len(self._committed) else slots
+
+    def holds(self, keys: Array) -> Array:
+        return self.slots(keys) >= 0
+
+    def pin(self, owner: Hashable, keys: Array) -> None:
+        """Replace what `owner` has on screen."""
+        self._pins[owner] = keys
+
+    def touch(self, owner: Hashable, keys: Array, priorities: Array) -> None:
+        """Replace what `owner` wants. Priorities are positive; a page that nobody wants has none."""
+        self._clock += 1
+        self._wishes[owner] = keys, priorities
+        slots = self._held_slots(keys)
+        self._used_at[slots[slots >= 0]] = self._clock
+
+    def release(self, owner: Hashable) -> None:
+        self._pins.pop(owner, None)
+        self._wishes.pop(owner, None)
+
+    def pinned(self) -> Array:
+        return np.unique(np.concatenate([np.zeros(0, np.int64), *self._pins.values()]))
+
+    def reserve(self, keys: Array, priorities: Array) -> tuple[Array, Array]:
+        """Make room for as many of these distinct pages as deserve it. Returns their keys and slots."""
+        order = np.argsort(-priorities, kind="stable")
+        order = order[self._held_slots(keys[order]) < 0]
+        keys, priorities = keys[order], priorities[order]
+        kept = self._seat_chunks(keys, priorities)
+        keys, priorities = keys[kept], priorities[kept]
+
+        kept = is_palette(keys)
+        splats = np.flatnonzero(~kept)
+        holds_splats = (self._key != _FREE) & ~is_palette(self._key)
+        room = self.limits.splat_pages - np.count_nonzero(holds_splats)
+        kept[splats[: self._make_room(priorities[splats], int(room), holds_splats)]] = True
+        keys, priorities = keys[kept], priorities[kept]
+        keys = keys[: self._make_room(priorities, self.limits.pages - len(self.keys), self._key != _FREE)]
+
+        keys = np.sort(keys)
+        slots = np.flatnonzero(self._key == _FREE)[: len(keys)]
+        self._key[slots] = keys
+        self._used_at[slots] = self._clock
+        places = np.searchsorted(self._index, keys)
+        self._index = np.insert(self._index, places, keys)
+        self._index_slot = np.insert(self._index_slot, places, slots)
+        return keys, slots
+
+    def commit(self, keys: Array) -> None:
+        slots = self._held_slots(keys)
+        self._committed[slots[slots >= 0]] = True
+        self.version += 1
+
+    def drop(self, keys: Array) -> None:
+        """Cancel reservations, or forget pages whose source has gone."""
+        slots = self._held_slots(keys)
+        self._vacate(slots[slots >= 0])
+
+    def restart(self, limits: Limits) -> None:
+        """Begin again with an empty pool. Pins and wishes stay, so the caller can bring their pages back."""
+        self.limits = limits
+        self._empty()
+
+    def wanted(self) -> Array:
+        """Every page that someone wants or has pinned, in order."""
+        return np.unique(np.concatenate([self.pinned(), *(keys for keys, _ in self._wishes.values())]))
+
+    def priorities(self, keys: Array) -> Array:
+        """The most that any owner wants each of these ordered keys."""
+        best = np.zeros(len(keys))
+        for wanted, priorities in self._wishes.values() if len(keys) else ():
+            places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+            found = keys[places] == wanted
+            np.maximum.at(best, places[found], priorities[found].astype(np.float64))
+        return best
+
+    def _held_slots(self, keys: Array) -> Array:
+        places = np.searchsorted(self._index, keys)
+        return np.where(self._index[places] == keys, self._index_slot[places], _FREE)
+
+    def _worth(self) -> Array:
+        """Per slot: the priority of its page, infinite when it must stay."""
+        worth = np.zeros(self.limits.pages)
+        worth[self._index_slot[:-1]] = self.priorities(self.keys)
+        for keys in self._pins.values():
+            slots = self._held_slots(keys)
+            worth[slots[slots >= 0]] = np.inf
+        worth[~self._committed] = np.inf
+        return worth
+
+    def _make_room(self, priorities: Array, room: int, candidates: Array) -> int:
+        """Evict for these falling priorities. Returns how many of them now have room."""
+        if len(priorities) <= room:
+            return len(priorities)
+        worth = self._worth()
+        victims = np.flatnonzero(candidates)
+        victims = victims[np.lexsort((self._used_at[victims], worth[victims]))][: len(priorities) - room]
+        victims = victims[worth[victims] < priorities[room : room + len(victims)]]
+        self._vacate(victims)
+        return room + len(victims)
+
+    def _seat_chunks(self, keys: Array, priorities: Array) -> Array:
+        """Evict whole chunks for the new ones. Returns which keys belong to a chunk with a seat."""
+        seated, starts = np.unique(chunk_of(self.keys), return_index=True)
+        asking, firsts = np.unique(chunk_of(keys), return_index=True)
+        new = np.sort(firsts[~np.isin(asking, seated)])
+        room = self.limits.chunks - len(seated)
+        if len(new) > room and len(seated):
+            slots = self._index_slot[:-1]
+            worth = np.maximum.reduceat(self._worth()[slots], starts)
+            worth[np.isin(seated, asking)] = np.inf
+            victims = np.lexsort((np.maximum.reduceat(self._used_at[slots], starts), worth))[: len(new) - room]
+            victims = victims[worth[victims] < priorities[new[room : room + len(victims)]]]
+            self._vacate(slots[np.isin(chunk_of(self.keys), seated[victims])])
+            room += len(victims)
+        return ~np.isin(chunk_of(keys), chunk_of(keys[new[room:]]))
+
+    def _vacate(self, slots: Array) -> None:
+        if len(slots):
+            self._key[slots] = _FREE
+            self._committed[slots] = False
+            stays = np.append(self._key[self._index_slot[:-1]] != _FREE, True)
+            self._index, self._index_slot = self._index[stays], self._index_slot[stays]
+            self.version += 1
