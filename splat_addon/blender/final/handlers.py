@@ -1,0 +1,116 @@
+"""Blender's handlers: they keep the compositor joined, and open and close each render's session."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import bpy
+from bpy.app.handlers import persistent
+
+from . import main_thread, outcome, rigging, session
+from .session import Session
+
+_editing = False
+_counts = (0, 0)
+
+
+@contextmanager
+def _edit() -> Iterator[None]:
+    """Our own edits come back as depsgraph updates."""
+    global _editing
+    before, _editing = _editing, True
+    try:
+        yield
+    finally:
+        _editing = before
+
+
+@persistent
+def _depsgraph_updated(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
+    global _counts
+    # A render is using the layer scenes.
+    if _editing or session.running or bpy.app.is_job_running("RENDER"):
+        return
+    counts = (len(bpy.data.objects), len(bpy.data.scenes))
+    if counts != _counts or depsgraph.id_type_updated("COLLECTION"):
+        with _edit():
+            rigging.update()
+        _counts = (len(bpy.data.objects), len(bpy.data.scenes))
+
+
+@persistent
+def _put_right(*_arguments: Any) -> None:
+    if not session.running:
+        with _edit():
+            session.tidy()
+            rigging.update()
+
+
+@persistent
+def _render_begins(scene: bpy.types.Scene, *_arguments: Any) -> None:
+    is_outermost = not session.running
+    if is_outermost:
+        outcome.reset()
+    current = Session(scene)
+    session.running.append(current)
+
+    def begin() -> None:
+        with _edit():
+            session.tidy()
+            current.begin()
+
+    with current.guarded():
+        main_thread.call(begin)
+
+
+@persistent
+def _frame_begins(*_arguments: Any) -> None:
+    if session.running:
+        session.running[-1].next_frame()
+
+
+@persistent
+def _evaluated(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph | None = None) -> None:
+    if session.running and depsgraph and depsgraph.mode == "RENDER" and not session.running[-1].is_idle:
+        with session.running[-1].guarded():
+            session.running[-1].observe(scene, depsgraph)
+
+
+@persistent
+def _render_ends(*_arguments: Any) -> None:
+    if not session.running:
+        return
+    ended = session.running.pop()
+    try:
+        ended.end()
+    finally:
+        if not session.running:
+            main_thread.call_soon(_after_render)
+
+
+def _after_render() -> None:
+    _put_right()
+    outcome.pop_up()
+
+
+_HANDLERS = (
+    ("depsgraph_update_post", _depsgraph_updated),
+    ("load_post", _put_right),
+    ("render_init", _render_begins),
+    ("render_pre", _frame_begins),
+    ("frame_change_post", _evaluated),
+    ("render_complete", _render_ends),
+    ("render_cancel", _render_ends),
+)
+
+
+def register() -> None:
+    for name, handler in _HANDLERS:
+        getattr(bpy.app.handlers, name).append(handler)
+
+
+def unregister() -> None:
+    for name, handler in _HANDLERS:
+        getattr(bpy.app.handlers, name).remove(handler)
+    while session.running:
+        session.running.pop().end()

@@ -1,0 +1,160 @@
+"""Puts the join node after each render in a compositor tree, and takes it out again."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import bpy
+
+from . import layer_scenes, node_groups
+from .node_groups import JOIN, ROLE
+
+_LAYER, _TRIGGER = "layer", "trigger"
+# The layer node's outputs, and the join node's inputs that take them.
+_WIRES = {"Image": "Far"} | {name: name for name in ("Near", "Backdrop", "Weights", "Splat Depth")}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A node that gives a render."""
+
+    node: bpy.types.Node
+    scene: bpy.types.Scene
+    layer: str
+
+
+@dataclass(frozen=True)
+class Join:
+    node: bpy.types.Node
+    source: Source
+
+    @property
+    def is_active(self) -> bool:
+        return not self.node.mute and not self.source.node.mute
+
+    @property
+    def wants_depth(self) -> bool:
+        return self.node.outputs["Depth"].is_linked
+
+
+def sources(tree: bpy.types.NodeTree, scene: bpy.types.Scene, is_first: bool) -> list[Source]:
+    """The group input of a scene's first tree is a render too."""
+    found = []
+    for node in tree.nodes:
+        if node.type == "R_LAYERS" and node.scene and layer_scenes.role(node.scene) == "USER":
+            found.append(Source(node, node.scene, node.layer))
+        elif node.type == "GROUP_INPUT" and is_first and node.outputs[0].type == "RGBA":
+            found.append(Source(node, scene, scene.view_layers[0].name))
+    return found
+
+
+def update(
+    tree: bpy.types.NodeTree,
+    wanted: list[Source],
+    layer_scene: Callable[[bpy.types.Scene], bpy.types.Scene],
+) -> list[Join]:
+    """Leave one join after each of `wanted`, and no other."""
+    for node in _with_role(tree, JOIN):
+        if not _source_of(node, wanted) or not any(output.is_linked for output in node.outputs):
+            _dissolve(tree, node)
+    joined = [_source_of(node, wanted) for node in _with_role(tree, JOIN)]
+    for source in wanted:
+        if source not in joined:
+            for outlet in _outlets(source.node):
+                _insert(tree, outlet, source.node)
+    joins = [Join(node, source) for node in _with_role(tree, JOIN) if (source := _source_of(node, wanted))]
+    for join in joins:
+        _wire(tree, join, layer_scene(join.source.scene))
+    for node in _with_role(tree, _LAYER):
+        if not any(output.is_linked for output in node.outputs):
+            tree.nodes.remove(node)
+    return joins
+
+
+def add_trigger(tree: bpy.types.NodeTree, scene: bpy.types.Scene) -> None:
+    """Have `scene` rendered after the scenes that the tree names already."""
+    node = tree.nodes.new("CompositorNodeRLayers")
+    node[ROLE], node.scene, node.hide, node.select = _TRIGGER, scene, True, False
+    node.location = (min(n.location.x for n in tree.nodes), max(n.location.y for n in tree.nodes) + 60)
+
+
+def remove_triggers(tree: bpy.types.NodeTree) -> None:
+    for node in _with_role(tree, _TRIGGER):
+        tree.nodes.remove(node)
+
+
+def _with_role(tree: bpy.types.NodeTree, role: str) -> list[bpy.types.Node]:
+    return [node for node in tree.nodes if node.get(ROLE) == role]
+
+
+def _source_of(node: bpy.types.Node, among: list[Source]) -> Source | None:
+    """Follows the first input upstream."""
+    passed = set()
+    while node not in passed and node.inputs and node.inputs[0].is_linked:
+        passed.add(node)
+        node = node.inputs[0].links[0].from_node
+    return next((source for source in among if source.node == node), None)
+
+
+def _outlets(source: bpy.types.Node) -> list[bpy.types.NodeSocket]:
+    """Where the render's picture leaves for the user's nodes: after a denoiser, which would smear splats."""
+    outlets = []
+    for socket in (source.outputs[0], source.outputs.get("Noisy Image")):
+        for link in socket.links if socket else ():
+            outlet = link.to_node.outputs[0] if _is_denoised(link) else socket
+            if outlet.is_linked and outlet not in outlets:
+                outlets.append(outlet)
+    return outlets
+
+
+def _is_denoised(link: bpy.types.NodeLink) -> bool:
+    return link.to_node.bl_idname == "CompositorNodeDenoise" and link.to_socket == link.to_node.inputs[0]
+
+
+def _insert(tree: bpy.types.NodeTree, outlet: bpy.types.NodeSocket, source: bpy.types.Node) -> None:
+    node = tree.nodes.new("CompositorNodeGroup")
+    node[ROLE], node.node_tree, node.name = JOIN, node_groups.group(JOIN), "Splat Stream"
+    node.select = False
+    x, y = outlet.node.location_absolute
+    node.location = (x + outlet.node.width + 80, y + 280)
+    passes = {name: source.outputs.get(name) for name in ("Alpha", "Depth") if source.type == "R_LAYERS"}
+    for name, socket in {"Image": outlet, **passes}.items():
+        targets = [link.to_socket for link in socket.links if not _is_denoised(link)] if socket else []
+        for target in targets:
+            if target.node.get(ROLE) != JOIN:
+                tree.links.new(node.outputs[name], target)
+        if targets and name in node.inputs:
+            tree.links.new(socket, node.inputs[name])
+
+
+def _wire(tree: bpy.types.NodeTree, join: Join, scene: bpy.types.Scene) -> None:
+    """A Blender without the add-on drops these links, and a user may delete the layer node or scene."""
+    far = join.node.inputs["Far"]
+    node = far.links[0].from_node if far.is_linked else None
+    if not node or node.get(ROLE) != _LAYER:
+        node = tree.nodes.new("CompositorNodeRLayers")
+        node[ROLE], node.name, node.label, node.select = _LAYER, "Splat Layer", "Splat Layer", False
+        node.show_preview = False
+        x, y = join.node.location_absolute
+        node.location = (x - node.width - 80, y)
+    layer = layer_scenes.layer_for(scene, join.source.layer).name
+    if node.scene != scene or node.layer != layer:
+        node.scene = scene
+        node.layer = layer
+    for output, name in _WIRES.items():
+        if not join.node.inputs[name].is_linked:
+            tree.links.new(node.outputs[output], join.node.inputs[name])
+
+
+def _dissolve(tree: bpy.types.NodeTree, node: bpy.types.Node) -> None:
+    """Remove a join, and give its users back what it took from them."""
+    if node.node_tree:
+        feeds = {s.name: s.links[0].from_socket for s in node.inputs if s.is_linked}
+        origin = node
+        while origin.inputs and origin.inputs[0].is_linked and origin.inputs[0].links[0].is_valid:
+            origin = origin.inputs[0].links[0].from_node
+        feeds["Alpha"] = origin.outputs.get("Alpha") if origin != node else None
+        for output in node.outputs:
+            if feed := feeds.get(output.name):
+                for target in [link.to_socket for link in output.links]:
+                    tree.links.new(feed, target)
+    tree.nodes.remove(node)

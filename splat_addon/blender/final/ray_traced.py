@@ -1,0 +1,90 @@
+"""Ray-traced mode: a frame's selection as Blender's own splats, for Cycles to light and reflect with.
+
+The camera does not see these clouds. It sees our layer, which is faster and true to the capture.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import bpy
+import numpy as np
+from mathutils import Matrix
+
+from ...arrays import Array
+from ...errors import SplatError
+from ...formats.chunk import SH_COEFFICIENTS, Rows
+from ...formats.text import quoted
+from ...lod.placement import Look, Placement
+from . import main_thread
+from .node_groups import ROLE
+from .shot import Shot
+
+IS_AVAILABLE = bpy.app.version >= (5, 3)
+_CLOUD = "ray_traced"
+_NATIVE_BANDS = 3
+_SH_0 = 0.28209479
+_DISPLAY_GAMMA = 2.2
+
+
+def is_ray_traced(obj: bpy.types.Object) -> bool:
+    return obj.is_property_set("splat_stream_render") and obj.splat_stream_render.use_ray_tracing
+
+
+def supply(scene: bpy.types.Scene, shot: Shot | None, splat_budget: int) -> None:
+    """Replace the clouds by those of `shot`. Blender evaluates the depsgraph again after a handler."""
+    pairs = zip(shot.frame.placements, shot.objects, strict=True) if shot else ()
+    chosen = [(placement, obj) for placement, obj in pairs if is_ray_traced(obj)]
+    clouds = []
+    if shot and chosen:
+        if not IS_AVAILABLE:
+            raise SplatError(f"object {quoted(chosen[0][1].name)}: Ray Traced needs Blender 5.3 or later")
+        placements = [placement for placement, _ in chosen]
+        quality = replace(shot.quality, splat_budget=splat_budget)
+        rows = shot.engine.gather(placements, shot.frame.view, quality)
+        clouds = list(zip(placements, rows, strict=True))
+    if clouds or _clouds():
+        main_thread.call(partial(_replace, scene, clouds))
+
+
+def remove() -> None:
+    for data in _clouds():
+        bpy.data.pointclouds.remove(data)
+
+
+def _clouds() -> list[bpy.types.PointCloud]:
+    return [data for data in bpy.data.pointclouds if data.get(ROLE) == _CLOUD]
+
+
+def _replace(scene: bpy.types.Scene, clouds: list[tuple[Placement, Rows]]) -> None:
+    remove()
+    for placement, rows in clouds:
+        data = bpy.data.pointclouds.new("Splat Stream Rays")
+        data[ROLE] = _CLOUD
+        obj = bpy.data.objects.new(data.name, data)
+        # Blender leaves runtime data out of a file, even one that is saved in mid-render.
+        data.is_runtime_data = obj.is_runtime_data = True
+        _fill(data, rows, placement.look)
+        obj.matrix_world = Matrix(placement.matrix)
+        obj.visible_camera = False
+        obj.hide_viewport = True
+        scene.collection.objects.link(obj)
+
+
+def _fill(data: bpy.types.PointCloud, rows: Rows, look: Look) -> None:
+    # Exposure and tint are linear, and the coefficients are display values.
+    gain = (2**look.exposure * np.array(look.tint)) ** (1 / _DISPLAY_GAMMA)
+    base = ((0.5 + _SH_0 * rows.f_dc) * gain - 0.5) / _SH_0
+    opacity = (rows.opacity * look.opacity).clip(0, 1)
+    attributes: dict[str, tuple[str, str, Array]] = {
+        "position": ("FLOAT_VECTOR", "vector", rows.position),
+        "scale": ("FLOAT_VECTOR", "vector", rows.scale * look.splat_size),
+        "rotation": ("QUATERNION", "value", rows.rotation_wxyz),
+        "radiance:base": ("FLOAT4", "vector", np.column_stack([base, opacity])),
+    }
+    for index in range(min(rows.sh.shape[1], SH_COEFFICIENTS[min(look.sh_bands, _NATIVE_BANDS)])):
+        attributes[f"radiance:sh_{index}"] = ("FLOAT_VECTOR", "vector", rows.sh[:, index] * gain)
+    data.type = "GAUSSIAN_SPLAT"
+    data.resize(len(rows.position))
+    for name, (kind, field, values) in attributes.items():
+        attribute = data.attributes.get(name) or data.attributes.new(name, kind, "POINT")
+        attribute.data.foreach_set(field, np.ravel(values).astype(np.float32))

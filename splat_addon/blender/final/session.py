@@ -1,0 +1,226 @@
+"""One render, of a still or an animation, from Blender's first handler to its last.
+
+begin     join nodes are checked; passes, the result file and the layer scenes are switched on
+observe   for each view layer: splat objects and the camera are noted, and their data starts loading
+          (Cycles, EEVEE or Workbench renders the meshes)
+passes    our engine, in the layer scene, draws the splats against this frame's depth
+          (the check scene stops a failed frame; the compositor joins a good one)
+tidy      everything that `begin` changed is put back
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+import bpy
+
+from ...arrays import Array
+from ...formats.text import quoted
+from ...lod.view import View
+from ..placements import instances
+from . import (
+    borrowing,
+    compositors,
+    joins,
+    layer_passes,
+    layer_scenes,
+    main_thread,
+    mesh_passes,
+    outcome,
+    ray_traced,
+    rigging,
+)
+from .camera import ENGINE
+from .layer_passes import Setting
+from .shot import Layer, Shot
+
+type Key = tuple[int, str]  # a scene's session_uid, and one of its view layers
+
+# The sequencer renders a scene strip within the render of the edit.
+running: list["Session"] = []
+
+
+class Cancelled(Exception):
+    """The user has stopped the render."""
+
+
+@dataclass
+class _Frame:
+    shots: dict[Key, tuple[Shot, Setting] | None] = field(default_factory=dict)  # None: no splats
+    drawn: dict[Key, Layer] = field(default_factory=dict)  # by our own engine
+    scenes: set[int] = field(default_factory=set)  # those whose render has begun
+
+
+class Session:
+    def __init__(self, scene: bpy.types.Scene) -> None:
+        self.scene = scene
+        self.failed = False
+        self._frame = _Frame()
+        self._joined: dict[Key, bool] = {}  # whether the compositor uses the splats' depth
+        self._last_views: dict[Key, View] = {}
+        self._check: bpy.types.Scene | None = None
+        self._files: mesh_passes.ResultFiles | None = None
+        self._user_caches: bool = scene.render.use_render_cache
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._check
+
+    def begin(self) -> None:
+        """On the main thread."""
+        scene, holding = self.scene, rigging.holders()
+        if not holding:
+            return
+        if not scene.render.use_compositing:
+            if scene not in holding:
+                return
+            compositors.stand_in(scene)
+        found = rigging.rig(scene, holding, edit_linked=True)
+        if scene not in holding and not found:
+            return
+        active = [join for join in found if join.is_active]
+        for join in active:
+            key = (join.source.scene.session_uid, join.source.layer)
+            if key not in self._joined:
+                self._switch_on(join.source.scene, join.source.layer)
+            self._joined[key] = self._joined.get(key, False) or join.wants_depth
+        if not found:
+            outcome.warn("the compositor does not use the render's Image, so the splats have nothing to join")
+        self._check = layer_scenes.new_check(next(iter(holding.values())))
+        last_tree = compositors.of(scene)[-1]
+        for further in (*dict.fromkeys(layer_scenes.find(j.source.scene) for j in active), self._check):
+            joins.add_trigger(last_tree, further)
+
+    def _switch_on(self, source: bpy.types.Scene, name: str) -> None:
+        layer_scene = layer_scenes.find(source)
+        layer_scenes.layer_for(layer_scene, name).use = True
+        if source.render.engine == ENGINE:
+            return
+        layer_scenes.add_reader(layer_scene, name)
+        layer = source.view_layers[name].path_from_id()
+        borrowing.switch(source, f"{layer}.use_pass_z", True)
+        borrowing.switch(source, f"{layer}.use_pass_environment", True)
+        borrowing.switch(self.scene, "render.use_render_cache", True)
+        self._files = self._files or mesh_passes.ResultFiles()
+
+    def next_frame(self) -> None:
+        self._frame = _Frame()
+
+    def observe(self, scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
+        """An engine has evaluated a view layer: first at the frame, then at times within the shutter."""
+        if self._files and scene.session_uid not in self._frame.scenes:
+            self._frame.scenes.add(scene.session_uid)
+            self._files.expect(scene)
+        key = (scene.session_uid, depsgraph.view_layer.name)
+        if self.failed or scene.render.engine == ENGINE:
+            return
+        if key not in self._frame.shots:
+            self._frame.shots[key] = None
+            self._note(key, scene, depsgraph)
+        elif noted := self._frame.shots[key]:
+            noted[0].add_moment(depsgraph)
+        if not scene.render.film_transparent:
+            _clear_film(depsgraph.scene_eval, key in self._joined and bool(self._frame.shots[key]))
+
+    def _note(self, key: Key, scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
+        shot = Shot(depsgraph, scene.camera) if instances(depsgraph) else None
+        if scene.render.engine == "CYCLES":
+            ray_traced.supply(scene, shot, depsgraph.scene_eval.splat_stream_render.ray_traced_budget)
+        if shot and key in self._joined:
+            self._frame.shots[key] = shot, _setting(scene, depsgraph)
+            shot.prefetch()
+
+    def offer(self, scene: bpy.types.Scene, name: str, shot: Shot, layer: Layer) -> None:
+        """Our own engine has drawn a view layer. The join node will give it its colours."""
+        key = (scene.session_uid, name)
+        self._frame.drawn[key] = layer
+        self._finished(key, shot)
+
+    def passes(
+        self,
+        engine: bpy.types.RenderEngine,
+        source: bpy.types.Scene,
+        name: str,
+        progress: Callable[[float], None],
+    ) -> dict[str, Array]:
+        """What the layer scene gives for a view layer of `source`."""
+        key = (source.session_uid, name)
+        if layer := self._frame.drawn.pop(key, None):
+            return layer_passes.alone(layer, source.render.film_transparent)
+        noted = self._frame.shots.pop(key, None)
+        if self.failed or not noted or not self._files:
+            return {}
+        shot, setting = noted
+        rendered = self._files.read(engine, source, name, shot.window)
+        passes = layer_passes.with_meshes(shot, setting, rendered, self._joined[key], progress)
+        self._finished(key, shot)
+        return passes
+
+    def _finished(self, key: Key, shot: Shot) -> None:
+        outcome.drew(shot.reports)
+        if previous := self._last_views.get(key):
+            shot.prefetch(previous)
+        self._last_views[key] = shot.frame.view
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Blender only prints an exception from a handler or an engine, and writes the frame regardless."""
+        try:
+            yield
+        except Cancelled:
+            pass
+        except Exception as error:
+            self.failed = True
+            outcome.fail(error)
+            if self._check:
+                main_thread.call(partial(setattr, self._check, "camera", None))
+
+    def end(self) -> None:
+        """On the render's thread; `tidy` follows on the main one."""
+        if not self.failed and any(self._frame.shots.values()) and self.scene.render.use_single_layer:
+            outcome.warn(f"scene {quoted(self.scene.name)}: {outcome.SINGLE_LAYER}")
+        if self._files:
+            try:
+                if self._user_caches:
+                    self._files.keep_for_user(self.scene)
+            finally:
+                self._files.close()
+
+
+def tidy() -> None:
+    """Put back what renders have changed, here or before the file was saved."""
+    for tree in bpy.data.node_groups:
+        if tree.type == "COMPOSITING":
+            joins.remove_triggers(tree)
+    rigging.unrig_linked()
+    for scene in layer_scenes.with_role("USER"):
+        compositors.remove_stand_in(scene)
+        borrowing.give_back(scene)
+    layer_scenes.rest()
+    ray_traced.remove()
+
+
+def _clear_film(evaluated: bpy.types.Scene, clear: bool) -> None:
+    """Only transparent film gives the meshes' coverage. The engine reads this copy; the user's stays."""
+
+    def change() -> None:
+        evaluated.render.film_transparent = clear
+        if evaluated.render.engine == "CYCLES":
+            evaluated.cycles.film_transparent_glass = False
+
+    if evaluated.render.film_transparent != clear:
+        main_thread.call(change)
+
+
+def _setting(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> Setting:
+    world = depsgraph.view_layer_eval.world_override or depsgraph.scene_eval.world
+    output = world.node_tree.get_output_node("ALL") if world and world.node_tree else None
+    return Setting(
+        engine=scene.render.engine,
+        restore_world=not scene.render.film_transparent,
+        world_color=tuple(world.color) if world else (0.0, 0.0, 0.0),
+        has_shadow_catcher=scene.render.engine == "CYCLES"
+        and any(obj.is_shadow_catcher for obj in depsgraph.objects),
+        has_world_volume=bool(output and output.inputs["Volume"].is_linked),
+    )

@@ -1,0 +1,119 @@
+"""Builds small shots. It needs only bpy and numpy, so the real program can import it too.
+
+The camera stands at -Y and looks at the origin. A card is a flat square in the XZ plane, made either of
+splats or of a glowing mesh: the mesh, rendered by Blender alone, is the right answer for the splats.
+"""
+
+import math
+
+import bpy
+import numpy as np
+
+SIZE = (96, 64)
+DISTANCE = 6.0
+CARD_COLOR = (0.2, 0.8, 0.4)  # display values
+RED, BLUE, YELLOW, BLACK = (1, 0, 0), (0, 0, 1), (1, 1, 0), (0, 0, 0)
+
+
+def linear(display):
+    display = np.asarray(display, float)
+    return np.where(display <= 0.04045, display / 12.92, ((display + 0.055) / 1.055) ** 2.4)
+
+
+def new_shot(engine="CYCLES", world=BLUE, samples=16):
+    bpy.ops.wm.read_homefile(use_empty=True, load_ui=False)
+    return set_up(bpy.context.scene, engine, world, samples)
+
+
+def set_up(scene, engine, world=BLUE, samples=16):
+    render = scene.render
+    render.engine = engine
+    render.resolution_x, render.resolution_y = SIZE
+    render.dither_intensity = 0
+    scene.view_settings.view_transform = "Standard"
+    scene.cycles.samples = scene.eevee.taa_render_samples = samples
+    scene.cycles.use_denoising = scene.cycles.use_adaptive_sampling = False
+    scene.display.shading.light, scene.display.shading.color_type = "FLAT", "OBJECT"
+    scene.world = bpy.data.worlds.new("World")
+    scene.world.color = world
+    scene.world.node_tree.nodes["Background"].inputs["Color"].default_value = (*world, 1)
+    scene.camera = add_camera()
+    return scene
+
+
+def add_camera(location=(0, -DISTANCE, 0)):
+    camera = _link(bpy.data.objects.new("Camera", bpy.data.cameras.new("Camera")))
+    camera.location, camera.rotation_euler = location, (math.pi / 2, 0, 0)
+    return camera
+
+
+def add_splats(path, **transform):
+    bpy.ops.splat_stream.import_scene(filepath=str(path), up_axis="+Z")
+    return _placed(bpy.context.view_layer.objects.active, transform)
+
+
+def add_mesh_card(color=None, **transform):
+    mesh = bpy.data.meshes.new("Card")
+    mesh.from_pydata([(-1, 0, -1), (1, 0, -1), (1, 0, 1), (-1, 0, 1)], [], [(0, 1, 2, 3)])
+    return _glowing(mesh, linear(CARD_COLOR) if color is None else color, transform)
+
+
+def add_cube(color=RED, **transform):
+    corners = [(x, y, z) for x in (-0.5, 0.5) for y in (-0.5, 0.5) for z in (-0.5, 0.5)]
+    faces = [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)]
+    mesh = bpy.data.meshes.new("Cube")
+    mesh.from_pydata(corners, [], faces)
+    return _glowing(mesh, color, transform)
+
+
+def half_buried_cube(add_card):
+    """A card that fills the picture, and a cube with one corner through it."""
+    card = add_card(scale=(2.6, 2.6, 2.6))
+    add_cube(location=(0, 0.15, 0), rotation_euler=(0.6, 0.3, 0.7), scale=(1.4, 1.4, 1.4))
+    return card
+
+
+def meshes_around_a_veil(veil):
+    """A red card behind the veil's left half, and a yellow one in front of its right half."""
+    add_splats(veil)
+    add_mesh_card(RED, location=(-1, 1, 0))
+    add_mesh_card(YELLOW, location=(1.2, -1, 0))
+
+
+def keyframe(owner, path, values):
+    """Linear keys, from {frame: value}."""
+    edit = bpy.context.preferences.edit
+    before, edit.keyframe_new_interpolation_type = edit.keyframe_new_interpolation_type, "LINEAR"
+    for frame, value in values.items():
+        setattr(owner, path, value)
+        owner.keyframe_insert(path, frame=frame)
+    edit.keyframe_new_interpolation_type = before
+
+
+def render_to(path):
+    bpy.context.scene.render.filepath = str(path)
+    bpy.ops.render.render(write_still=True)
+    return path
+
+
+def _glowing(mesh, color, transform):
+    material = bpy.data.materials.new("Glow")
+    nodes = material.node_tree.nodes
+    emission = nodes.new("ShaderNodeEmission")
+    emission.inputs["Color"].default_value = (*color, 1)
+    material.node_tree.links.new(emission.outputs[0], nodes["Material Output"].inputs["Surface"])
+    mesh.materials.append(material)
+    obj = _link(bpy.data.objects.new(mesh.name, mesh))
+    obj.color = (*color, 1)
+    return _placed(obj, transform)
+
+
+def _link(obj):
+    bpy.context.scene.collection.objects.link(obj)
+    return obj
+
+
+def _placed(obj, transform):
+    for name, value in transform.items():
+        setattr(obj, name, value)
+    return obj
