@@ -87,7 +87,9 @@ class AutoLeaves:
         self.memory = memory
         self._quality = quality
         table, leaves = survey.table, survey.leaves
-        self._gaze = survey.sight.gaze(table.middle[leaves], table.half[leaves], quality.foveation).astype(np.float32)
+        self._gaze = survey.sight.gaze(table.middle[leaves], table.half[leaves], quality.foveation).astype(
+            np.float32
+        )
         self._is_measured = np.zeros(survey.count.shape, bool)
         self._latest = np.full(len(leaves), NOTHING)  # the level last measured
         self.errors = self._errors(None)
@@ -150,7 +152,9 @@ class AutoLeaves:
         errors = level_errors.level_errors(self.survey, measured)
         if self._quality.max_error_pixels > 0:
             spacing = level_errors.spacing_pixels(self.survey)
-            suffices = (spacing * np.sqrt(self._gaze) <= self._quality.max_error_pixels) & (self.survey.count > 0)
+            suffices = (spacing * np.sqrt(self._gaze) <= self._quality.max_error_pixels) & (
+                self.survey.count > 0
+            )
             errors[:-1][np.logical_or.accumulate(suffices[::-1])[::-1][1:]] = np.inf
         return errors
 
@@ -163,9 +167,13 @@ class AutoLeaves:
     def _coverage(self) -> Array:
         """The pixels that each leaf's box would cover if it were solid."""
         survey, view = self.survey, self.survey.sight.view
-        covered = np.clip(survey.table.area[survey.leaves] * survey.magnification**2, 1, view.width * view.height)
+        covered = np.clip(
+            survey.table.area[survey.leaves] * survey.magnification**2, 1, view.width * view.height
+        )
         floor_count = survey.at(survey.count, survey.floor)
-        share = np.where(survey.lacks(survey.floor), 1, survey.at(survey.splats, survey.floor) / floor_count.clip(1))
+        share = np.where(
+            survey.lacks(survey.floor), 1, survey.at(survey.splats, survey.floor) / floor_count.clip(1)
+        )
         return (covered * np.maximum(share, _LEAST_SHARE_IN_SIGHT)).astype(np.float32)
 
     def _without_poor_slices(

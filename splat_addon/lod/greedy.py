@@ -37,7 +37,9 @@ def buy(offers: Sequence[Offer], splat_limit: float, page_limit: float, fill: bo
     """Buy steps best first until one does not fit. With `fill`, go on with the leaves whose steps still do."""
     if not offers:
         return Purchase([], 0.0, False)
-    priority, splats, pages = (_joined([getattr(o, name) for o in offers]) for name in ("priority", "splats", "pages"))
+    priority, splats, pages = (
+        _joined([getattr(o, name) for o in offers]) for name in ("priority", "splats", "pages")
+    )
     splats_left = splat_limit - sum(offer.start_splats for offer in offers)
     pages_left = page_limit - sum(offer.start_pages for offer in offers)
     bought = np.zeros(len(priority), bool)

@@ -35,8 +35,22 @@ def hull_offer(error: Array, empty_error: Array, splats: Array, pages: Array, pa
         option = level * count + leaf
         next_splats, next_pages = splats.take(option), pages.take(option)
         steps.append((leaf, level, rate, next_splats - here_splats, next_pages - here_pages))
-        here_error, here_cost, here_splats, here_pages = error.take(option), cost.take(option), next_splats, next_pages
-    leaf, level, rate, added_splats, added_pages = (np.concatenate(column) for column in zip(*steps, strict=True))
+        here_error, here_cost, here_splats, here_pages = (
+            error.take(option),
+            cost.take(option),
+            next_splats,
+            next_pages,
+        )
+    leaf, level, rate, added_splats, added_pages = (
+        np.concatenate(column) for column in zip(*steps, strict=True)
+    )
     return Offer(
-        np.full(count, NOTHING), 0, 0, leaf, level, rate, added_splats.astype(np.float64), added_pages.astype(np.float64)
+        np.full(count, NOTHING),
+        0,
+        0,
+        leaf,
+        level,
+        rate,
+        added_splats.astype(np.float64),
+        added_pages.astype(np.float64),
     )

@@ -27,7 +27,9 @@ class Slices:
 
     @classmethod
     def join(cls, parts: "list[Slices]") -> "Slices":
-        return cls(*(np.concatenate(column) for column in zip(*(vars(p).values() for p in parts), strict=True)))
+        return cls(
+            *(np.concatenate(column) for column in zip(*(vars(p).values() for p in parts), strict=True))
+        )
 
     def __len__(self) -> int:
         return len(self.leaf)

@@ -53,7 +53,9 @@ def page_bounds(chunk: Chunk) -> Array:
 
     q = channels(high_bytes).astype(np.uint16) << 8 | channels(low_bytes)
     with np.errstate(over="ignore"):
-        ends = [coding.grid.positions(end[:, :3] + extra) for end, extra in ((q.min(0), 0.0), (q.max(0), 1.0))]
+        ends = [
+            coding.grid.positions(end[:, :3] + extra) for end, extra in ((q.min(0), 0.0), (q.max(0), 1.0))
+        ]
     first, last = np.clip(ends, -_FARTHEST, _FARTHEST)
     largest_up_to = np.maximum.accumulate(np.maximum(coding.tables[0, :, :3], 0), axis=0)
     deviation = largest_up_to[channels(scales).max(0)[:, :3], np.arange(3)].max(1)

@@ -1,6 +1,6 @@
 """A scene as it stands in the world, and how it should look."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -70,8 +70,20 @@ class Placement:
         return float(np.linalg.norm(self.matrix[:3, :3], 2)) * self.look.splat_size
 
     @cached_property
-    def signature(self) -> tuple[object, ...]:
-        """Equal for placements that draw the same."""
+    def selection_signature(self) -> tuple[object, ...]:
+        """Equal for placements that one selection serves."""
         crops = tuple((c.matrix.tobytes(), c.ellipsoid, c.keep_inside) for c in self.crops)
         content = (self.scene, self.finest_level, self.coarsest_level, self.unnamed_environment)
-        return (self.key, content, self.matrix.tobytes(), self.look, crops)
+        look = self.look
+        coverage = (look.opacity, look.splat_size, look.points, look.sh_bands > 0)
+        return (self.key, content, self.matrix.tobytes(), coverage, crops)
+
+    @cached_property
+    def signature(self) -> tuple[object, ...]:
+        """Equal for placements that draw the same."""
+        return (self.selection_signature, self.look)
+
+
+def drawable(placements: Sequence[Placement]) -> list[Placement]:
+    """Without those that are scaled to nothing or faded out."""
+    return [p for p in placements if p.is_solid and p.look.opacity > 0]

@@ -20,7 +20,7 @@ class Capacity:
     pages: float = math.inf
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Part:
     """One placement's selection."""
 
@@ -65,7 +65,7 @@ class Part:
         return Spans(slices.chunk, slices.page, slices.mask, worth, slices.level + survey.table.finest, error)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     parts: list[Part]
     # Some leaves in view are left out, because even their coarsest levels do not fit.
@@ -91,4 +91,6 @@ def in_row_order(survey: Survey, slices: Array) -> Array:
     """Ties in depth keep this order, so it must not depend on when each run was cut."""
     rows = survey.slices.chunk.take(slices).astype(np.int64) << 24 | survey.slices.page.take(slices)
     # Two runs that share a page are told apart by the last lane of each.
-    return slices[np.argsort(rows << 7 | np.frexp(survey.slices.mask.take(slices).astype(np.float64))[1], kind="stable")]
+    return slices[
+        np.argsort(rows << 7 | np.frexp(survey.slices.mask.take(slices).astype(np.float64))[1], kind="stable")
+    ]

@@ -23,6 +23,8 @@ from .sight import EXACT, Margin, Sight
 from .survey import Survey
 from .view import View, Window
 
+# How many times a still view explores and measures before it settles.
+ROUNDS = 3
 # Exploring buys somewhat more than the budget, so that the settled selection has runs to choose from.
 OVERBUY = 1.2
 # However tight the budget, a slice stays if it supplies this share of what the mean splat does.
@@ -51,7 +53,14 @@ class Planner:
         self.surveys: list[Survey] = []
         self.autos: list[AutoLeaves] = []
 
-    def aim(self, placements: Sequence[Placement], view: View, quality: Quality, margin: Margin = EXACT, window: Window | None = None) -> None:
+    def aim(
+        self,
+        placements: Sequence[Placement],
+        view: View,
+        quality: Quality,
+        margin: Margin = EXACT,
+        window: Window | None = None,
+    ) -> None:
         self.quality = quality
         self.allocator, self.warnings = _usable_allocator(placements, quality.allocator)
         cull = self.allocator == "auto" or quality.splat_budget is None
@@ -95,7 +104,9 @@ class Planner:
         def left_by(splats: float, pages: float) -> Capacity:
             return Capacity(capacity.splats - splats, capacity.pages - pages)
 
-        shared = Capacity(capacity.splats * tree_share, capacity.pages * tree_share) if tree_share else capacity
+        shared = (
+            Capacity(capacity.splats * tree_share, capacity.pages * tree_share) if tree_share else capacity
+        )
         cuts = self._cuts(knowledge, shared)
         trees = [cut for cut in cuts if cut]
         rest = left_by(sum(cut.spans.splats for cut in trees), sum(len(cut.resident) for cut in trees))
@@ -112,7 +123,9 @@ class Planner:
         if purchase.price == 0 and tree_share < 1 and any(cut.limited for cut in trees):
             # The leaves have all that they can use, so the trees get the rest.
             splats = sum(part.survey.at(part.survey.count, part.levels).sum() for part in plan.parts)
-            pages = sum(p.survey.at(p.survey.table.pages[:, p.survey.leaves], p.levels).sum() for p in plan.parts)
+            pages = sum(
+                p.survey.at(p.survey.table.pages[:, p.survey.leaves], p.levels).sum() for p in plan.parts
+            )
             if (spare := left_by(splats, pages)).splats > shared.splats:
                 cuts = self._cuts(knowledge, replace(spare, pages=max(spare.pages, shared.pages)))
                 plan = self._assemble(purchase.levels, cuts, knowledge, least_supply)
@@ -126,12 +139,17 @@ class Planner:
         make = published.error_offer if by_error else published.distance_offer
         offers = [make(survey.table, survey.sight) for survey in self.surveys]
         offers = [published.among(o, s) for o, s in zip(offers, self.surveys, strict=True)]
-        if sum(o.start_splats for o in offers) > capacity.splats or sum(o.start_pages for o in offers) > capacity.pages:
+        if (
+            sum(o.start_splats for o in offers) > capacity.splats
+            or sum(o.start_pages for o in offers) > capacity.pages
+        ):
             offers = [published.starts_only(o, s) for o, s in zip(offers, self.surveys, strict=True)]
             return buy(offers, capacity.splats, capacity.pages)
         return buy(offers, capacity.splats, capacity.pages, fill=by_error)
 
-    def _buy_auto(self, knowledge: Sequence[Known], capacity: Capacity, stage: Stage) -> tuple[Purchase, float]:
+    def _buy_auto(
+        self, knowledge: Sequence[Known], capacity: Capacity, stage: Stage
+    ) -> tuple[Purchase, float]:
         """Returns the purchase and the supply per splat below which its slices are left out."""
         splats = capacity.splats * (OVERBUY if stage == Stage.EXPLORING else 1)
         prices = Prices()
@@ -139,7 +157,9 @@ class Planner:
         def attempt(cautious: bool = False) -> Purchase:
             nonlocal prices
             pairs = zip(self.autos, knowledge, strict=True)
-            purchase = buy([a.offer(stage, prices, known, cautious) for a, known in pairs], splats, capacity.pages)
+            purchase = buy(
+                [a.offer(stage, prices, known, cautious) for a, known in pairs], splats, capacity.pages
+            )
             if purchase.short_of_pages and not prices.page:
                 # Bytes are what runs out, so they count for most of a step's cost.
                 prices = replace(prices, page=4.0 * PAGE_ROWS)
@@ -157,7 +177,9 @@ class Planner:
                 per_splat = purchase.price * (1 + prices.page / PAGE_ROWS) / level_errors.HOLE_ERROR
                 wanted = min(per_splat, most)
                 before = prices.least_supply
-                prices = replace(prices, least_supply=max(math.sqrt(wanted * before), before / 8) if before else wanted)
+                prices = replace(
+                    prices, least_supply=max(math.sqrt(wanted * before), before / 8) if before else wanted
+                )
                 purchase = attempt()
         for round_ in range(_CUT_ROUNDS):
             triples = zip(self.surveys, purchase.levels, knowledge, strict=True)
@@ -167,7 +189,11 @@ class Planner:
         return purchase, prices.least_supply
 
     def _assemble(
-        self, levels: Sequence[Array], cuts: Sequence[RowCut | None], knowledge: Sequence[Known], least_supply: float
+        self,
+        levels: Sequence[Array],
+        cuts: Sequence[RowCut | None],
+        knowledge: Sequence[Known],
+        least_supply: float,
     ) -> Plan:
         parts = []
         for index, survey in enumerate(self.surveys):
@@ -194,7 +220,9 @@ class Planner:
         supplies, is_tree = self._supplies(), self._trees()
         if is_tree.all() or not is_tree.any():
             return float(is_tree.any())
-        return float(np.clip(supplies[is_tree].sum() / supplies.sum(), _LEAST_TREE_SHARE, 1 - _LEAST_TREE_SHARE))
+        return float(
+            np.clip(supplies[is_tree].sum() / supplies.sum(), _LEAST_TREE_SHARE, 1 - _LEAST_TREE_SHARE)
+        )
 
     def _supplies(self) -> Array:
         measured = [memory.leaves.supply for memory in self._remembered]
@@ -224,7 +252,11 @@ class Planner:
                 None if math.isinf(pages) else max(1, int(pages * share)),
                 self._surround,
             )
-            splats, pages, unshared = splats - cut.spans.splats, pages - len(cut.resident), unshared - shares[order]
+            splats, pages, unshared = (
+                splats - cut.spans.splats,
+                pages - len(cut.resident),
+                unshared - shares[order],
+            )
         return cuts
 
 
@@ -233,7 +265,11 @@ def _leaves_a_hole(part: Part, known: Known) -> bool:
     left_out = (part.levels == NOTHING) & (survey.count[-1] > 0) & ~known.failed[survey.chunk[-1]]
     leaves = survey.leaves[left_out]
     table = survey.table
-    return bool((survey.sight.sees_leaves(table.middle[leaves], table.half[leaves]) | table.never_culled[leaves]).any())
+    return bool(
+        (
+            survey.sight.sees_leaves(table.middle[leaves], table.half[leaves]) | table.never_culled[leaves]
+        ).any()
+    )
 
 
 def _usable_allocator(placements: Sequence[Placement], asked: str) -> tuple[str, list[str]]:

@@ -87,7 +87,12 @@ def bands(table: LeafTable) -> Offer:
     """Every level in turn, each serving a third of the distance of the one before."""
     leaf, coarsest = np.arange(table.size), table.levels - 1
     steps = [
-        (leaf, np.full(table.size, level + 1), np.full(table.size, level), np.full(table.size, _BAND_RATIO**level))
+        (
+            leaf,
+            np.full(table.size, level + 1),
+            np.full(table.size, level),
+            np.full(table.size, _BAND_RATIO**level),
+        )
         for level in reversed(range(coarsest))
     ]
     return _offer(table, np.full(table.size, coarsest), steps)

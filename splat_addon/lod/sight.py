@@ -65,7 +65,9 @@ def covers(earlier: View, margin: Margin, now: View) -> bool:
 
 
 class Sight:
-    def __init__(self, placement: Placement, view: View, window: Window | None = None, margin: Margin = EXACT):
+    def __init__(
+        self, placement: Placement, view: View, window: Window | None = None, margin: Margin = EXACT
+    ):
         self.placement = placement
         self.view = view
         self.window = window or view.whole

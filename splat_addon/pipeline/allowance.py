@@ -39,7 +39,9 @@ class Allowance:
     @property
     def splats(self) -> int:
         """About as many as can be sorted at once."""
-        return int(min((self.work_bytes - sizes.WORK_ROUNDING) / _WORK_PER_PAGE, sizes.MOST_SPANS) * PAGE_ROWS)
+        return int(
+            min((self.work_bytes - sizes.WORK_ROUNDING) / _WORK_PER_PAGE, sizes.MOST_SPANS) * PAGE_ROWS
+        )
 
 
 def divide(budget_bytes: int, target_bytes: int, placements: Sequence[Placement]) -> Allowance:
@@ -91,7 +93,10 @@ def demand(library: Library, selection: Selection) -> Demand:
                 keys.append(palette)
                 priorities.append(np.repeat(urgency[starts], np.diff(starts, append=len(palette))))
                 directory += len(palette)
-    splats, spans_count = sum(spans.splats for _, spans in selection), sum(len(spans) for _, spans in selection)
+    splats, spans_count = (
+        sum(spans.splats for _, spans in selection),
+        sum(len(spans) for _, spans in selection),
+    )
     texels = sum(placement_texels(placement) for placement, _ in selection)
     work = sizes.work_bytes(splats, spans_count, len(chunks), directory, texels)
     return Demand(np.concatenate(keys), np.concatenate(priorities), splats, spans_count, work)

@@ -11,7 +11,7 @@ from ..errors import SplatError
 from ..formats.chunk import Rows
 from ..formats.scene import Access, Scene
 from ..lod.occluder import Occluder
-from ..lod.placement import Placement
+from ..lod.placement import Placement, drawable
 from ..lod.plan import Capacity
 from ..lod.planner import Planner
 from ..lod.quality import Quality
@@ -27,15 +27,13 @@ if TYPE_CHECKING:
     from .stock import Stock
     from .viewport import Viewport
 
-_PREFETCH = "prefetch"
-_PREFETCH_LINE_DEPTH = 32
-
 
 @dataclass(frozen=True)
 class Settings:
     vram_budget_bytes: int | None = None  # None is automatic
     reported_vram_bytes: int | None = None
     access: Access = field(default_factory=Access)
+    has_window: bool = False
 
 
 class Engine:
@@ -50,6 +48,7 @@ class Engine:
         self._shared_free_bytes: int | None = None
         self._after_failure: float = math.inf
         self._notices: list[str] = []
+        self._has_news = False
         self._usage = Usage(0, 0, WITHOUT_SIGNAL, 0, [])
 
     @contextmanager
@@ -76,7 +75,11 @@ class Engine:
     @property
     def busy(self) -> bool:
         with self.turn() as mine:
-            return not mine or self.library.busy
+            return not mine or self._has_news or self.library.busy
+
+    @property
+    def has_window(self) -> bool:
+        return self._settings.has_window
 
     def configure(self, settings: Settings) -> None:
         with self.turn() as mine:
@@ -91,7 +94,9 @@ class Engine:
         with self.turn() as mine:
             if mine:
                 budget, resident = self.budget, self._stock.resident_splats if self._stock else 0
-                self._usage = Usage(budget.used_bytes, budget.peak_bytes, budget.limit_bytes, resident, self._notices)
+                self._usage = Usage(
+                    budget.used_bytes, budget.peak_bytes, budget.limit_bytes, resident, self._notices
+                )
         return self._usage
 
     def open(self, location: str) -> Scene:
@@ -121,22 +126,28 @@ class Engine:
                     self._release_gpu()
 
     def poll(self) -> bool:
+        """Returns whether viewports should redraw."""
         with self.turn() as mine:
-            return mine and self.library.poll()
+            if not mine:
+                return False
+            has_news, self._has_news = self.library.poll() or self._has_news, False
+            return has_news
+
+    def collect(self) -> None:
+        """What one viewport collects may be what another waits for, so `poll` still reports it."""
+        if self.library.poll():
+            self._has_news = True
 
     def prefetch(self, placements: Sequence[Placement], view: View, quality: Quality) -> None:
         """Start decoding what a frame is sure to need, and return."""
         with self.lock:
             library, planner = self.library, Planner(surround=False)
+            placements = drawable(placements)
             planner.aim(placements, view, quality)
             knowledge = [library.shelf(placement.scene).known for placement in placements]
             budget = quality.splat_budget
             make = planner.floor if budget and planner.measures(budget) else planner.plan
-            # Nobody polls until the frame begins, so the workers are given their jobs in advance.
-            library.line_depth = _PREFETCH_LINE_DEPTH
-            library.want(_PREFETCH, Wishes(missing_chunks(library, make(knowledge, Capacity(budget or math.inf)))))
-            library.line_depth = 1
-            library.release(_PREFETCH)
+            library.prefetch(Wishes(missing_chunks(library, make(knowledge, Capacity(budget or math.inf)))))
 
     def render(
         self,
@@ -151,7 +162,9 @@ class Engine:
         """Blocks until the frame is complete. `progress` may raise to cancel."""
         from .final import FinalFrame, Request
 
-        request = Request(drawable(placements), view, quality, occluder, window or view.whole, depth, progress)
+        request = Request(
+            drawable(placements), view, quality, occluder, window or view.whole, depth, progress
+        )
         with self.lock:
             stock = self.stock
             stock.renderer.memory.frames_are_presented = False
@@ -164,7 +177,9 @@ class Engine:
                 except AllocationError as error:
                     self.halve_budget(error)
                 else:
-                    return replace(frame, report=replace(frame.report, warnings=frame.report.warnings + self._notices))
+                    return replace(
+                        frame, report=replace(frame.report, warnings=frame.report.warnings + self._notices)
+                    )
 
     def gather(self, placements: Sequence[Placement], view: View, quality: Quality) -> list[Rows]:
         with self.lock:
@@ -215,11 +230,6 @@ class Engine:
             viewport.free_layer()
         if self._stock is not None:
             self._stock.release()
-
-
-def drawable(placements: Sequence[Placement]) -> list[Placement]:
-    """Without those that are scaled to nothing or faded out."""
-    return [p for p in placements if p.is_solid and p.look.opacity > 0]
 
 
 _engine: Engine | None = None

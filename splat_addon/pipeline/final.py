@@ -15,7 +15,7 @@ from ..lod.occluder import Occluder
 from ..lod.pages import Known
 from ..lod.placement import Placement
 from ..lod.plan import Capacity, Plan
-from ..lod.planner import Planner
+from ..lod.planner import ROUNDS, Planner
 from ..lod.quality import Quality
 from ..lod.view import View, Window
 from ..render import probe
@@ -30,8 +30,6 @@ from .results import Frame, Report
 from .slabs import Slab, halves, in_window, slabs, tiles
 from .stock import Stock
 
-ROUNDS = 3
-PROBE_BATCHES = 96
 _SMALLEST_TILE = 8
 _LARGEST_TILE_PIXELS = 1 << 22
 _SELECTION_SHARE_OF_PROGRESS = 0.4
@@ -148,7 +146,7 @@ class FinalFrame:
         request = self._request
         shot = Shot(self._resident(selection_of(plan)), request.view, request.view.whole)
         with self._loader.stopwatch("measure"):
-            plan.observe(probe.measure(self._stock.renderer, shot, request.occluder, PROBE_BATCHES).collect())
+            plan.observe(probe.measure(self._stock.renderer, shot, request.occluder, probe.BATCHES).collect())
         self._advance(_SELECTION_SHARE_OF_PROGRESS / (ROUNDS + 1))
 
     def _resident(self, selection: Selection) -> DrawList:
@@ -158,7 +156,7 @@ class FinalFrame:
             priorities = np.ones(len(keys))
             stock.residency.touch(self, keys, priorities)
             regrowing = stock.residency.limits.pages > 0
-            stock.provide(len(keys), len(keys) + (len(keys) // 2 if regrowing else 0))
+            stock.provide(len(keys), len(keys) + (len(keys) // 2 if regrowing else 0), keep=False)
             while lacking := stock.upload(keys, priorities).lacking:
                 self._loader.fetch(lacking)
             return stock.draw_list(selection)
@@ -209,7 +207,12 @@ class FinalFrame:
                 color[rows, columns] = layers[0].read()
                 if depth is not None:
                     weighted = layers[1].read()
-                    np.divide(weighted[..., 0], weighted[..., 3], out=depth[rows, columns], where=weighted[..., 3] > 0)
+                    np.divide(
+                        weighted[..., 0],
+                        weighted[..., 3],
+                        out=depth[rows, columns],
+                        where=weighted[..., 3] > 0,
+                    )
 
     def _advance(self, share: float) -> None:
         self._done += share

@@ -40,7 +40,11 @@ def _all_around(view: View, quality: Quality) -> tuple[View, Quality]:
     """A panorama as sharp as the view, whose centre of attention is what the view sees."""
     in_perspective = view.projection == Projection.PERSPECTIVE
     height = round(math.pi * (view.focal[1] if in_perspective else view.height))
-    radius = math.atan(math.hypot(view.width, view.height) / 2 / view.focal[1]) / math.pi if in_perspective else 0.25
+    radius = (
+        math.atan(math.hypot(view.width, view.height) / 2 / view.focal[1]) / math.pi
+        if in_perspective
+        else 0.25
+    )
     panorama = View.equirectangular(view.camera_to_world, (2 * height, height), max(view.near, 0.0))
     return panorama, replace(quality, foveation=Foveation(_SURROUND_FOVEATION, radius))
 
@@ -50,15 +54,23 @@ def _rows(shelf: Shelf, part: Part, loader: Loader) -> Rows:
     chunks = np.unique(spans.chunk).tolist()
     bands = min(placement.look.sh_bands, max((shelf.chunks[c].coding.sh_bands for c in chunks), default=0))
     coefficients = SH_COEFFICIENTS[bands]
-    pieces = [Rows(*(np.zeros((0, *shape), np.float32) for shape in ((3,), (4,), (3,), (3,), (), (coefficients, 3))))]
+    pieces = [
+        Rows(
+            *(np.zeros((0, *shape), np.float32) for shape in ((3,), (4,), (3,), (3,), (), (coefficients, 3)))
+        )
+    ]
     for chunk in chunks:
         own = spans[spans.chunk == chunk]
-        span, lane = np.divmod(np.flatnonzero(np.unpackbits(own.mask.view(np.uint8), bitorder="little")), PAGE_ROWS)
+        span, lane = np.divmod(
+            np.flatnonzero(np.unpackbits(own.mask.view(np.uint8), bitorder="little")), PAGE_ROWS
+        )
         owner = _chunk(shelf, int(shelf.palette_owner[chunk]), loader)
         rows = unpack(_chunk(shelf, chunk, loader), own.page[span] * PAGE_ROWS + lane, owner)
         sh = rows.sh[:, :coefficients]
         rows = replace(rows, sh=np.pad(sh, ((0, 0), (0, coefficients - sh.shape[1]), (0, 0))))
-        kept = (rows.opacity > 0) & part.survey.sight.survives_crops(rows.position, np.zeros_like(rows.position))
+        kept = (rows.opacity > 0) & part.survey.sight.survives_crops(
+            rows.position, np.zeros_like(rows.position)
+        )
         pieces.append(Rows(*(_column(rows, f.name)[kept] for f in fields(Rows))))
     return Rows(*(np.concatenate([_column(piece, f.name) for piece in pieces]) for f in fields(Rows)))
 

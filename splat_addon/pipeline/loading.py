@@ -13,7 +13,6 @@ from ..lod.plan import Plan
 from ..streaming.library import ChunkJob, Library, Wishes
 
 _POLL_SECONDS = 0.002
-_LINE_DEPTH = 4
 
 
 class Stopwatch:
@@ -53,11 +52,9 @@ class Loader:
     def __enter__(self) -> "Loader":
         for shelf in self._asked:
             self._library.forgive(shelf)
-        self._library.line_depth = _LINE_DEPTH
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._library.line_depth = 1
         self._library.release(self)
 
     def knowledge(self) -> list[Known]:
@@ -83,7 +80,10 @@ class Loader:
         self._wait(some, some, lambda job: job[0].has_bulk(job[1]))
 
     def _wait(
-        self, jobs: Mapping[ChunkJob, float], bulk: Mapping[ChunkJob, float], is_done: Callable[[ChunkJob], bool]
+        self,
+        jobs: Mapping[ChunkJob, float],
+        bulk: Mapping[ChunkJob, float],
+        is_done: Callable[[ChunkJob], bool],
     ) -> None:
         library = self._library
         with self.stopwatch("load"):

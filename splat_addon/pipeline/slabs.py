@@ -72,7 +72,9 @@ def slabs(library: Library, selection: Selection, view: View, allowance: Allowan
             return None
         chosen = np.sort(waiting[:count])
         parts = zip(selection, np.split(chosen, np.searchsorted(chosen, ends[:-1])), ends, strict=True)
-        found.append(Slab([(p, spans[own - (end - len(spans))]) for (p, spans), own, end in parts], (lower, upper)))
+        found.append(
+            Slab([(p, spans[own - (end - len(spans))]) for (p, spans), own, end in parts], (lower, upper))
+        )
         waiting, upper = waiting[costs.near[waiting] < lower], lower
     return found
 

@@ -20,7 +20,6 @@ from .allowance import MOST_CHUNKS, Allowance, Selection
 # Pages at least this urgent are what everything else falls back on.
 FLOOR_PRIORITY = 3.0
 _SMALLEST_SLICE = 256
-_SMALLEST_POOL_WORTH_SHRINKING = 4096
 
 
 @dataclass
@@ -38,6 +37,7 @@ class Stock:
         self.uploaded_pages = 0
         self._library = library
         self._allowance = Allowance(0, 0, 0)
+        self._may_shrink = False
 
     @property
     def resident_splats(self) -> int:
@@ -46,7 +46,10 @@ class Stock:
     def allow(self, allowance: Allowance) -> None:
         """Come within a new division of the budget. Call it before targets grow."""
         renderer = self.renderer
-        if allowance.work_bytes < renderer.work_limit_bytes or allowance.scratch_bytes != renderer.scratch_bytes:
+        if (
+            allowance.work_bytes < renderer.work_limit_bytes
+            or allowance.scratch_bytes != renderer.scratch_bytes
+        ):
             renderer.release_work()
         renderer.work_limit_bytes, renderer.scratch_bytes = allowance.work_bytes, allowance.scratch_bytes
         self._allowance = allowance
@@ -55,15 +58,27 @@ class Stock:
         stale, self._library.stale = self._library.stale, []
         for shelf, chunk in stale:
             keys = self.residency.keys
-            self.residency.drop(keys[chunk_of(keys) == chunk_of(shelf.row_keys(np.array(chunk), np.array(0)))])
+            self.residency.drop(
+                keys[chunk_of(keys) == chunk_of(shelf.row_keys(np.array(chunk), np.array(0)))]
+            )
 
-    def provide(self, needed: int, comfortable: int) -> None:
-        """Size the pool by demand, so that a small scene does not take the whole budget."""
+    def provide(self, needed: int, comfortable: int, keep: bool) -> None:
+        """Size the pool by demand, so that a small scene does not take the whole budget.
+
+        With `keep`, a pool that grows is copied where the budget has room for both, which is quicker.
+        """
         slots = self.residency.limits.pages
         comfortable = min(sizes.rounded_up(comfortable), self._allowance.pages)
-        too_large = slots > max(4 * comfortable, _SMALLEST_POOL_WORTH_SHRINKING)
-        if (slots < needed and slots < comfortable) or too_large:
+        is_too_large = self._may_shrink and slots > 2 * comfortable
+        self._may_shrink = False
+        if is_too_large:
             self._rebuild(comfortable)
+        elif slots < min(needed, comfortable):
+            if slots and comfortable * sizes.PAGE_BYTES <= self.renderer.memory.budget.free_bytes and keep:
+                self.renderer.grow_pool(comfortable)
+                self.residency.grow(Limits(comfortable, comfortable, MOST_CHUNKS))
+            else:
+                self._rebuild(comfortable)
 
     def release(self) -> None:
         """Free every texture. Pins and wishes stay, so the next pool is refilled at once."""
@@ -71,6 +86,7 @@ class Stock:
         self.residency.restart(Limits(0, 0, MOST_CHUNKS))
 
     def forget(self, shelves: Sequence[Shelf]) -> None:
+        self._may_shrink |= bool(shelves)
         keys = self.residency.keys
         self.residency.drop(keys[np.isin(scene_of(keys), [shelf.number for shelf in shelves])])
 

@@ -49,7 +49,9 @@ def _driver_works() -> bool:
         return True
     script = "import bpy, gpu, os; gpu.init(); os._exit(0)"
     if program := sys.modules["bpy"].app.binary_path:
-        return _succeeds([program, "-b", "--factory-startup", "--python-exit-code", "1", "--python-expr", script])
+        return _succeeds(
+            [program, "-b", "--factory-startup", "--python-exit-code", "1", "--python-expr", script]
+        )
     return _succeeds([sys.executable, "-c", script])
 
 

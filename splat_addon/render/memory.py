@@ -40,7 +40,9 @@ class Texture:
         values = np.empty((rows or self.height, self.width, channels), np.uint32 if integer else np.float32)
         framebuffer = self.framebuffer()
         with framebuffer.bind():
-            framebuffer.read_color(0, 0, self.width, len(values), channels, 0, kind, data=_buffer(kind, values))
+            framebuffer.read_color(
+                0, 0, self.width, len(values), channels, 0, kind, data=_buffer(kind, values)
+            )
         return values
 
     def free(self) -> None:

@@ -17,10 +17,19 @@ _STORE = Source(
 )
 
 
+_COPY = Source(
+    "copy_pool",
+    constants={"count": "INT", "pool_bits": "INT", "old_bits": "INT"},
+    samplers={"old_records": "UINT_2D", "old_extras": "UINT_2D"},
+    written=_STORE.written,
+)
+
+
 class Pool:
     def __init__(self, memory: GpuMemory, programs: Programs, slots: int) -> None:
         self._memory = memory
         self._programs = programs
+        self.slots = slots
         self.bits = pool_bits(slots)
         self.records = memory.array("pool", slots * PAGE_ROWS, self.bits, "RGBA32UI")
         try:
@@ -37,8 +46,26 @@ class Pool:
         with self._memory.texture("staging", (81, len(slots)), "RGBA32F", staged) as staging:
             count = len(slots) * PAGE_ROWS
             self._programs.get(_STORE).dispatch(
-                count, count=count, pool_bits=self.bits, staging=staging, records=self.records, extras=self.extras
+                count,
+                count=count,
+                pool_bits=self.bits,
+                staging=staging,
+                records=self.records,
+                extras=self.extras,
             )
+
+    def copy_from(self, old: "Pool") -> None:
+        count = old.slots * PAGE_ROWS
+        self._programs.get(_COPY).dispatch(
+            count,
+            count=count,
+            pool_bits=self.bits,
+            old_bits=old.bits,
+            old_records=old.records,
+            old_extras=old.extras,
+            records=self.records,
+            extras=self.extras,
+        )
 
     def free(self) -> None:
         self.records.free()

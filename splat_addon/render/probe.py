@@ -16,6 +16,7 @@ from .surface import upload_surface
 
 _BYTES_PER_TEXEL = 16  # this batch, the nearer batches and the occluder
 _MOST_TEXELS = 256 * 144
+BATCHES = 96
 _SMALLEST_BATCH = 512
 _WEIGH = Source(
     "weigh",
@@ -104,7 +105,9 @@ def measure(renderer: Renderer, shot: Shot, occluder: Occluder | None, batches: 
         surface.texture.free()
     spans = shot.draw_list.span_count
     totals = memory.array("list", spans, LIST_BITS, "R32F")
-    programs.get(_TOTAL).dispatch(spans, count=spans, spans=renderer.spans, weights=sorter.spare, totals=totals)
+    programs.get(_TOTAL).dispatch(
+        spans, count=spans, spans=renderer.spans, weights=sorter.spare, totals=totals
+    )
     return Measurement(totals, spans)
 
 

@@ -51,7 +51,9 @@ class Program:
             info.sampler(slot, kind, name)
         for slot, (name, texels) in enumerate((source.written | source.updated).items()):
             access = {"READ", "WRITE"} if name in source.updated else {"WRITE"}
-            info.image(slot, texels, "UINT_2D" if texels.endswith("UI") else "FLOAT_2D", name, qualifiers=access)
+            info.image(
+                slot, texels, "UINT_2D" if texels.endswith("UI") else "FLOAT_2D", name, qualifiers=access
+            )
         if source.corner is None:
             info.local_group_size(_GROUP, 1, 1)
             info.compute_source(_text(source, "comp"))

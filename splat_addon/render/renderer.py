@@ -103,7 +103,10 @@ class Renderer:
     @property
     def batch_size(self) -> int:
         """Footprints take about a byte for each splat that the sorter can hold."""
-        return min(self.scratch_bytes // FOOTPRINT_BYTES, max(_SMALLEST_BATCH, self.sorter.capacity // FOOTPRINT_BYTES))
+        return min(
+            self.scratch_bytes // FOOTPRINT_BYTES,
+            max(_SMALLEST_BATCH, self.sorter.capacity // FOOTPRINT_BYTES),
+        )
 
     @property
     def sorter(self) -> Sorter:
@@ -122,6 +125,14 @@ class Renderer:
             self.pool = None
         if slots:
             self.pool = Pool(self.memory, self.programs, slots)
+
+    def grow_pool(self, slots: int) -> None:
+        """Keep the pool's contents. Both pools exist for a moment."""
+        old = self.pool
+        assert old is not None
+        self.pool = Pool(self.memory, self.programs, slots)
+        self.pool.copy_from(old)
+        old.free()
 
     def release_work(self) -> None:
         self._release_list()
@@ -162,7 +173,12 @@ class Renderer:
         assert self._footprints is not None
         bands = shot.draw_list.bands if colour else 0
         self.programs.get(_PROJECT, PROJECTION=shot.view.projection, BANDS=bands).dispatch(
-            count, first=first, count=count, order=self.sorter.order, footprints=self._footprints, **self._scene(shot)
+            count,
+            first=first,
+            count=count,
+            order=self.sorter.order,
+            footprints=self._footprints,
+            **self._scene(shot),
         )
         return self._footprints
 
@@ -279,8 +295,12 @@ def _batch(corners: Any, triangles: Any = None) -> Any:
 
 def _splat_batch() -> Any:
     import os
+
     if os.environ.get("TRI"):
-        outline, triangles = np.array([(-math.sqrt(3), -1), (math.sqrt(3), -1), (0, 2)]), np.array([(0, 1, 2)])
+        outline, triangles = (
+            np.array([(-math.sqrt(3), -1), (math.sqrt(3), -1), (0, 2)]),
+            np.array([(0, 1, 2)]),
+        )
     else:
         outline, triangles = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]), np.array([(0, 1, 2), (0, 2, 3)])
     splat = np.arange(SPLATS_PER_INSTANCE)

@@ -16,7 +16,11 @@ _COUNT = Source(
     written={"counters": "R32UI"},
 )
 _SCATTER = Source(
-    "radix", constants=_COUNT.constants, samplers=_COUNT.samplers, written={"sorted": "R32UI"}, updated=_COUNT.written
+    "radix",
+    constants=_COUNT.constants,
+    samplers=_COUNT.samplers,
+    written={"sorted": "R32UI"},
+    updated=_COUNT.written,
 )
 _SCAN = Source("scan", constants={"tier": "IVEC3", "descending": "INT"}, updated={"counters": "R32UI"})
 _STORE_ORDER = Source(
@@ -79,7 +83,10 @@ class Sorter:
         for tier, descending in upward + downward:
             first, length = tiers[tier]
             self._programs.get(_SCAN).dispatch(
-                -(-length // BLOCK), tier=(first, length, above[tier]), descending=descending, counters=self._counters
+                -(-length // BLOCK),
+                tier=(first, length, above[tier]),
+                descending=descending,
+                counters=self._counters,
             )
         self._programs.get(_SCATTER, SCATTER=1).dispatch(blocks, sorted=destination, **shared)
 

@@ -1,5 +1,6 @@
 """An occluder's depth on the GPU."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +31,15 @@ def upload_surface(
         depth = occluder.depth[y.astype(np.intp)][:, x.astype(np.intp)]
     texture = memory.texture("target", size, "R32F", np.asarray(depth, np.float32))
     return Surface(texture, _mapping(occluder, view), occluder.keep_behind)
+
+
+def occluder_depth(occluder: Occluder, view: View, x: int, y: int) -> float:
+    height, width = occluder.depth.shape
+    value = float(occluder.depth[y * height // view.height, x * width // view.width])
+    constant, linear, inverse = _mapping(occluder, view)
+    if linear:
+        return (value - constant) / linear
+    return inverse / (value - constant) if value < constant else math.inf
 
 
 def _mapping(occluder: Occluder, view: View) -> tuple[float, float, float]:

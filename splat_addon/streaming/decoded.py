@@ -37,7 +37,11 @@ class Decoded:
     @property
     def ram_bytes(self) -> int:
         # The shelf keeps the bounds again, with room to grow, and a row tree's index the links.
-        facts = 3 * self.bounds.nbytes + self.coding.tables.nbytes + 2 * sum(a.nbytes for a in self.links.values())
+        facts = (
+            3 * self.bounds.nbytes
+            + self.coding.tables.nbytes
+            + 2 * sum(a.nbytes for a in self.links.values())
+        )
         return facts + self.bulk_ram_bytes
 
     @property

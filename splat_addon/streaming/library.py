@@ -1,6 +1,7 @@
 """Scenes and their decoded chunks: who wants which, what is being loaded, and what failed."""
 
 import itertools
+import math
 import os
 import time
 from collections.abc import Hashable, Iterable, Mapping
@@ -20,6 +21,8 @@ _LONGEST_RETRY_SECONDS = 30.0
 _UNPROMPTED_TRIES = 8
 _TRIES_AFTER_DEATH = 3
 _CANCEL_AFTER_SECONDS = 1.0
+_TYPICAL_JOB_SECONDS = 0.05
+_LONGEST_LINE = 16
 
 type ChunkJob = tuple[Shelf, int]
 
@@ -54,8 +57,8 @@ class Library:
         self._failures: dict[Hashable, Failure] = {}
         self._deaths: dict[Hashable, int] = {}
         self._clock = itertools.count(1)
-        # Jobs in line at each worker. More keeps workers fed; one lets a viewport change its mind.
-        self.line_depth = 1
+        self._polled_at = time.monotonic()
+        self._line_depth = 1
 
     @property
     def shelves(self) -> list[Shelf]:
@@ -63,9 +66,13 @@ class Library:
 
     @property
     def busy(self) -> bool:
+        return bool(self.workers.jobs or self._opening) or any(map(self.awaits, self._wishes))
+
+    def awaits(self, owner: Hashable) -> bool:
+        """Whether a load that `owner` wants is still to come without anyone asking again."""
         failures = self._failures
-        waiting = (job for job in self._wanted() if job not in failures or failures[job].tries < _UNPROMPTED_TRIES)
-        return bool(self.workers.jobs or self._opening) or any(True for _ in waiting)
+        wanted = _outstanding([self._wishes[owner]] if owner in self._wishes else [])
+        return any(job not in failures or failures[job].tries < _UNPROMPTED_TRIES for job in wanted)
 
     def shelf(self, scene: Scene) -> Shelf:
         if scene not in self._shelves:
@@ -106,7 +113,11 @@ class Library:
     def retain(self, locations: Iterable[str]) -> list[Shelf]:
         """Returns the shelves that were dropped."""
         kept = set(locations)
-        for location in {*self._scenes, *self._opening, *(k for k in self._failures if isinstance(k, str))} - kept:
+        for location in {
+            *self._scenes,
+            *self._opening,
+            *(k for k in self._failures if isinstance(k, str)),
+        } - kept:
             self.forget(location)
         scenes = set(self._scenes.values())
         dropped = [self._shelves.pop(scene) for scene in list(self._shelves) if scene not in scenes]
@@ -128,6 +139,12 @@ class Library:
         self._wishes[owner] = wishes
         self.start_jobs()
 
+    def prefetch(self, wishes: Wishes) -> None:
+        """For a caller that will not poll for a while."""
+        self._line_depth = _LONGEST_LINE
+        self.want(self, wishes)
+        self.release(self)
+
     def release(self, owner: Hashable) -> None:
         self._wishes.pop(owner, None)
 
@@ -143,6 +160,10 @@ class Library:
 
     def poll(self) -> bool:
         """Returns whether anything arrived or failed."""
+        # Workers are given enough to last until the next poll, and no more: a job in line cannot be cancelled.
+        before, self._polled_at = self._polled_at, time.monotonic()
+        jobs_per_poll = math.ceil((self._polled_at - before) / _TYPICAL_JOB_SECONDS)
+        self._line_depth = min(jobs_per_poll + 1, _LONGEST_LINE) if self.workers.jobs else self._line_depth
         outcomes = self.workers.poll()
         for outcome in outcomes:
             self._receive(outcome)
@@ -152,32 +173,25 @@ class Library:
         return bool(outcomes)
 
     def start_jobs(self) -> None:
-        wanted, now = self._wanted(), time.monotonic()
+        wanted, now = _outstanding(self._wishes.values()), time.monotonic()
         running = self.workers.jobs
-        due = [j for j in wanted if j not in running and (j not in self._failures or self._failures[j].retry_at <= now)]
+        due = [
+            j
+            for j in wanted
+            if j not in running and (j not in self._failures or self._failures[j].retry_at <= now)
+        ]
         if due and running:
-            self.workers.cancel_slow(lambda j: isinstance(j, tuple) and j not in wanted, _CANCEL_AFTER_SECONDS)
+            self.workers.cancel_slow(
+                lambda j: isinstance(j, tuple) and j not in wanted, _CANCEL_AFTER_SECONDS
+            )
         for location in self._opening - running:
-            if self.workers.has_room(self.line_depth):
+            if self.workers.has_room(self._line_depth):
                 self.workers.submit(location, open_scene, location, self.access)
         for shelf, chunk in sorted(due, key=wanted.__getitem__, reverse=True):
-            if not self.workers.has_room(self.line_depth):
+            if not self.workers.has_room(self._line_depth):
                 break
             in_memory = bool(shelf.losses[chunk] > 1)
             self.workers.submit((shelf, chunk), decode, shelf.scene.chunks[chunk], self.access, in_memory)
-
-    def _wanted(self) -> dict[ChunkJob, float]:
-        """The loads that are outstanding."""
-        wanted: dict[ChunkJob, float] = {}
-        for wishes in self._wishes.values():
-            for (shelf, chunk), priority in wishes.facts.items():
-                needed = int(shelf.palette_owner[chunk]) if chunk in shelf.chunks else chunk
-                if needed not in shelf.chunks:
-                    wanted[shelf, needed] = max(priority, wanted.get((shelf, needed), 0.0))
-            for (shelf, chunk), priority in wishes.bulk.items():
-                if not shelf.has_bulk(chunk):
-                    wanted[shelf, chunk] = max(priority, wanted.get((shelf, chunk), 0.0))
-        return wanted
 
     def _receive(self, outcome: Outcome) -> None:
         job = outcome.job
@@ -243,6 +257,19 @@ class Library:
             return all(scene.chunks[c].fingerprint(self.access) == d.fingerprint for c, d in chunks.items())
         except SplatError:
             return False
+
+
+def _outstanding(all_wishes: Iterable[Wishes]) -> dict[ChunkJob, float]:
+    wanted: dict[ChunkJob, float] = {}
+    for wishes in all_wishes:
+        for (shelf, chunk), priority in wishes.facts.items():
+            needed = int(shelf.palette_owner[chunk]) if chunk in shelf.chunks else chunk
+            if needed not in shelf.chunks:
+                wanted[shelf, needed] = max(priority, wanted.get((shelf, needed), 0.0))
+        for (shelf, chunk), priority in wishes.bulk.items():
+            if not shelf.has_bulk(chunk):
+                wanted[shelf, chunk] = max(priority, wanted.get((shelf, chunk), 0.0))
+    return wanted
 
 
 def _stamp(location: str, scene: Scene) -> object:

@@ -56,6 +56,8 @@ class Residency:
         self.limits = limits
         # Changes whenever a page arrives or leaves.
         self.version = 0
+        # Changes whenever a page may have left although it was pinned.
+        self.removals = 0
         self._clock = 0
         self._pins: dict[Hashable, Array] = {}
         self._wishes: dict[Hashable, tuple[Array, Array]] = {}
@@ -134,11 +136,21 @@ class Residency:
     def drop(self, keys: Array) -> None:
         """Cancel reservations, or forget pages whose source has gone."""
         slots = self._held_slots(keys)
-        self._vacate(slots[slots >= 0])
+        slots = slots[slots >= 0]
+        self.removals += int(self._committed[slots].any())
+        self._vacate(slots)
+
+    def grow(self, limits: Limits) -> None:
+        """Every page keeps its slot."""
+        added = (0, limits.pages - self.limits.pages)
+        self._key = np.pad(self._key, added, constant_values=_FREE)
+        self._committed, self._used_at = np.pad(self._committed, added), np.pad(self._used_at, added)
+        self.limits = limits
 
     def restart(self, limits: Limits) -> None:
         """Begin again with an empty pool. Pins and wishes stay, so the caller can bring their pages back."""
         self.limits = limits
+        self.removals += 1
         self._empty()
 
     def wanted(self) -> Array:
@@ -189,7 +201,9 @@ class Residency:
             slots = self._index_slot[:-1]
             worth = np.maximum.reduceat(self._worth()[slots], starts)
             worth[np.isin(seated, asking)] = np.inf
-            victims = np.lexsort((np.maximum.reduceat(self._used_at[slots], starts), worth))[: len(new) - room]
+            victims = np.lexsort((np.maximum.reduceat(self._used_at[slots], starts), worth))[
+                : len(new) - room
+            ]
             victims = victims[worth[victims] < priorities[new[room : room + len(victims)]]]
             self._vacate(slots[np.isin(chunk_of(self.keys), seated[victims])])
             room += len(victims)

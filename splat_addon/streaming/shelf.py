@@ -113,7 +113,9 @@ class Shelf:
                 page_keys(self.number, chunk[own_span], own_page, palette=True),
             ]
         )
-        first = np.where(own > 0, len(shared_page) + np.cumsum(own) - own, (np.cumsum(shared) - shared)[owner])
+        first = np.where(
+            own > 0, len(shared_page) + np.cumsum(own) - own, (np.cumsum(shared) - shared)[owner]
+        )
         return keys, first, own + shared[owner]
 
     def _append_bounds(self, chunk: int) -> None:

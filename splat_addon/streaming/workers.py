@@ -127,7 +127,9 @@ class Workers:
             died = worker.process.poll() is not None
             outcomes += worker.receive()
             if died:
-                outcomes += [Outcome(job, crash="its worker process died", died=True) for job in worker.jobs[:1]]
+                outcomes += [
+                    Outcome(job, crash="its worker process died", died=True) for job in worker.jobs[:1]
+                ]
                 self._retire(worker)
         return outcomes
 

@@ -1,0 +1,125 @@
+"""A viewport's selection over time: it follows a moving camera cheaply, and refines for a still one."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..lod.auto import Stage
+from ..lod.pages import Known
+from ..lod.placement import Placement
+from ..lod.plan import Plan
+from ..lod.planner import Planner
+from ..lod.quality import Quality
+from ..lod.sight import EXACT, Margin, covers
+from ..lod.view import Projection, View
+from ..streaming.library import Library
+from .allowance import MOST_CHUNKS, Allowance, Fitter, demand, page_overflow, selection_of
+from .wanting import Floor, Wanted, floor_in_view, wanted_plan
+
+# A selection covers a little more than the view, so that it serves many frames of a move.
+_MARGIN_SHARE = 0.05
+_MARGIN_DEPTH_SHARE = 0.04
+# Old levels stay until their replacements are resident, so the targets leave room for both.
+_POOL_SHARE = 0.9
+_FLOOR_SHARE = 0.45
+
+
+@dataclass(frozen=True)
+class Aim:
+    placements: Sequence[Placement]
+    view: View
+    quality: Quality
+    margin: Margin
+
+    def serves(self, placements: Sequence[Placement], view: View, quality: Quality, exact: bool) -> bool:
+        if quality != self.quality or _signatures(placements) != _signatures(self.placements):
+            return False
+        if self.margin == EXACT:
+            return view.signature == self.view.signature and exact
+        return not exact and (view.signature == self.view.signature or covers(self.view, self.margin, view))
+
+
+class LiveSelection:
+    def __init__(self, library: Library) -> None:
+        self.planner = Planner(surround=True)
+        self.aim: Aim | None = None
+        self.floor = Wanted.nothing()
+        self._library = library
+        self._floor = Floor()
+        self._fitters = {stage: Fitter() for stage in Stage}
+        self._typical_depth = 0.0
+
+    def knowledge(self) -> list[Known]:
+        assert self.aim is not None
+        return [self._library.shelf(placement.scene).known for placement in self.aim.placements]
+
+    def point(self, placements: Sequence[Placement], view: View, quality: Quality, exact: bool) -> None:
+        depth = (
+            view.height / view.focal[1] if view.projection == Projection.ORTHOGRAPHIC else self._typical_depth
+        )
+        margin = EXACT if exact else Margin(_MARGIN_SHARE, _MARGIN_DEPTH_SHARE * depth)
+        if self.aim is not None and (exact or quality != self.aim.quality):
+            self.planner.forget_changes()
+        self.aim = Aim(placements, view, quality, margin)
+        self.planner.aim(placements, view, quality, margin)
+
+    def plan(self, stage: Stage, allowance: Allowance, viewports: int, beside: Plan | None = None) -> Plan:
+        """`beside` is a plan that stays resident too."""
+        assert self.aim is not None
+        library, knowledge = self._library, self.knowledge()
+        pool = int(allowance.pages * _POOL_SHARE)
+        self.floor = self._floor.wanted(
+            library, self.planner.surveys, knowledge, int(pool * _FLOOR_SHARE / viewports**0.5)
+        )
+        shared = len(self.floor.keys) if self._floor.is_whole else 0
+        pages = shared + (pool - shared) / viewports
+        kept = [self.floor.keys] + ([wanted_plan(library, beside, 0).keys] if beside else [])
+
+        def overflows(plan: Plan) -> tuple[float, float]:
+            needs = demand(library, selection_of(plan))
+            keys = [needs.keys, *kept]
+            if any(part.cut for part in plan.parts):
+                keys.append(wanted_plan(library, plan, 0).keys)
+            if not self._floor.is_whole:
+                keys.append(floor_in_view(library, plan).keys)
+            # What is kept anyway is taken off both sides, since a smaller plan cannot reduce it.
+            fixed = page_overflow(np.concatenate(kept), pages, math.inf)
+            of_pages = page_overflow(np.concatenate(keys), pages, MOST_CHUNKS / viewports)
+            of_pages = (of_pages - fixed) / max(1 - fixed, 0.02)
+            of_sort = needs.overflow(allowance)
+            return (max(of_pages, of_sort), 0.0) if stage == Stage.EXPLORING else (of_pages, of_sort)
+
+        plan = self._fitters[stage].fit(
+            lambda capacity: self.planner.plan(knowledge, capacity, stage),
+            overflows,
+            self.aim.quality.splat_budget or math.inf,
+            allowance.splats,
+            pages - len(self.floor.keys) / 2,
+        )
+        self._typical_depth = _typical_depth(plan) or self._typical_depth
+        return plan
+
+
+def _signatures(placements: Sequence[Placement]) -> list[object]:
+    return [placement.selection_signature for placement in placements]
+
+
+def _typical_depth(plan: Plan) -> float:
+    """The geometric mean over the picture."""
+    total = weight = 0.0
+    for part in plan.parts:
+        sight = part.survey.sight
+        bounded = ~part.survey.table.never_culled[part.survey.leaves]
+        scale = abs(np.linalg.det(sight.to_camera[:3, :3])) ** (1 / 3)
+        depths = scale * sight.view.focal[1] / part.survey.magnification[bounded]
+        total += float(part.worth[bounded] @ np.log(depths))
+        weight += float(part.worth[bounded].sum())
+    return math.exp(total / weight) if weight else 0.0
+
+
+def with_budget(quality: Quality, budget: int | None) -> Quality:
+    """Viewports never draw in slabs, so even "full detail" is a budget: the one that VRAM sets."""
+    budgets = [each for each in (quality.splat_budget, budget) if each]
+    return replace(quality, splat_budget=min(budgets, default=1 << 40))

@@ -1,0 +1,96 @@
+"""When a viewport plans and measures: now and then while it moves, and in rounds once it rests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..lod.auto import Stage
+from ..lod.occluder import Occluder
+from ..lod.placement import Placement
+from ..lod.plan import Plan
+from ..lod.planner import ROUNDS
+from ..lod.quality import Quality
+from ..lod.view import View
+from ..streaming.library import Library
+from .allowance import Allowance
+from .live import LiveSelection
+
+
+@dataclass(frozen=True)
+class Situation:
+    """All that a viewport's selection depends on."""
+
+    placements: Sequence[Placement]
+    view: View
+    quality: Quality
+    occluder: Occluder | None
+    resting: bool
+    allowance: Allowance
+    viewports: int
+
+
+class Refinement:
+    """`target` is what should be on screen, and `candidates` what should be measured next."""
+
+    def __init__(self, library: Library) -> None:
+        self.selection = LiveSelection(library)
+        self.target = Plan([])
+        self.candidates: Plan | None = None
+        self.rounds = 0  # measurements taken of this resting view
+        self.is_finished = False
+        self._library = library
+        self._question: object = None
+        self._planned_for: object = None
+        # The last finished refinement, so that navigating without moving does not cost another.
+        self._answer: tuple[object, Plan] | None = None
+
+    @property
+    def wants_measurements(self) -> bool:
+        planner = self.selection.planner
+        return (
+            not self.is_finished
+            and not self.target.complete
+            and planner.measures(planner.quality.splat_budget or 0)
+        )
+
+    def update(self, now: Situation) -> None:
+        selection = self.selection
+        failures = [self._library.shelf(p.scene).known.failed.tobytes() for p in now.placements]
+        seen = (now.view.signature, [p.selection_signature for p in now.placements], now.occluder)
+        question = (seen, now.quality, now.allowance, now.viewports, failures) if now.resting else None
+        is_served = selection.aim and selection.aim.serves(now.placements, now.view, now.quality, now.resting)
+        if not is_served or question != self._question:
+            selection.point(now.placements, now.view, now.quality, now.resting)
+            self._question, self._planned_for = question, None
+            self.rounds, self.is_finished, self.candidates = 0, False, None
+            if self._answer and self._answer[0] == question:
+                self.target, self.is_finished = self._answer[1], True
+
+        occasion = (selection.knowledge(), now.allowance, now.viewports)
+        if self.is_finished or occasion == self._planned_for:
+            return
+        if self.rounds == 0:
+            self._adopt(selection.plan(Stage.MOVING, now.allowance, now.viewports))
+        elif self._planned_for is None:
+            settled = selection.plan(Stage.SETTLED, now.allowance, now.viewports)
+            self._adopt(self.target if settled.partial and not self.target.partial else settled)
+        self._planned_for = occasion
+        if self.rounds > ROUNDS:
+            self.finish()
+        elif self.rounds:
+            self.candidates = selection.plan(
+                Stage.EXPLORING, now.allowance, now.viewports, beside=self.target
+            )
+
+    def measured(self, plan: Plan, is_round: bool) -> None:
+        """`plan` has been measured, so plan again. A measurement of an earlier view is not a round."""
+        if is_round and [part.survey for part in plan.parts] == self.selection.planner.surveys:
+            self.rounds += 1
+        self._planned_for = None
+
+    def finish(self) -> None:
+        self.is_finished, self.candidates = True, None
+        self._answer = (self._question, self.target)
+
+    def _adopt(self, plan: Plan) -> None:
+        self.target = plan
+        self.selection.planner.adopt(plan)

@@ -1,0 +1,146 @@
+"""Which pages and chunks a viewport wants, and how urgently.
+
+From the top: the floor in view, the missing parts of levels on screen, the floor all around, the
+target, then candidates for a measurement.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Array
+from ..lod.greedy import NOTHING
+from ..lod.pages import Known
+from ..lod.placement import Placement
+from ..lod.plan import Plan
+from ..lod.spans import Spans
+from ..lod.survey import Survey
+from ..streaming.library import ChunkJob, Library
+from .allowance import Selection, demand
+from .stock import FLOOR_PRIORITY
+
+STAND_IN_PRIORITY = 2.5
+SURROUND_PRIORITY = 2.0
+TARGET_PRIORITY = 1.0
+CANDIDATE_PRIORITY = 0.25
+
+
+@dataclass(frozen=True)
+class Wanted:
+    keys: Array
+    priorities: Array
+    chunks: dict[ChunkJob, float]
+
+    @classmethod
+    def nothing(cls) -> "Wanted":
+        return cls(np.zeros(0, np.int64), np.zeros(0), {})
+
+    @classmethod
+    def join(cls, parts: "list[Wanted]") -> "Wanted":
+        chunks: dict[ChunkJob, float] = {}
+        for part in parts:
+            chunks |= {job: max(priority, chunks.get(job, 0.0)) for job, priority in part.chunks.items()}
+        return cls(
+            np.concatenate([p.keys for p in parts]), np.concatenate([p.priorities for p in parts]), chunks
+        )
+
+
+def wanted_spans(library: Library, selection: Selection, base: float) -> Wanted:
+    """Priorities come out between `base` and `base` + 0.4."""
+    needs = demand(library, selection)
+    chunks = {
+        (library.shelf(placement.scene), chunk): base
+        for placement, spans in selection
+        for chunk in np.flatnonzero(np.bincount(spans.chunk)).tolist()
+    }
+    priorities = needs.priorities.astype(np.float64)
+    return Wanted(needs.keys, base + 0.4 * priorities / (priorities + 1), chunks)
+
+
+def wanted_plan(library: Library, plan: Plan, base: float) -> Wanted:
+    """A tree needs the ancestors of its rows too, to fall back on."""
+    selection = [
+        (
+            part.placement,
+            Spans.join([part.spans_of(part.slices), part.cut.resident]) if part.cut else part.spans,
+        )
+        for part in plan.parts
+    ]
+    wanted = wanted_spans(library, selection, base)
+    for part in plan.parts:
+        shelf = library.shelf(part.placement.scene)
+        wanted.chunks.update({(shelf, chunk): base + 0.4 * worth for chunk, worth in part.missing.items()})
+        # The allocator avoids chunks that failed, so it is here that they are tried again.
+        chunks = part.survey.chunk[part.survey.count > 0] if shelf.failed.any() else np.zeros(0, int)
+        wanted.chunks.update(
+            {(shelf, chunk): 0.1 for chunk in np.unique(chunks[shelf.failed[chunks]]).tolist()}
+        )
+    return wanted
+
+
+class Floor:
+    """The coarsest level of every leaf, kept resident so that no turn of the camera shows a void."""
+
+    def __init__(self) -> None:
+        self._for: object = None
+        self._whole: Wanted | None = None
+        # True when all of it is kept. It is then the same for every viewport.
+        self.is_whole = False
+
+    def wanted(
+        self, library: Library, surveys: list[Survey], knowledge: list[Known], most_pages: int
+    ) -> Wanted:
+        owners = {
+            (s.table, s.sight.placement.look.sh_bands > 0): (s, k)
+            for s, k in zip(surveys, knowledge, strict=True)
+        }
+        question = (most_pages, [(name, known) for name, (_, known) in owners.items()])
+        if question == self._for and self._whole is not None:
+            return self._whole
+        pages = [
+            np.where(s.table.floor == NOTHING, 0, s.table.pages[s.table.floor, np.arange(s.table.size)])
+            for s, _ in owners.values()
+        ]
+        # Runs that share a page are counted twice here, and palettes not at all. The rest is trimmed below.
+        self.is_whole = sum(int(own.sum()) for own in pages) <= most_pages
+        parts = [Wanted.nothing()]
+        for (survey, known), own in zip(owners.values(), pages, strict=True):
+            leaves = np.arange(survey.table.size)
+            if not self.is_whole:
+                table = survey.table
+                leaves = np.argsort(
+                    -table.area * survey.sight.magnification(table.middle, table.half) ** 2 / own.clip(1)
+                )
+                leaves = leaves[: np.searchsorted(own[leaves].cumsum(), most_pages / len(owners))]
+            parts.append(_floor_of(library, survey.sight.placement, survey, known, leaves))
+        wanted = Wanted.join(parts)
+        if len(wanted.keys) > most_pages:
+            self.is_whole = False
+            wanted = replace(wanted, keys=wanted.keys[:most_pages], priorities=wanted.priorities[:most_pages])
+        self._for, self._whole = question, wanted if self.is_whole else None
+        return wanted
+
+
+def _floor_of(library: Library, placement: Placement, survey: Survey, known: Known, leaves: Array) -> Wanted:
+    table = survey.table
+    leaves = leaves[table.floor[leaves] != NOTHING]
+    chunks = table.chunk[table.floor[leaves], leaves]
+    decoded = leaves[known.decoded[chunks]]
+    slices = table.slices(decoded, table.floor[decoded])
+    nothing = np.zeros(len(slices), np.float32)
+    spans = Spans(slices.chunk, slices.page, slices.mask, nothing, slices.level, nothing)
+    wanted = wanted_spans(library, [(placement, spans)], SURROUND_PRIORITY)
+    wanted.chunks.update(
+        {(library.shelf(placement.scene), c): SURROUND_PRIORITY for c in np.unique(chunks).tolist()}
+    )
+    return wanted
+
+
+def floor_in_view(library: Library, target: Plan) -> Wanted:
+    """The floor of the leaves that the target draws."""
+    parts = []
+    for part in target.parts:
+        levels = np.where(part.levels == NOTHING, NOTHING, part.survey.floor)
+        slices = np.flatnonzero(part.survey.within(levels))
+        parts.append(replace(part, levels=levels, slices=slices, cut=None, rows=None))
+    return wanted_plan(library, Plan(parts), FLOOR_PRIORITY)
