@@ -34,7 +34,8 @@ class RowCut:
     """`spans` are the rows to draw. `resident` has a span for each page that they or their ancestors lie in.
 
     `missing` maps the chunks that the traversal wanted, but which were not decoded, to their priorities.
-    It is empty when the cut is final. `limited` says that the splat or page limit ended the traversal.
+    It is empty when the cut is final. `limited` says that a limit ended the traversal, and `short_of_pages`
+    that it was the one on pages.
     """
 
     def __init__(
@@ -45,8 +46,9 @@ class RowCut:
         hidden: Array,
         missing: dict[int, float],
         limited: bool,
+        short_of_pages: bool,
     ) -> None:
-        self.missing, self.limited = missing, limited
+        self.missing, self.limited, self.short_of_pages = missing, limited, short_of_pages
         self._generations, self._id_count, self._page_count = generations, id_count, index.page_count
         reached, self.refined = self._masks(generations)
         priority = np.zeros(index.page_count, np.float32)

@@ -1,5 +1,6 @@
 """Choosing the rows of a row tree for one placement, from one redraw to the next."""
 
+import math
 from collections import deque
 from weakref import WeakKeyDictionary
 
@@ -38,8 +39,8 @@ class RowSelector:
         self._outlook: object = None
         self._hysteresis: Hysteresis | None = None
         self._largest: RowCut | None = None
-        # Two, for a caller that asks for both the navigating and the resting cut.
-        self._recent: deque[tuple[object, RowCut]] = deque(maxlen=2)
+        # Two, for a caller that asks for both the navigating and the resting cut. Each with its page limit.
+        self._recent: deque[tuple[object, float, RowCut]] = deque(maxlen=2)
 
     def select(
         self,
@@ -57,10 +58,12 @@ class RowSelector:
         self._turn_to(scene, outlook)
         limits = Limits(splat_limit, page_limit, quality.max_error_pixels)
         full_detail = splat_limit is None and not limits.pixels
-        question = (limits, frozenset(links))
-        particulars = (question, outlook, placement.signature, quality.foveation, surround)
-        for asked, cut in self._recent:
-            if asked in (question, particulars):
+        pages = math.inf if page_limit is None else page_limit
+        question = (splat_limit, limits.pixels, frozenset(links))
+        particulars = (question, outlook, placement.selection_signature, quality.foveation, surround)
+        for asked, its_pages, cut in self._recent:
+            more_pages_change_nothing = pages > its_pages and not cut.short_of_pages
+            if asked in (question, particulars) and (pages == its_pages or more_pages_change_nothing):
                 return cut
 
         outside = Outside.LAST if full_detail else Outside.COARSE if surround else Outside.DROPPED
@@ -71,11 +74,11 @@ class RowSelector:
         except SplatError as error:
             raise SplatError(f"{scene.name}: {error}") from None
         whole_tree = full_detail and not cut.limited
-        if whole_tree and (page_limit is None or page_limit >= index.page_count):
+        if whole_tree and pages >= index.page_count:
             # Every chunk will be needed, so none has to wait for the one that links to it.
             cut.missing = {c: cut.missing.get(c, 0.0) for c in range(index.chunk_count) if c not in links}
         # The whole tree is the same from every view.
-        self._recent.append((question if whole_tree else particulars, cut))
+        self._recent.append((question if whole_tree else particulars, pages, cut))
         if self._largest is None or len(cut.resident) >= len(self._largest.resident):
             self._largest = cut
         return cut

@@ -91,6 +91,7 @@ class _Traversal:
         self._hidden = np.zeros(index.page_count, np.uint64)
         self._page_used = np.zeros(index.page_count, bool)
         self._splats = self._pages = 0
+        self._short_of_pages = False
         self._families = self._rows_seen = self._nodes_seen = 0
         self._done: list[Families] = []
         self._missing = np.zeros(index.chunk_count, np.float32)
@@ -109,7 +110,10 @@ class _Traversal:
             generations, pending = self._round(pending, self._threshold(float(pending.priority.max())))
             within_limits = self._admit(generations)
         missing = {int(chunk): float(self._missing[chunk]) for chunk in np.flatnonzero(self._missing)}
-        return RowCut(self._index, self._done, self._families, self._hidden, missing, not within_limits)
+        limited = not within_limits
+        return RowCut(
+            self._index, self._done, self._families, self._hidden, missing, limited, self._short_of_pages
+        )
 
     def _threshold(self, top: float) -> float:
         """The priority at which the limits should just be passed, if use goes on growing as a power of it."""
@@ -227,5 +231,6 @@ class _Traversal:
             np.minimum.at(first_use, fresh_page, rank[family[fresh_piece] - generations[0].families.id[0]])
             first_uses = np.sort(first_use[first_use < len(order)])
             if len(first_uses) > (room := max(int(self._page_limit) - self._pages, 0)):
+                self._short_of_pages = bool(first_uses[room] < length)
                 length = min(length, int(first_uses[room]))
         return rank < length

@@ -162,7 +162,16 @@ def test_a_family_may_span_many_pages(tmp_path):
 def test_the_page_limit_is_met_and_used(sample, limit):
     for budget in (5000, None):
         cut = sample.cut(budget, pages=limit)
-        assert limit - 1 <= len(cut.resident) <= limit and cut.limited
+        assert limit - 1 <= len(cut.resident) <= limit and cut.limited and cut.short_of_pages
+
+
+def test_a_cut_is_reused_only_where_more_pages_would_change_nothing(sample):
+    selector = RowSelector()
+    tight, roomy, roomier, tight_again = (
+        sample.cut(900, pages=n, selector=selector) for n in (9, 99, 999, 8)
+    )
+    assert roomier is roomy and roomy.limited and not roomy.short_of_pages
+    assert len(tight_again.resident) <= 8 <= len(tight.resident) < len(roomy.resident)
 
 
 @pytest.mark.parametrize("surround", [False, True])
