@@ -5,6 +5,7 @@ so that pickles mean the same on both sides.
 """
 
 import importlib.util
+import io
 import os
 import pickle
 import signal
@@ -37,7 +38,8 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     _exit_with_parent()
     _load_package(sys.argv[1])
-    calls, answers = sys.stdin.buffer, sys.stdout.buffer
+    # Buffered whatever the environment says: the timer cuts a raw write short.
+    calls, answers = sys.stdin.buffer, io.BufferedWriter(io.FileIO(sys.stdout.fileno(), "w", closefd=False))
     sys.stdout = sys.stderr
     while length := int.from_bytes(calls.read(_LENGTH_BYTES)):
         try:
