@@ -6,7 +6,7 @@ from typing import Any
 import bpy
 from bpy.app.handlers import persistent
 
-from . import analysis, relative_paths, reported_vram, running, timer
+from . import analysis, objects, relative_paths, reported_vram, running, timer
 from .viewport import mesh_depth, state, survey
 
 
@@ -58,6 +58,7 @@ def _handlers() -> list[tuple[list[Any], Any]]:
         (lists.redo_post, _after_undo),
         (lists.load_pre, release_everything),
         (lists.exit_pre, release_everything),
+        (lists.save_pre, objects.drop_deleted_crops),
         (lists.save_pre, relative_paths.before_save),
         (lists.save_post, relative_paths.after_save),
         (lists.save_post_fail, relative_paths.after_failed_save),

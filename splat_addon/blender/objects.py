@@ -1,6 +1,9 @@
-"""Which objects are splat scenes."""
+"""Which objects are splat scenes, and which of the objects that they name still exist."""
+
+from typing import Any
 
 import bpy
+from bpy.app.handlers import persistent
 
 
 def is_splat_object(obj: bpy.types.Object | None) -> bool:
@@ -12,3 +15,17 @@ def is_splat_object(obj: bpy.types.Object | None) -> bool:
 
 def splat_objects() -> list[bpy.types.Object]:
     return [obj for obj in bpy.data.objects if is_splat_object(obj)]
+
+
+def is_deleted(obj: bpy.types.Object) -> bool:
+    """Delete only takes an object out of its collections while one of our settings points at it."""
+    return not obj.library and not obj.users_collection
+
+
+@persistent
+def drop_deleted_crops(*_: Any) -> None:
+    """Before a save: a file that links from this one could not tell that they had been deleted."""
+    for obj in splat_objects():
+        for crop in obj.splat_stream.crops:
+            if obj.is_editable and crop.object and is_deleted(crop.object):
+                crop.object = None

@@ -12,7 +12,7 @@ from ..formats.scene import Scene
 from ..lod.placement import Crop, Look, Placement
 from . import proxy
 from .locations import location_of
-from .objects import is_splat_object
+from .objects import is_deleted, is_splat_object
 from .preferences import configure_engine
 from .properties import LAST_LEVEL
 
@@ -128,7 +128,11 @@ def _instance(
     settings = evaluated.splat_stream
     matrix = world @ proxy.file_to_object(original)
     coarsest = Placement.coarsest_level if settings.coarsest_level == LAST_LEVEL else settings.coarsest_level
-    crops = [crop for crop in settings.crops if crop.enabled and crop.object]
+    crops = [
+        crop
+        for crop in settings.crops
+        if crop.enabled and crop.object and not is_deleted(crop.object.original)
+    ]
     own = np.array(evaluated.matrix_world, np.float64)
     # An instance takes its crops along.
     carry = world @ np.linalg.inv(own) if crops and owner != original and _has_volume(own) else np.eye(4)

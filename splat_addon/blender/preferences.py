@@ -124,9 +124,7 @@ def configure_engine() -> "Engine":
         budget = _overrides[-1][1] or budget
     engine = engines.shared()
     engine.configure(
-        engines.Settings(
-            vram_budget_bytes=budget, reported_vram_bytes=reported_vram.total_bytes, access=access()
-        )
+        engines.Settings(budget, reported_vram.total_bytes, access(), has_window=not bpy.app.background)
     )
     return engine
 

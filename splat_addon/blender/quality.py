@@ -3,6 +3,7 @@
 import bpy
 
 from ..lod.quality import Foveation, Quality
+from .objects import is_deleted
 
 
 def scene_quality(depsgraph: bpy.types.Depsgraph, splat_budget: int | None) -> Quality:
@@ -10,7 +11,9 @@ def scene_quality(depsgraph: bpy.types.Depsgraph, splat_budget: int | None) -> Q
     foveation = Foveation()
     if settings.use_foveation:
         focus = settings.foveation_object
-        target = tuple(focus.evaluated_get(depsgraph).matrix_world.translation) if focus else None
+        target = None
+        if focus and not is_deleted(focus.original):
+            target = tuple(focus.evaluated_get(depsgraph).matrix_world.translation)
         centre = tuple(settings.foveation_centre)
         foveation = Foveation(settings.foveation_strength, settings.foveation_radius, centre, target)
     return Quality(splat_budget, settings.allocator.lower(), foveation, settings.max_error_pixels)

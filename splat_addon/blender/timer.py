@@ -62,7 +62,7 @@ def _has_work() -> bool:
         (engine and engine.busy)
         or analysis.job
         or min(_due.values()) < math.inf
-        or any(region.wants_redraw or region.rests_at for region in state.regions.values())
+        or any(region.wants_redraw or region.rests_at or region.is_stale for region in state.regions.values())
     )
 
 
@@ -95,6 +95,8 @@ def _redraw_regions(now: float) -> bool:
     for key, region in state.regions.items():
         if region.rests_at and region.rests_at <= now:
             region.rests_at, region.wants_redraw = None, True
+        if region.is_stale and not running.is_rendering():
+            region.is_stale, region.wants_redraw = False, True
         if region.wants_redraw:
             region.wants_redraw, redrawing = False, True
             on_screen[key].tag_redraw()

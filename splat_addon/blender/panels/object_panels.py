@@ -8,7 +8,7 @@ from ...errors import SplatError
 from ...formats.opening import is_url
 from ...formats.scene import Leaves, Scene
 from .. import analysis, locations, preferences, timer
-from ..objects import is_splat_object
+from ..objects import is_deleted, is_splat_object
 from .widgets import Section, bar, count, sentence
 
 
@@ -117,7 +117,8 @@ class SPLAT_STREAM_UL_crops(bpy.types.UIList):
         _active_property: str,
     ) -> None:
         icon = "MESH_CUBE" if crop.shape == "BOX" else "SPHERE"
-        layout.label(text=crop.object.name if crop.object else "No object", icon=icon, translate=False)
+        name = crop.object.name if crop.object and not is_deleted(crop.object) else "No object"
+        layout.label(text=name, icon=icon, translate=False)
         layout.prop(crop, "enabled", text="")
 
 

@@ -6,7 +6,7 @@ import bpy
 
 from ...errors import SplatError
 from ...lod.placement import Placement
-from .. import placements, preferences, timer
+from .. import placements, preferences, running, timer
 from ..quality import scene_quality
 from . import camera, guides, occlusion, state, survey
 
@@ -30,6 +30,7 @@ def _draw_splats() -> None:
         timer.tidy_soon()
     region = state.regions.setdefault(key, state.RegionState())
     shown_before = (region.status, region.problems, region.opening)
+    region.is_stale = running.is_rendering()
     region.view = camera.region_view(context, depsgraph)
     overlay = context.scene.splat_stream.overlay.lower()
     collected = placements.place(instances, for_render=False, overlay=overlay)

@@ -10,7 +10,7 @@ from ...lod.view import View
 from ..redraw import areas
 
 if TYPE_CHECKING:
-    from ...pipeline.viewport import Status
+    from ...pipeline.results import Status
 
 
 @dataclass
@@ -27,6 +27,8 @@ class RegionState:
     # While navigating: the monotonic time at which the view counts as at rest.
     rests_at: float | None = None
     wants_redraw: bool = False
+    # Drawn while a render may have held the engine.
+    is_stale: bool = False
 
 
 # By the region's address, which also names its viewport in the engine.
