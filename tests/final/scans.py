@@ -5,21 +5,21 @@ import numpy as np
 from tests.support.sog_writer import Splats, random_splats, write_sog, write_streamed
 
 VEIL_OPACITY = 0.5
-_CARD_SIDE = 120
+_CARD_SIDE = 64
 
 
 def write_card(path, color):
     """An opaque square from -1 to 1 in X and Z."""
     # The outermost splats lie inside the square by about as much as they reach past their centres.
-    steps = np.linspace(-0.96, 0.96, _CARD_SIDE)
+    steps = np.linspace(-0.955, 0.955, _CARD_SIDE)
     x, z = np.meshgrid(steps, steps)
     position = np.column_stack([x.ravel(), np.zeros(x.size), z.ravel()])
-    return write_sog(path, Splats(position, scale=(0.014, 0.001, 0.014), color=color))
+    return write_sog(path, Splats(position, scale=(0.028, 0.001, 0.028), color=color), 3, "antialiased")
 
 
 def write_veil(path):
-    """One green splat, so large that its opacity hardly changes across the picture."""
-    return write_sog(path, Splats([0, 0, 0], scale=(20, 0.001, 20), color=(0, 1, 0), opacity=VEIL_OPACITY))
+    """One large green splat."""
+    return write_sog(path, Splats([0, 0, 0], scale=(1, 0.001, 1), color=(0, 1, 0), opacity=VEIL_OPACITY))
 
 
 def write_row(folder):

@@ -37,6 +37,9 @@ def set_up(scene, engine, world=BLUE, samples=16):
     scene.world = bpy.data.worlds.new("World")
     scene.world.color = world
     scene.world.node_tree.nodes["Background"].inputs["Color"].default_value = (*world, 1)
+    # EEVEE's default probes take a software driver many seconds.
+    scene.world.probe_resolution = scene.eevee.gi_cubemap_resolution = "128"
+    scene.eevee.use_shadows = scene.eevee.use_fast_gi = False
     scene.camera = add_camera()
     return scene
 
@@ -82,12 +85,12 @@ def meshes_around_a_veil(veil):
 
 def keyframe(owner, path, values):
     """Linear keys, from {frame: value}."""
-    edit = bpy.context.preferences.edit
-    before, edit.keyframe_new_interpolation_type = edit.keyframe_new_interpolation_type, "LINEAR"
     for frame, value in values.items():
         setattr(owner, path, value)
         owner.keyframe_insert(path, frame=frame)
-    edit.keyframe_new_interpolation_type = before
+    for curve in owner.id_data.animation_data.action.layers[0].strips[0].channelbags[0].fcurves:
+        for point in curve.keyframe_points:
+            point.interpolation = "LINEAR"
 
 
 def render_to(path):

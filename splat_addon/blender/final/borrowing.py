@@ -18,6 +18,10 @@ def switch(scene: bpy.types.Scene, path: str, state: bool) -> None:
         _set(scene, path, state)
 
 
+def is_borrowed(scene: bpy.types.Scene, path: str) -> bool:
+    return path in json.loads(scene.splat_stream_render.borrowed_switches or "{}")
+
+
 def give_back(scene: bpy.types.Scene) -> None:
     settings = scene.splat_stream_render
     if borrowed := settings.borrowed_switches:

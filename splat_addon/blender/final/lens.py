@@ -24,8 +24,12 @@ class Lens:
         index = np.arange(count)
         angle, reach = index * _GOLDEN_ANGLE, np.sqrt((index + 0.5) / count)
         if self.blades >= 3:
+            # Each sector of the disc becomes a triangle, whose outer side faces `rotation`, as in Cycles.
             half = math.pi / self.blades
-            reach *= math.cos(half) / np.cos((angle - self.rotation) % (2 * half) - half)
+            sector, within = np.divmod(angle, 2 * half)
+            bearing = np.arctan((within / half - 1) * math.tan(half))
+            reach *= math.cos(half) / np.cos(bearing)
+            angle = self.rotation + 2 * half * sector + bearing
         points = self.radius * reach[:, None] * np.column_stack([np.cos(angle) / self.ratio, np.sin(angle)])
         return points - points.mean(axis=0)
 

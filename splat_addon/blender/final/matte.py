@@ -6,16 +6,18 @@ depths, and the share that belongs to the nearer one:
 
     pixel                      near           far                share
     mesh against the world     the mesh       infinity           the render's alpha
-    mesh against another mesh  the nearer     the farther        estimated from their colours
-    within one surface         a little less  a little more      half of the splats from each
+    mesh against another mesh  the nearer     the farther        see `steps`
+    within one surface         a little less  a little more      half
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...arrays import Array
-from .filters import local_minimum, neighbours, spread_minimum
+from .filters import neighbours, spread_minimum
+from .steps import Steps, separate
 
 # Engines write 1e10 where a ray hits nothing.
 _BACKGROUND_DEPTH = 1e9
@@ -24,16 +26,22 @@ _OPAQUE = 0.99
 _CLEAR = 0.004
 # Depth that bends by more than this share of itself within a pixel belongs to two surfaces.
 _STEP = 0.02
-# Below this squared difference, two surfaces' colours say less of their shares than their depths do.
-_SIMILAR_COLORS = 1e-3
+# In pixels: where each half of Blender's default pixel filter has its centre of weight.
+_SAMPLE_OFFSET = 0.34
 _BLURRED_LEVELS = 5
+# As indices into `neighbours`.
+_AXES, _DIAGONALS = (1, 3), (0, 2)
 
 
 @dataclass(frozen=True)
 class Meshes:
-    """What is known of a render besides its pixels."""
+    """How the meshes were rendered."""
 
-    blurred: bool = False  # by depth of field or motion, so that colour spreads far past depth
+    engine: str
+    # The user's film is opaque. Ours was not, so the world has to be put back.
+    restore_world: bool = False
+    world_color: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    has_linear_mist: bool = False
     has_shadow_catcher: bool = False
     has_world_volume: bool = False
 
@@ -44,9 +52,7 @@ class Matte:
     far: Array
     share: Array
     smooth: Array  # bool: the pixel lies within one surface
-    # Where `far` is a second mesh: those pixels, and that mesh's premultiplied part of each.
-    steps: tuple[Array, Array]
-    step_color: Array
+    steps: Steps
     held_out: Array  # bool: a holdout hides everything behind it
 
 
@@ -54,47 +60,54 @@ def has_surface(depth: Array) -> Array:
     return (depth > 0) & (depth < _BACKGROUND_DEPTH)
 
 
-def split(color: Array, depth_pass: Array, meshes: Meshes) -> Matte:
-    """`color` is premultiplied, and rendered on transparent film."""
+def split(color: Array, depth_pass: Array, mean_depth: Array | None, meshes: Meshes, blurred: bool) -> Matte:
+    """`color` is premultiplied, and rendered on transparent film. Blur spreads colour far past depth."""
     alpha = color[..., 3].clip(0, 1)
     hit = has_surface(depth_pass)
     depth = np.where(hit, depth_pass, np.float32(np.inf))
-    near = spread_minimum(depth, _BLURRED_LEVELS if meshes.blurred else 0)
+    near = spread_minimum(depth, _BLURRED_LEVELS if blurred else 0)
+    if mean_depth is not None:
+        near = np.where(hit | np.isnan(mean_depth), near, mean_depth)
     if not meshes.has_world_volume:
-        # Smoke and thin glass leave no depth. They are more often inside a scan than behind it.
+        # Smoke and blended surfaces leave no depth. They are more often inside a scan than behind it.
         near[np.isinf(near) & (alpha > 0)] = 0
     far = np.full_like(near, np.inf)
     share = alpha.copy()
 
     solid = hit & (alpha > _OPAQUE)
-    stepped = solid & _bends(depth, solid)
+    if meshes.has_shadow_catcher:
+        # A catcher has depth and no alpha, so alpha at the edge of a mesh before it is that mesh's.
+        near = np.minimum(near, spread_minimum(np.where(solid, depth, np.float32(np.inf)), int(blurred)))
+    slope = _slope(depth, solid)
+    stepped = _bends(depth, solid)
+    if mean_depth is not None:
+        stepped |= np.abs(mean_depth - depth) > _STEP * depth + slope
+    stepped &= solid
     smooth = solid & ~stepped
-    slope = _slope(depth, solid)[smooth] / 4
-    near[smooth], far[smooth] = depth[smooth] - slope, depth[smooth] + slope
+    offset = slope[smooth] * _SAMPLE_OFFSET
+    near[smooth], far[smooth] = depth[smooth] - offset, depth[smooth] + offset
+    share[smooth] /= 2
 
-    rows, columns = np.nonzero(stepped)
-    nearest = local_minimum(np.where(solid, depth, np.float32(np.inf)))[stepped]
-    farthest = -local_minimum(np.where(solid, -depth, np.float32(np.inf)))[stepped]
-    near_share, step_color = _unmix(color, depth, solid, smooth, rows, columns, (nearest + farthest) / 2)
-    near[stepped], far[stepped] = nearest, farthest
-    share[stepped] *= near_share
+    steps = separate(color, depth, mean_depth, stepped, solid, blurred)
+    near[steps.pixels], far[steps.pixels] = steps.near, steps.far
+    share[steps.pixels] *= steps.share
 
     # A shadow catcher is as clear as a holdout where it is lit, but what lies behind it must show.
     held_out = hit & (alpha < _CLEAR) & (not meshes.has_shadow_catcher)
     far[held_out] = depth[held_out]
-    return Matte(near, far, share, smooth, (rows, columns), step_color, held_out)
+    return Matte(near, far, share, smooth, steps, held_out)
 
 
-def _sides(depth: Array, solid: Array) -> list[tuple[Array, Array]]:
-    """For each axis, the depth differences to the two neighbours; NaN where one is not solid."""
+def _sides(depth: Array, solid: Array, directions: tuple[int, ...]) -> Iterator[tuple[Array, Array]]:
+    """Along each direction, the depth differences to the two neighbours; NaN where one is not solid."""
     known = np.where(solid, depth, np.float32(np.nan))
-    _, below, _, left, _, right, _, above, _ = neighbours(known)
-    return [(known - left, right - known), (known - below, above - known)]
+    around = list(neighbours(known))
+    return ((known - around[index], around[8 - index] - known) for index in directions)
 
 
 def _bends(depth: Array, solid: Array) -> Array:
     bent = np.zeros_like(solid)
-    for before, after in _sides(depth, solid):
+    for before, after in _sides(depth, solid, _AXES + _DIAGONALS):
         # A plane at a grazing angle changes fast, but by much the same on both sides.
         steady = np.fmin(np.abs(before), np.abs(after))
         bent |= np.abs(after - before) > _STEP * depth + steady
@@ -102,37 +115,7 @@ def _bends(depth: Array, solid: Array) -> Array:
 
 
 def _slope(depth: Array, solid: Array) -> Array:
-    slopes = [np.nan_to_num(np.fmin(np.abs(before), np.abs(after))) for before, after in _sides(depth, solid)]
+    slopes = [
+        np.nan_to_num(np.fmin(np.abs(before), np.abs(after))) for before, after in _sides(depth, solid, _AXES)
+    ]
     return np.hypot(*slopes)
-
-
-def _unmix(
-    color: Array, depth: Array, solid: Array, smooth: Array, rows: Array, columns: Array, middle: Array
-) -> tuple[Array, Array]:
-    """The near surface's share of pixels that mix two, and the far surface's part of their colour."""
-    height, width = depth.shape
-    sums = np.zeros((2, len(rows), 3), np.float32)
-    weights = np.zeros((2, len(rows), 1), np.float32)
-    by_depth = np.zeros(len(rows), np.float32)
-    tent = (0.0, 0.125, 0.75, 0.125, 0.0)
-    for down in range(5):
-        for across in range(5):
-            at = (rows + down - 2).clip(0, height - 1), (columns + across - 2).clip(0, width - 1)
-            is_near = depth[at] <= middle
-            by_depth += is_near * np.float32(tent[down] * tent[across])
-            # Mixed pixels only count where a surface is too thin to have pure ones.
-            trust = np.where(smooth[at], np.float32(1), np.float32(1e-3)) * solid[at]
-            weight = np.stack([trust * is_near, trust * ~is_near])[..., None]
-            weights += weight
-            sums += weight * color[at][:, :3]
-    near, far = sums / np.maximum(weights, 1e-9)
-    own = color[rows, columns]
-    apart = near - far
-    share = (((own[:, :3] - far) * apart).sum(axis=1) + _SIMILAR_COLORS * by_depth) / (
-        np.square(apart).sum(axis=1) + _SIMILAR_COLORS
-    )
-    share = share.clip(0, 1)[:, None]
-    # What the two means do not explain, such as noise and texture, is divided in the same shares.
-    far_part = (1 - share) * (own[:, :3] - share * apart)
-    far_part = np.minimum(far_part.clip(0), own[:, :3].clip(0))
-    return share[:, 0], np.column_stack([far_part, (1 - share[:, 0]) * own[:, 3]])

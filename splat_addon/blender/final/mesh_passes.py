@@ -16,11 +16,13 @@ from ...formats.text import quoted
 from ...lod.view import Window
 
 
-def passes_of(scene: bpy.types.Scene) -> list[tuple[str, str, str]]:
+def passes_of(scene: bpy.types.Scene, layer: str) -> list[tuple[str, str, str]]:
     """Name, channels and socket type of the passes that are read."""
     passes = [("Combined", "RGBA", "COLOR"), ("Depth", "Z", "VALUE")]
     if scene.render.engine in ("CYCLES", "BLENDER_EEVEE"):
         passes.append(("Environment", "RGB", "COLOR"))
+        if layer in scene.view_layers and scene.view_layers[layer].use_pass_mist:
+            passes.append(("Mist", "Z", "VALUE"))
     return passes
 
 

@@ -146,21 +146,28 @@ def _join(add: _Builder) -> None:
             "Far": "color",
             "Near": "color",
             "Backdrop": "color",
-            "Weights": "vector",
+            "Weights": "color",
             "Splat Depth": "value",
         }
     )
-    near_opacity, far_opacity, within_image = add.node("ShaderNodeSeparateXYZ", weights).outputs
-    backdrop_alpha = add.alpha(backdrop)
+    near_opacity, far_opacity, within_image, moved = add.node("CompositorNodeSeparateColor", weights).outputs
+    image_alpha, backdrop_alpha = add.alpha(image), add.alpha(backdrop)
+    kept = add.math("SUBTRACT", 1.0, moved)
     taken = add.math("MULTIPLY", within_image, -1.0)
     front, front_alpha = add.call(
         BLEND,
         near,
         near_opacity,
-        add.vector("MULTIPLY_ADD", backdrop, taken, image),
-        add.math("MULTIPLY_ADD", backdrop_alpha, taken, add.alpha(image)),
+        add.vector("MULTIPLY_ADD", backdrop, taken, add.vector("SCALE", image, kept)),
+        add.math("MULTIPLY_ADD", backdrop_alpha, taken, add.math("MULTIPLY", image_alpha, kept)),
     )
-    back, back_alpha = add.call(BLEND, far, far_opacity, backdrop, backdrop_alpha)
+    back, back_alpha = add.call(
+        BLEND,
+        far,
+        far_opacity,
+        add.vector("MULTIPLY_ADD", image, moved, backdrop),
+        add.math("MULTIPLY_ADD", image_alpha, moved, backdrop_alpha),
+    )
     alpha = add.math("ADD", front_alpha, back_alpha)
     no_splats = add.math("COMPARE", splat_depth, 0.0, 0.0)
     add.outputs(

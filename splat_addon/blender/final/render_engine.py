@@ -34,7 +34,7 @@ class SplatStreamEngine(bpy.types.RenderEngine):
         elif role == "LAYER" and layer_scenes.source_layer(renderlayer):
             passes = layer_passes.PASSES
         elif role == "LAYER" and scene.splat_stream_render.source:
-            passes = mesh_passes.passes_of(scene.splat_stream_render.source)
+            passes = mesh_passes.passes_of(scene.splat_stream_render.source, renderlayer.name)
         else:
             passes = _OWN_PASSES[:1]
         for name, channels, kind in passes:

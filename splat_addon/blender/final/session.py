@@ -26,13 +26,14 @@ from . import (
     layer_passes,
     layer_scenes,
     main_thread,
+    mesh_engines,
     mesh_passes,
     outcome,
     ray_traced,
     rigging,
 )
 from .camera import ENGINE
-from .layer_passes import Setting
+from .matte import Meshes
 from .shot import Layer, Shot
 
 type Key = tuple[int, str]  # a scene's session_uid, and one of its view layers
@@ -47,7 +48,7 @@ class Cancelled(Exception):
 
 @dataclass
 class _Frame:
-    shots: dict[Key, tuple[Shot, Setting] | None] = field(default_factory=dict)  # None: no splats
+    shots: dict[Key, tuple[Shot, Meshes] | None] = field(default_factory=dict)  # None: no splats
     drawn: dict[Key, Layer] = field(default_factory=dict)  # by our own engine
     scenes: set[int] = field(default_factory=set)  # those whose render has begun
 
@@ -98,9 +99,7 @@ class Session:
         if source.render.engine == ENGINE:
             return
         layer_scenes.add_reader(layer_scene, name)
-        layer = source.view_layers[name].path_from_id()
-        borrowing.switch(source, f"{layer}.use_pass_z", True)
-        borrowing.switch(source, f"{layer}.use_pass_environment", True)
+        mesh_engines.switch_on_passes(source, name)
         borrowing.switch(self.scene, "render.use_render_cache", True)
         self._files = self._files or mesh_passes.ResultFiles()
 
@@ -120,15 +119,15 @@ class Session:
             self._note(key, scene, depsgraph)
         elif noted := self._frame.shots[key]:
             noted[0].add_moment(depsgraph)
-        if not scene.render.film_transparent:
-            _clear_film(depsgraph.scene_eval, key in self._joined and bool(self._frame.shots[key]))
+        noted = self._frame.shots[key]
+        mesh_engines.adjust(depsgraph, noted[0].frame.view if noted else None)
 
     def _note(self, key: Key, scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
         shot = Shot(depsgraph, scene.camera) if instances(depsgraph) else None
         if scene.render.engine == "CYCLES":
             ray_traced.supply(scene, shot, depsgraph.scene_eval.splat_stream_render.ray_traced_budget)
         if shot and key in self._joined:
-            self._frame.shots[key] = shot, _setting(scene, depsgraph)
+            self._frame.shots[key] = shot, mesh_engines.describe(depsgraph)
             shot.prefetch()
 
     def offer(self, scene: bpy.types.Scene, name: str, shot: Shot, layer: Layer) -> None:
@@ -151,9 +150,9 @@ class Session:
         noted = self._frame.shots.pop(key, None)
         if self.failed or not noted or not self._files:
             return {}
-        shot, setting = noted
+        shot, meshes = noted
         rendered = self._files.read(engine, source, name, shot.window)
-        passes = layer_passes.with_meshes(shot, setting, rendered, self._joined[key], progress)
+        passes = layer_passes.with_meshes(shot, meshes, rendered, self._joined[key], progress)
         self._finished(key, shot)
         return passes
 
@@ -199,28 +198,3 @@ def tidy() -> None:
         borrowing.give_back(scene)
     layer_scenes.rest()
     ray_traced.remove()
-
-
-def _clear_film(evaluated: bpy.types.Scene, clear: bool) -> None:
-    """Only transparent film gives the meshes' coverage. The engine reads this copy; the user's stays."""
-
-    def change() -> None:
-        evaluated.render.film_transparent = clear
-        if evaluated.render.engine == "CYCLES":
-            evaluated.cycles.film_transparent_glass = False
-
-    if evaluated.render.film_transparent != clear:
-        main_thread.call(change)
-
-
-def _setting(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> Setting:
-    world = depsgraph.view_layer_eval.world_override or depsgraph.scene_eval.world
-    output = world.node_tree.get_output_node("ALL") if world and world.node_tree else None
-    return Setting(
-        engine=scene.render.engine,
-        restore_world=not scene.render.film_transparent,
-        world_color=tuple(world.color) if world else (0.0, 0.0, 0.0),
-        has_shadow_catcher=scene.render.engine == "CYCLES"
-        and any(obj.is_shadow_catcher for obj in depsgraph.objects),
-        has_world_volume=bool(output and output.inputs["Volume"].is_linked),
-    )

@@ -52,8 +52,9 @@ class Shot:
             self._moments[time] = Moment(time, view, collect(depsgraph, for_render=True).placements)
 
     @property
-    def has_shutter(self) -> bool:
-        return self._shutter is not None and len(self._moments) > 1
+    def is_blurred(self) -> bool:
+        """Meshes may move while the camera and the splats stand still."""
+        return bool(self.lens) or (self._shutter is not None and len(self._moments) > 1)
 
     def prefetch(self, previous: View | None = None) -> None:
         """Start decoding this frame's data or, given the previous frame's view, the next one's."""
