@@ -22,7 +22,8 @@ _DEFAULT_NEAR = 0.2
 _TRACK_LIMIT_BYTES = 16 << 20
 # An automatic camera stands in front of the scene, a little above it and to the right.
 _TOWARDS_CAMERA = np.array([0.25, -1.0, 0.45]) / math.hypot(0.25, 1.0, 0.45)
-_FRAMED_SHARE = 0.95
+# The bulk leaves out the outermost splats, which need room too.
+_FRAMED_SHARE = 0.88
 
 
 def still_view(args: argparse.Namespace, placement: Placement) -> View:
@@ -35,10 +36,10 @@ def still_view(args: argparse.Namespace, placement: Placement) -> View:
         middle = corners.mean(axis=0)
         if args.equirect:
             eye = middle
-        elif target is None:
+        elif eye is None:
+            eye, target = _framing(args, corners, fov_y)
+        else:
             target = middle
-        if eye is None:
-            eye = target + _TOWARDS_CAMERA * _framing_distance(args, corners - target, fov_y)
         if args.eye is None:
             # The usual near plane would cut away a scene a few centimetres across.
             near = min(near, max(float(np.linalg.norm(high - low)) / 100, 1e-9))
@@ -87,12 +88,20 @@ def _pose(eye: ArrayLike, target: ArrayLike, up: ArrayLike | None) -> Array:
     return look_at(eye, target, up)
 
 
-def _framing_distance(args: argparse.Namespace, corners: Array, fov_y: float) -> float:
-    """How far from the target the eye must be for all corners, given relative to it, to show."""
-    x, y, towards = (corners @ _pose(_TOWARDS_CAMERA, (0, 0, 0), args.camera_up)[:3, :3]).T
+def _framing(args: argparse.Namespace, corners: Array, fov_y: float) -> tuple[Array, Array]:
+    """The nearest eye from which all corners show, and its target."""
+    axes = _pose(_TOWARDS_CAMERA, (0, 0, 0), args.camera_up)[:3, :3]
+    target = corners.mean(axis=0) if args.target is None else np.array(args.target)
+    local = (corners - target) @ axes
     width, height = _size(args)
-    slope = math.tan(math.radians(fov_y) / 2) * _FRAMED_SHARE
-    return max(float(np.max(towards + np.maximum(np.abs(x) * height / width, np.abs(y)) / slope)), 1e-6)
+    slope = math.tan(math.radians(fov_y) / 2) * _FRAMED_SHARE * np.array([width / height, 1])
+    # How wide the view must be, in the target's plane, on each of its four sides.
+    ahead, behind = ((sign * local[:, :2] + local[:, 2:] * slope).max(axis=0) for sign in (1, -1))
+    # Perspective enlarges the near side, so the middle of the picture is not the middle of the box.
+    shift = (ahead - behind) / 2 if args.target is None and not args.ortho_height else np.zeros(2)
+    distance = max(float((np.maximum(ahead - shift, behind + shift) / slope).max()), 1e-6)
+    target = target + axes[:, :2] @ shift
+    return target + _TOWARDS_CAMERA * distance, target
 
 
 def _read_frames(path: Path) -> list[Any]:

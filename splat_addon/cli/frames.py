@@ -47,9 +47,10 @@ def render_frames(args: argparse.Namespace) -> None:
                 bar.update(len(reports) + fraction, len(views))
 
             for index, (path, view) in enumerate(zip(jobs, views, strict=True)):
-                frame = engine.render([placement], view, quality, progress=show)
+                # The workers decode the next frame while this one is drawn.
                 if index + 1 < len(views):
                     engine.prefetch([placement], views[index + 1], quality)
+                frame = engine.render([placement], view, quality, progress=show)
                 with _timed(seconds, "write"):
                     outputs.write_png(path, frame.color, args.transparent)
                 reports.append({"output": str(path), "camera": _describe(view), **asdict(frame.report)})
@@ -125,7 +126,8 @@ def _totals(reports: list[dict[str, Any]], seconds: dict[str, float]) -> dict[st
         summed.update(report["seconds"])
     figures = ("splats_drawn", "gpu_bytes_peak", "vram_budget_bytes")
     largest = {name: max(report[name] for report in reports) for name in figures}
-    return {"allocator": reports[-1]["allocator"], **largest, "seconds": dict(summed)}
+    names = {name: reports[-1][name] for name in ("allocator", "device")}
+    return {**names, **largest, "seconds": dict(summed)}
 
 
 @contextmanager

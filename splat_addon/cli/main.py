@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -54,6 +55,11 @@ def console() -> NoReturn:
         # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 1
+    if bpy := sys.modules.get("bpy"):
+        # Blender is slow to take itself apart, and all that would outlast it is its temporary folder.
+        with suppress(OSError):
+            os.rmdir(bpy.app.tempdir)
+            os._exit(status)
     sys.exit(status)
 
 

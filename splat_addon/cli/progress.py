@@ -14,7 +14,7 @@ _LOG_INTERVAL_SECONDS = 5.0
 class Bar:
     """On a terminal, one line that is redrawn and finally erased. In a log, a line every few seconds.
 
-    Quick work prints nothing to a log, so that an error is then the only line.
+    Quick work, or a single item, prints nothing to a log: an error is then the only line.
     """
 
     def __init__(self, label: str) -> None:
@@ -34,7 +34,7 @@ class Bar:
     def update(self, done: float, total: int) -> None:
         """`done` may include a fraction of the current item."""
         now = time.monotonic()
-        if now - self._drawn < self._interval:
+        if now - self._drawn < self._interval or (total == 1 and not self._terminal):
             return
         self._drawn = now
         line = describe(self._label, done, total, now - self._started)

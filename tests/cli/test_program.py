@@ -8,7 +8,7 @@ from tests.support import SAMPLE
 from tests.support.http_server import Server
 from tests.support.pictures import assert_close, load_picture
 
-COMMAND = ("-c", "splat_stream")
+COMMAND = ("--quiet", "-c", "splat_stream")
 
 
 def test_offline_reads_only_the_cache(command, markers):
