@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cached_property
 
 import numpy as np
 
@@ -11,8 +12,10 @@ from . import level_errors
 from .greedy import NOTHING, Offer
 from .hull import hull_offer
 from .leaf_table import LeafTable
+from .measured import Measured
 from .pages import Known
 from .quality import Quality
+from .supply import GRADES, GRADES_PER_OCTAVE, Supply, grade_of
 from .survey import Survey
 
 # A leaf that looks hidden at one level may show at another, so it keeps this share of a typical weight.
@@ -20,6 +23,7 @@ PRIOR = 0.01
 # A slice is measured again unless it is this many times too poor to be drawn.
 SECOND_CHANCE = 16.0
 _LEAST_SHARE_IN_SIGHT = 0.02
+_GOLDEN_RATIO = 1.618034
 _HOLD = 1.5
 _RECENT_HOLD = 64.0
 _RECENT_SELECTIONS = 12
@@ -90,23 +94,45 @@ class AutoLeaves:
         self._gaze = survey.sight.gaze(table.middle[leaves], table.half[leaves], quality.foveation).astype(
             np.float32
         )
-        self._is_measured = np.zeros(survey.count.shape, bool)
+        self._supply = Supply(survey)
         self._latest = np.full(len(leaves), NOTHING)  # the level last measured
-        self.errors = self._errors(None)
+        self._measured: Measured | None = None
 
-    def use_measured_errors(self, measured: Array | None) -> None:
-        self.errors = self._errors(measured)
+    @cached_property
+    def errors(self) -> Array:
+        errors = self._level_errors.errors.copy()
+        if self._quality.max_error_pixels > 0:
+            spacing = level_errors.spacing_pixels(self.survey) * np.sqrt(self._gaze)
+            suffices = (spacing <= self._quality.max_error_pixels) & (self.survey.count > 0)
+            errors[:-1][np.logical_or.accumulate(suffices[::-1])[::-1][1:]] = np.inf
+        return errors
 
-    def observe(self, levels: Array, slices: Array, supply: Array) -> None:
+    @cached_property
+    def _level_errors(self) -> level_errors.LevelErrors:
+        return level_errors.level_errors(self.survey, self._measured)
+
+    @cached_property
+    def _worth(self) -> Array:
+        """Of a pixel in each column."""
+        # Grades are coarse, so each leaf rounds its threshold differently and the total moves smoothly.
+        dither = 2 ** ((self.survey.leaves * _GOLDEN_RATIO % 1 - 0.5) / GRADES_PER_OCTAVE)
+        return self._gaze * self._level_errors.sensitivity * dither.astype(np.float32)
+
+    def learn(self, measured: Measured | None) -> None:
+        if measured is not self._measured:
+            self._measured = measured
+            for name in ("errors", "_level_errors", "_worth"):
+                vars(self).pop(name, None)
+
+    def observe(self, levels: Array, slices: Array, pixels: Array, grades: Array | None) -> None:
         """Take a measurement of these slices of the runs at `levels`."""
         survey = self.survey
-        survey.slice_supply[slices] = supply
-        columns = np.flatnonzero((levels != NOTHING) & ~survey.lacks(levels))
-        self._is_measured[levels[columns], columns] = True
-        columns = columns[survey.count[levels[columns], columns] > 0]
-        self._latest[columns] = levels[columns]
-        supplied = survey.at(survey.per_run(np.nan_to_num(survey.slice_supply)), levels)
+        columns = np.flatnonzero(survey.at(survey.is_cut & (survey.count > 0), levels))
+        supplied = np.bincount(survey.slice_column.take(slices), pixels, len(levels))
         self.memory.visibility[survey.leaves[columns]] = (supplied / self._coverage())[columns]
+        if grades is not None:
+            self._supply.record(levels, slices, grades)
+            self._latest[columns] = levels[columns]
 
     def weights(self) -> Array:
         """The pixels that each leaf supplies, as far as is known."""
@@ -116,11 +142,14 @@ class AutoLeaves:
         visibility = np.where(np.isnan(visibility), typical, visibility + np.float32(PRIOR) * typical)
         return coverage * visibility * self._gaze
 
-    def kept(self, least_supply: float) -> Array:
-        """Which slices are worth drawing. One that has not been measured is."""
-        survey = self.survey
-        gaze = self._gaze.take(survey.slice_column)
-        return ~(survey.slice_supply * gaze < least_supply * survey.slice_splats)
+    def masks(self, slices: Array, least_supply: float) -> Array:
+        return self._supply.masks(slices, grade_of(least_supply / self._worth))
+
+    def thinning(self, levels: Array, least_supply: float) -> tuple[float, float]:
+        """The measured pixels that these runs lose, and that they supply in full."""
+        row = self.survey.at(self._supply.row, levels)
+        lost = self._supply.pixels_below(row, grade_of(least_supply / self._worth))
+        return float(lost.sum()), float(self._supply.pixels_below(row, np.full_like(row, GRADES)).sum())
 
     def offer(self, stage: Stage, prices: Prices, known: Known, cautious: bool) -> Offer:
         """`cautious` prices a decoded run that has not been cut at its whole size."""
@@ -134,9 +163,9 @@ class AutoLeaves:
         error = self.errors * weights
         if stage != Stage.MOVING:
             splats, pages, lost = self._without_poor_slices(splats, pages, prices.least_supply, stage)
-            error += np.float32(level_errors.HOLE_ERROR) * lost * self._gaze
+            error += np.float32(level_errors.THINNING_ERROR) * lost * self._worth
         if stage == Stage.SETTLED:
-            error[~self._is_measured & (survey.count > 0)] = np.inf
+            error[~self._supply.is_measured & (survey.count > 0)] = np.inf
         if known.failed.any():
             error[known.failed[survey.chunk] & (survey.count > 0)] = np.inf
         pages += _palette_share(survey.chunk, pages, known, survey.sight.placement.look.sh_bands)
@@ -148,16 +177,6 @@ class AutoLeaves:
         offer = hull_offer(error, empty_error, splats, pages, prices.page)
         return self.memory.steady(offer, survey.leaves) if self.memory.selections else offer
 
-    def _errors(self, measured: Array | None) -> Array:
-        errors = level_errors.level_errors(self.survey, measured)
-        if self._quality.max_error_pixels > 0:
-            spacing = level_errors.spacing_pixels(self.survey)
-            suffices = (spacing * np.sqrt(self._gaze) <= self._quality.max_error_pixels) & (
-                self.survey.count > 0
-            )
-            errors[:-1][np.logical_or.accumulate(suffices[::-1])[::-1][1:]] = np.inf
-        return errors
-
     def _share_in_sight(self) -> Array:
         survey = self.survey
         seen, whole = survey.splats.sum(axis=0), np.where(survey.is_cut, survey.count, 0).sum(axis=0)
@@ -167,9 +186,7 @@ class AutoLeaves:
     def _coverage(self) -> Array:
         """The pixels that each leaf's box would cover if it were solid."""
         survey, view = self.survey, self.survey.sight.view
-        covered = np.clip(
-            survey.table.area[survey.leaves] * survey.magnification**2, 1, view.width * view.height
-        )
+        covered = np.clip(survey.box_pixels, 1, view.width * view.height)
         floor_count = survey.at(survey.count, survey.floor)
         share = np.where(
             survey.lacks(survey.floor), 1, survey.at(survey.splats, survey.floor) / floor_count.clip(1)
@@ -179,20 +196,21 @@ class AutoLeaves:
     def _without_poor_slices(
         self, splats: Array, pages: Array, least_supply: float, stage: Stage
     ) -> tuple[Array, Array, Array]:
-        """Splats, pages and pixels lost. A run that has not been measured is taken to be like its leaf's latest."""
-        survey = self.survey
-        kept = self.kept(least_supply)
-        held = self.kept(least_supply / SECOND_CHANCE) if stage == Stage.EXPLORING else kept
-        kept_splats = survey.per_run(survey.slice_splats * kept)
-        lost = survey.per_run(np.where(kept, 0, survey.slice_supply))
-        before = survey.at(survey.splats, self._latest)
-        share = np.where(before > 0, survey.at(kept_splats, self._latest) / before.clip(1), 1)
-        share = np.maximum(share, _LEAST_SHARE_IN_SIGHT).astype(np.float32)
-        return (
-            np.where(self._is_measured, kept_splats, splats * share),
-            np.where(self._is_measured, survey.per_run(held), pages),
-            np.where(self._is_measured, lost, survey.at(lost, self._latest)) * (survey.count > 0),
-        )
+        """Splats, pages and pixels lost.
+
+        A run that has not been measured is taken to be like its leaf's latest, with the same pixels
+        shared among its own number of splats.
+        """
+        survey, supply = self.survey, self._supply
+        is_measured, least = supply.is_measured, least_supply / self._worth
+        row = np.where(is_measured, supply.row, survey.at(supply.row, self._latest))
+        measured_splats = supply.splats_from(row, np.zeros_like(row)).clip(1)
+        grade = grade_of(least * np.where(is_measured, 1, splats / measured_splats))
+        share = np.where(row > 0, supply.splats_from(row, grade) / measured_splats, 1)
+        share = np.where(is_measured, share, np.maximum(share, _LEAST_SHARE_IN_SIGHT))
+        held = supply.pages_from(grade_of(least / (SECOND_CHANCE if stage == Stage.EXPLORING else 1)))
+        lost = supply.pixels_below(row, grade) * (survey.count > 0)
+        return (splats * share).astype(np.float32), np.where(is_measured, held, pages), lost
 
 
 def _palette_share(chunk: Array, pages: Array, known: Known, bands: int) -> Array | float:

@@ -1,7 +1,7 @@
 """What the planner is given, and what it answers."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from .auto import AutoLeaves
 from .placement import Placement
 from .row_cut import RowCut
 from .spans import Spans
+from .supply import total_pixels
 from .survey import Survey
 
 
@@ -28,6 +29,7 @@ class Part:
     auto: AutoLeaves | None
     levels: Array  # for each column of the survey
     slices: Array  # which of the survey's are selected, in the order of their rows
+    masks: Array  # for each of `slices`
     cut: RowCut | None
     rows: Spans | None  # of the cut
     worth: Array  # for each column, from 0 to 1
@@ -40,7 +42,7 @@ class Part:
     @cached_property
     def spans(self) -> Spans:
         """The leaves' slices first, then the tree's rows."""
-        own = self.spans_of(self.slices)
+        own = replace(self.spans_of(self.slices), mask=self.masks)
         return Spans.join([own, self.rows]) if self.rows else own
 
     @property
@@ -79,12 +81,14 @@ class Plan:
         return sum(part.spans.splats for part in self.parts)
 
     def observe(self, supply: Array) -> None:
-        """Take a measurement of the pixels that each span supplies, part after part."""
+        """Take a measurement of the pixels that each span supplies, or of its splats' grades."""
         for part in self.parts:
             own, supply = supply[: len(part.spans)], supply[len(part.spans) :]
+            pixels = total_pixels(own) if own.ndim == 2 else own
             if part.auto:
-                part.auto.observe(part.levels, part.slices, own[: len(part.slices)])
-                part.auto.memory.supply = float(own.sum())
+                count = len(part.slices)
+                part.auto.observe(part.levels, part.slices, pixels[:count], own[:count] if own.ndim == 2 else None)
+                part.auto.memory.supply = float(pixels.sum())
 
 
 def in_row_order(survey: Survey, slices: Array) -> Array:

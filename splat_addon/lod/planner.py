@@ -27,9 +27,13 @@ from .view import View, Window
 ROUNDS = 3
 # Exploring buys somewhat more than the budget, so that the settled selection has runs to choose from.
 OVERBUY = 1.2
+MOST_CANDIDATES = 4
 # However tight the budget, a slice stays if it supplies this share of what the mean splat does.
-MOST_PRUNING = 0.1
-_PRICE_ROUNDS = 3
+MOST_PRUNING = 0.5
+# A picture that has lost more of its measured pixels than this has holes.
+_MOST_THINNING = 0.3
+_PRICE_ROUNDS = 8
+_PRICE_RANGE = 4096
 _CUT_ROUNDS = 3
 _LEAST_TREE_SHARE = 0.1
 
@@ -85,6 +89,8 @@ class Planner:
         return self._assemble([survey.floor for survey in self.surveys], trees, knowledge, 0.0)
 
     def plan(self, knowledge: Sequence[Known], capacity: Capacity, stage: Stage = Stage.MOVING) -> Plan:
+        for leaves, known in zip(self.autos, knowledge, strict=False):
+            leaves.learn(known.measured)
         share = self._tree_share()
         plan = self._plan(knowledge, capacity, stage, share)
         if 0 < share < 1 and plan.partial:
@@ -129,9 +135,13 @@ class Planner:
             if (spare := left_by(splats, pages)).splats > shared.splats:
                 cuts = self._cuts(knowledge, replace(spare, pages=max(spare.pages, shared.pages)))
                 plan = self._assemble(purchase.levels, cuts, knowledge, least_supply)
-        partial = purchase.price > 0 and any(map(_leaves_a_hole, plan.parts, knowledge))
+        partial = any(map(_leaves_a_hole, plan.parts, knowledge))
+        if least_supply:
+            pairs = zip(self.autos, purchase.levels, strict=True)
+            lost, supplied = np.sum([leaves.thinning(levels, least_supply) for leaves, levels in pairs], axis=0)
+            partial |= bool(lost > _MOST_THINNING * supplied)
         complete = purchase.price == 0 and least_supply == 0 and not any(c.limited for c in cuts if c)
-        short_of_pages = purchase.short_of_pages or any(c.limited for c in cuts if c)
+        short_of_pages = purchase.short_of_pages or any(c.short_of_pages for c in cuts if c)
         return Plan(plan.parts, partial, complete, short_of_pages)
 
     def _buy_published(self, capacity: Capacity) -> Purchase:
@@ -153,14 +163,16 @@ class Planner:
         """Returns the purchase and the supply per splat below which its slices are left out."""
         splats = capacity.splats * (OVERBUY if stage == Stage.EXPLORING else 1)
         prices = Prices()
+        # Measuring takes time in proportion to the candidates.
+        pages = min(capacity.pages, MOST_CANDIDATES * splats / PAGE_ROWS) if stage == Stage.EXPLORING else capacity.pages
 
         def attempt(cautious: bool = False) -> Purchase:
             nonlocal prices
             pairs = zip(self.autos, knowledge, strict=True)
             purchase = buy(
-                [a.offer(stage, prices, known, cautious) for a, known in pairs], splats, capacity.pages
+                [a.offer(stage, prices, known, cautious) for a, known in pairs], splats, pages
             )
-            if purchase.short_of_pages and not prices.page:
+            if purchase.short_of_pages and not prices.page and pages == capacity.pages:
                 # Bytes are what runs out, so they count for most of a step's cost.
                 prices = replace(prices, page=4.0 * PAGE_ROWS)
                 return attempt(cautious)
@@ -169,18 +181,17 @@ class Planner:
         for survey, known in zip(self.surveys, knowledge, strict=True):
             survey.cut(survey.floor, known)
         purchase = attempt()
-        if stage != Stage.MOVING:
-            # Slices and levels compete for the same splats, so each sets the other's price.
+        if stage != Stage.MOVING and purchase.price:
+            # Single splats and whole levels compete for one budget, so both must go at one price.
             view = self.surveys[0].sight.view
-            most = MOST_PRUNING * view.width * view.height / max(min(splats, capacity.pages * PAGE_ROWS), 1)
-            for _ in range(_PRICE_ROUNDS if purchase.price else 0):
-                per_splat = purchase.price * (1 + prices.page / PAGE_ROWS) / level_errors.HOLE_ERROR
-                wanted = min(per_splat, most)
-                before = prices.least_supply
-                prices = replace(
-                    prices, least_supply=max(math.sqrt(wanted * before), before / 8) if before else wanted
-                )
-                purchase = attempt()
+            high = MOST_PRUNING * view.width * view.height / max(min(splats, capacity.pages * PAGE_ROWS), 1)
+            low = high / _PRICE_RANGE
+            for _ in range(_PRICE_ROUNDS):
+                prices = replace(prices, least_supply=math.sqrt(low * high))
+                price = attempt().price * (1 + prices.page / PAGE_ROWS) / level_errors.THINNING_ERROR
+                low, high = (prices.least_supply, high) if price > prices.least_supply else (low, prices.least_supply)
+            prices = replace(prices, least_supply=high)
+            purchase = attempt()
         for round_ in range(_CUT_ROUNDS):
             triples = zip(self.surveys, purchase.levels, knowledge, strict=True)
             if not any([survey.cut(levels, known) for survey, levels, known in triples]):
@@ -198,21 +209,23 @@ class Planner:
         parts = []
         for index, survey in enumerate(self.surveys):
             survey.cut(levels[index], knowledge[index])
-            chosen = survey.within(levels[index])
+            slices = in_row_order(survey, np.flatnonzero(survey.within(levels[index])))
+            masks = survey.slices.mask.take(slices)
             if self.autos:
                 leaves = self.autos[index]
-                chosen &= leaves.kept(least_supply) if least_supply else True
+                if least_supply:
+                    masks = leaves.masks(slices, least_supply)
+                    slices, masks = slices[masks != 0], masks[masks != 0]
                 pixels, errors = leaves.weights(), leaves.errors
             else:
-                pixels = survey.table.area[survey.leaves] * survey.magnification**2
-                errors = level_errors.level_errors(survey, None)
+                pixels = survey.box_pixels
+                errors = level_errors.level_errors(survey, None).errors
             view = survey.sight.view
             worth = np.clip(pixels / (view.width * view.height), 0, 1).astype(np.float32)
             shown_errors = np.clip(errors / level_errors.HOLE_ERROR * 2, 0, 1)
-            slices = in_row_order(survey, np.flatnonzero(chosen))
             cut, scorer = cuts[index], self.autos[index] if self.autos else None
             rows = cut.spans if cut else None
-            parts.append(Part(survey, scorer, levels[index], slices, cut, rows, worth, shown_errors))
+            parts.append(Part(survey, scorer, levels[index], slices, masks, cut, rows, worth, shown_errors))
         return Plan(parts)
 
     def _tree_share(self) -> float:

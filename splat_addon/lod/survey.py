@@ -1,4 +1,4 @@
-"""One placement's leaves in one view: which runs have been cut into slices, and what those supply."""
+"""One placement's leaves in one view: which runs have been cut into slices."""
 
 from functools import cached_property
 
@@ -34,11 +34,15 @@ class Survey:
         self.slices = table.slices(self.leaves[:0], self.leaves[:0])
         self.slice_run = self.slice_column = np.zeros(0, np.intp)
         self.slice_splats = np.zeros(0, np.float32)
-        self.slice_supply = np.zeros(0, np.float32)  # pixels; NaN until measured
 
     @cached_property
     def magnification(self) -> Array:
         return self.sight.magnification(self.table.middle[self.leaves], self.table.half[self.leaves])
+
+    @cached_property
+    def box_pixels(self) -> Array:
+        """The area of each box on screen, were the screen endless."""
+        return (self.table.area[self.leaves] * self.magnification**2).clip(1e-6, 1e12).astype(np.float32)
 
     def at(self, values: Array, levels: Array) -> Array:
         """Each column's value at its level; zero where it has none."""
@@ -72,7 +76,6 @@ class Survey:
         self.slice_run = np.concatenate([self.slice_run, run])
         self.slice_column = np.concatenate([self.slice_column, column])
         self.slice_splats = np.concatenate([self.slice_splats, splats])
-        self.slice_supply = np.concatenate([self.slice_supply, np.full(len(run), np.nan, np.float32)])
         return True
 
     def per_run(self, values: Array | None, run: Array | None = None) -> Array:

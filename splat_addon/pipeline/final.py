@@ -145,8 +145,8 @@ class FinalFrame:
     def _measure(self, plan: Plan) -> None:
         request = self._request
         shot = Shot(self._resident(selection_of(plan)), request.view, request.view.whole)
-        with self._loader.stopwatch("measure"):
-            plan.observe(probe.measure(self._stock.renderer, shot, request.occluder, probe.BATCHES).collect())
+        with self._loader.comparing_levels(), self._loader.stopwatch("measure"):
+            plan.observe(probe.measure(self._stock.renderer, shot, request.occluder, graded=True).collect())
         self._advance(_SELECTION_SHARE_OF_PROGRESS / (ROUNDS + 1))
 
     def _resident(self, selection: Selection) -> DrawList:

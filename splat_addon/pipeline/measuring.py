@@ -11,7 +11,6 @@ from .stock import Stock
 from .stream import Stream
 
 _STEPS_APART_WHILE_MOVING = 12
-_MOVING_BATCHES = 24
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,6 @@ class Measurer:
             plan, is_round = stream.shown, False
         else:
             return
-        batches = probe.BATCHES if is_round else _MOVING_BATCHES
-        measurement = probe.measure(self._stock.renderer, shot, now.occluder, batches)
+        measurement = probe.measure(self._stock.renderer, shot, now.occluder, graded=is_round)
         self._pending = _Pending(plan, measurement, is_round, is_first)
         self._measured, self._steps = (now.view.signature, now.occluder), 0

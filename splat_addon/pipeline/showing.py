@@ -12,6 +12,8 @@ from ..lod.pages import Known
 from ..lod.placement import Placement
 from ..lod.plan import Part, Plan, in_row_order
 
+_NO_ROWS = np.uint64(0)
+
 type Holds = Callable[[Placement, Array, Array], Array]
 
 
@@ -20,7 +22,7 @@ class _Option:
     """For each column of a survey, one way to draw it."""
 
     levels: Array
-    slices: Array  # the resident ones, as a mask over the survey's
+    masks: Array  # for each of the survey's slices: the rows to draw, if they are resident
     whole: Array
     splats: Array
 
@@ -63,19 +65,18 @@ class Showing:
             complete &= bool((choice == 0).all() and own[0].whole.all()) and tree is part.rows
             levels = np.choose(choice, [*(option.levels for option in own), NOTHING])
             if (choice == 0).all() and own[0].whole.all():
-                slices = part.slices
+                slices, masks = part.slices, part.masks
             else:
-                masks = [*(option.slices for option in own), False]
-                slices = in_row_order(
-                    survey, np.flatnonzero(np.choose(choice.take(survey.slice_column), masks))
-                )
-            parts.append(replace(part, levels=levels, slices=slices, rows=tree))
+                masks = np.choose(choice.take(survey.slice_column), [*(option.masks for option in own), _NO_ROWS])
+                slices = in_row_order(survey, np.flatnonzero(masks))
+                masks = masks.take(slices)
+            parts.append(replace(part, levels=levels, slices=slices, masks=masks, rows=tree))
 
             name = _name(part)
             levels_shown[name] = np.full(survey.table.size, NOTHING)
             levels_shown[name][survey.leaves] = levels
             if slices is part.slices:
-                hidden[name] = _numbers(part, survey.within(levels) & ~own[0].slices)
+                hidden[name] = _numbers(part, survey.within(levels) & (own[0].masks == 0))
             elif name in self._hidden:
                 hidden[name] = self._hidden[name]
         self._levels, self._hidden = levels_shown, hidden
@@ -84,28 +85,29 @@ class Showing:
     def _options(self, part: Part, holds: Holds, give_way: bool) -> tuple[_Option, _Option, _Option]:
         survey = part.survey
 
-        def option(levels: Array, slices: Array, hidden: Array | None = None) -> _Option:
-            which = np.flatnonzero(slices)
+        def option(levels: Array, which: Array, masks: Array, hidden: Array | None = None) -> _Option:
             held = holds(part.placement, survey.slices.chunk.take(which), survey.slices.page.take(which))
+            resident = np.zeros(len(survey.slices), np.uint64)
+            resident[which[held]] = masks[held]
             absent = which[~held]
-            resident = slices.copy()
-            resident[absent] = False
             if hidden is not None and len(hidden):
                 absent = absent[~np.isin(_numbers(part, absent), hidden)]
             whole = ~survey.lacks(levels)
             whole[survey.slice_column.take(absent)] = False
-            splats = np.bincount(survey.slice_column[resident], survey.slice_splats[resident], len(levels))
+            splats = np.bincount(survey.slice_column, np.bitwise_count(resident), len(levels))
             return _Option(levels, resident, whole, splats)
 
-        chosen = np.zeros(len(survey.slices), bool)
-        chosen[part.slices] = True
-        target = option(part.levels, chosen)
+        def in_full(levels: Array, hidden: Array | None = None) -> _Option:
+            which = np.flatnonzero(survey.within(levels))
+            return option(levels, which, survey.slices.mask.take(which), hidden)
+
+        target = option(part.levels, part.slices, part.masks)
         if target.whole.all():
             return target, target, target
         previous = self.previous_levels(part)
-        old = option(previous, survey.within(previous), self._hidden.get(_name(part)))
+        old = in_full(previous, self._hidden.get(_name(part)))
         old = replace(old, whole=old.whole & (old.splats > 0) & (not give_way))
-        return target, old, option(survey.floor, survey.within(survey.floor))
+        return target, old, in_full(survey.floor)
 
 
 def _choose(options: list[tuple[_Option, _Option, _Option]], worths: list[Array], room: float) -> list[Array]:

@@ -142,5 +142,5 @@ def floor_in_view(library: Library, target: Plan) -> Wanted:
     for part in target.parts:
         levels = np.where(part.levels == NOTHING, NOTHING, part.survey.floor)
         slices = np.flatnonzero(part.survey.within(levels))
-        parts.append(replace(part, levels=levels, slices=slices, cut=None, rows=None))
+        parts.append(replace(part, levels=levels, slices=slices, masks=part.survey.slices.mask.take(slices), cut=None, rows=None))
     return wanted_plan(library, Plan(parts), FLOOR_PRIORITY)

@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from ..arrays import Array
+from ..formats.chunk import PAGE_ROWS
+from ..lod import supply
 from ..lod.occluder import Occluder
 from ..lod.view import Projection, View
 from . import device
@@ -16,7 +18,10 @@ from .surface import upload_surface
 
 _BYTES_PER_TEXEL = 16  # this batch, the nearer batches and the occluder
 _MOST_TEXELS = 256 * 144
-BATCHES = 96
+_FINE_BATCHES = 96
+_QUICK_BATCHES = 24
+_WORDS_PER_GRADED_SPAN = PAGE_ROWS // 4
+NEIGHBOURS = 20
 _SMALLEST_BATCH = 512
 _WEIGH = Source(
     "weigh",
@@ -39,36 +44,42 @@ _TOTAL = Source(
     ("spans",),
     constants={"count": "INT"},
     samplers={"spans": "FLOAT_2D", "weights": "UINT_2D"},
-    written={"totals": "R32F"},
+    written={"totals": "R32UI"},
 )
 
 
 class Measurement:
     """Work that the GPU may still be doing. Collect it a redraw later and nothing waits."""
 
-    def __init__(self, totals: Texture | None, span_count: int) -> None:
+    def __init__(self, totals: Texture | None, span_count: int, graded: bool) -> None:
         self._totals = totals
-        self._span_count = span_count
+        self._words = span_count * (_WORDS_PER_GRADED_SPAN if graded else 1)
+        self._graded = graded
 
     def collect(self) -> Array:
-        if self._totals is None:
-            return np.zeros(self._span_count, np.float32)
-        with self._totals:
-            return np.nan_to_num(self._totals.read().ravel()[: self._span_count], posinf=0.0)
+        """For each span, its pixels or, when graded, 64 grades."""
+        words = np.zeros(self._words, np.uint32)
+        if self._totals is not None:
+            with self._totals:
+                words = self._totals.read().ravel()[: self._words]
+        if self._graded:
+            return words.view(np.uint8).reshape(-1, PAGE_ROWS)
+        return np.nan_to_num(words.view(np.float32), posinf=0.0)
 
     def discard(self) -> None:
         if self._totals is not None:
             self._totals.free()
 
 
-def measure(renderer: Renderer, shot: Shot, occluder: Occluder | None, batches: int) -> Measurement:
-    """Draws the shot small, front to back, in `batches` parts.
+def measure(renderer: Renderer, shot: Shot, occluder: Occluder | None, graded: bool) -> Measurement:
+    """Draws the shot small, front to back, in batches. `graded` measures more finely, and each splat.
 
     Footprints keep their full-size shape and are sampled sparsely, so coverage is not biased.
     """
     total = renderer.sort(shot)
-    if total == 0:
-        return Measurement(None, shot.draw_list.span_count)
+    if shot.draw_list.splats == 0:
+        return Measurement(None, shot.draw_list.span_count, graded)
+    batches = _FINE_BATCHES if graded else _QUICK_BATCHES
     memory, programs, sorter = renderer.memory, renderer.programs, renderer.sorter
     size = _size(shot.view, renderer.scratch_bytes)
     step = min(renderer.batch_size, max(_SMALLEST_BATCH, -(-total // batches)))
@@ -104,11 +115,17 @@ def measure(renderer: Renderer, shot: Shot, occluder: Occluder | None, batches: 
     if surface:
         surface.texture.free()
     spans = shot.draw_list.span_count
-    totals = memory.array("list", spans, LIST_BITS, "R32F")
-    programs.get(_TOTAL).dispatch(
-        spans, count=spans, spans=renderer.spans, weights=sorter.spare, totals=totals
+    totals = memory.array("list", spans * (_WORDS_PER_GRADED_SPAN if graded else 1), LIST_BITS, "R32UI")
+    program = programs.get(
+        _TOTAL,
+        GRADED=graded,
+        GRADES=supply.GRADES,
+        GRADES_PER_OCTAVE=supply.GRADES_PER_OCTAVE,
+        ONE_PIXEL_GRADE=supply.ONE_PIXEL_GRADE,
+        NEIGHBOURS=NEIGHBOURS,
     )
-    return Measurement(totals, spans)
+    program.dispatch(spans, count=spans, spans=renderer.spans, weights=sorter.spare, totals=totals)
+    return Measurement(totals, spans, graded)
 
 
 def _size(view: View, scratch_bytes: int) -> tuple[int, int]:

@@ -18,7 +18,7 @@ MOST_SLOTS = _LARGEST_SIDE * _LARGEST_SIDE // PAGE_ROWS
 
 # `work_bytes` is never more than these rates give, plus this much rounding.
 WORK_PER_SPLAT = 8.51
-WORK_PER_SPAN = 36
+WORK_PER_SPAN = 96
 WORK_PER_CHUNK = TABLE_TEXELS * 16
 WORK_PER_PALETTE_PAGE = 4
 WORK_ROUNDING = 48 << 10
@@ -55,7 +55,7 @@ def sorter_bytes(capacity: int) -> int:
 
 def work_bytes(splats: int, spans: int, chunks: int, directory: int, placement_texels: int) -> int:
     """What a draw list of this size needs beside the pool, its sort buffers and weights included."""
-    lists = rows_for(2 * spans + -(-directory // 4), LIST_BITS) * 16 + rows_for(spans, LIST_BITS) * 4
+    lists = rows_for(2 * spans + -(-directory // 4), LIST_BITS) * 16 + rows_for(16 * spans, LIST_BITS) * 4
     placements = rows_for(placement_texels, PLACEMENT_BITS) * 16 << PLACEMENT_BITS
     return sorter_bytes(splats) + (lists << LIST_BITS) + max(1, chunks) * WORK_PER_CHUNK + placements
 

@@ -58,6 +58,10 @@ class Decoded:
         words[rows, _RECORD_WORDS:] = self._array("extras")[numbers[rows]]
         return words
 
+    def mapped(self) -> "Decoded":
+        """Raises OSError or ValueError when the cache entry has gone."""
+        return replace(self, bulk={name: self._array(name) for name in self.bulk})
+
     def chunk(self) -> Chunk:
         """Raises OSError or ValueError when the cache entry has gone."""
         entry_bytes = PALETTE_ENTRY_BYTES[self.coding.sh_bands] or 16

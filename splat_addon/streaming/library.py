@@ -4,13 +4,14 @@ import itertools
 import math
 import os
 import time
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..errors import SplatError
 from ..formats.opening import is_url, open_scene
 from ..formats.scene import Access, Scene
 from .decoded import decode
+from .portraying import portraits, sitting, stored_analysis
 from .shelf import Shelf
 from .workers import Outcome, Workers
 
@@ -27,6 +28,12 @@ _LONGEST_LINE = 16
 type ChunkJob = tuple[Shelf, int]
 
 
+@dataclass(frozen=True)
+class _PortraitJob:
+    shelf: Shelf
+    chunk: int
+
+
 @dataclass
 class Failure:
     message: str
@@ -40,6 +47,8 @@ class Wishes:
 
     facts: Mapping[ChunkJob, float] = field(default_factory=dict)  # decoded, and kept so
     bulk: Mapping[ChunkJob, float] = field(default_factory=dict)  # ready for an upload
+    portraits: Sequence[ChunkJob] = ()  # drawn when there is nothing to load
+    is_live: bool = False
 
 
 class Library:
@@ -78,6 +87,7 @@ class Library:
         if scene not in self._shelves:
             numbers = {shelf.number for shelf in self._shelves.values()}
             self._shelves[scene] = Shelf(scene, next(n for n in itertools.count() if n not in numbers))
+            self._shelves[scene].use_analysis(stored_analysis(scene, self.access))
         return self._shelves[scene]
 
     def open(self, location: str) -> Scene:
@@ -123,6 +133,7 @@ class Library:
         dropped = [self._shelves.pop(scene) for scene in list(self._shelves) if scene not in scenes]
         for wishes in self._wishes.values():
             wishes.facts = {job: worth for job, worth in wishes.facts.items() if job[0] not in dropped}
+            wishes.portraits = [job for job in wishes.portraits if job[0] not in dropped]
             wishes.bulk = {job: worth for job, worth in wishes.bulk.items() if job[0] not in dropped}
         for records in (self._failures, self._deaths):
             for job in [job for job in records if isinstance(job, tuple) and job[0] in dropped]:
@@ -159,7 +170,7 @@ class Library:
             shelf.mark_failed(chunk, False)
 
     def poll(self) -> bool:
-        """Returns whether anything arrived or failed."""
+        """Returns whether a scene or a chunk arrived or failed."""
         # Workers are given enough to last until the next poll, and no more: a job in line cannot be cancelled.
         before, self._polled_at = self._polled_at, time.monotonic()
         jobs_per_poll = math.ceil((self._polled_at - before) / _TYPICAL_JOB_SECONDS)
@@ -170,7 +181,7 @@ class Library:
         if outcomes:
             self._trim()
         self.start_jobs()
-        return bool(outcomes)
+        return any(not isinstance(outcome.job, _PortraitJob) for outcome in outcomes)
 
     def start_jobs(self) -> None:
         wanted, now = _outstanding(self._wishes.values()), time.monotonic()
@@ -192,6 +203,20 @@ class Library:
                 break
             in_memory = bool(shelf.losses[chunk] > 1)
             self.workers.submit((shelf, chunk), decode, shelf.scene.chunks[chunk], self.access, in_memory)
+        if not due:
+            self._start_portraits()
+
+    def _start_portraits(self) -> None:
+        running = self.workers.jobs
+        for wishes in self._wishes.values():
+            for shelf, chunk in wishes.portraits:
+                job = _PortraitJob(shelf, chunk)
+                if shelf.lacks_portraits(chunk) and job not in running:
+                    # One worker stays free of them in a viewport, where a load may be asked for at any time.
+                    if not self.workers.has_room(self._line_depth) or (wishes.is_live and len(running) + 1 >= self.workers.count):
+                        return
+                    self.workers.submit(job, portraits, sitting(shelf.scene, chunk), self.access)
+                    running.add(job)
 
     def _receive(self, outcome: Outcome) -> None:
         job = outcome.job
@@ -200,7 +225,10 @@ class Library:
             if self._deaths[job] < _TRIES_AFTER_DEATH:
                 return
         self._deaths.pop(job, None)
-        if isinstance(job, str):
+        if isinstance(job, _PortraitJob):
+            # A chunk that cannot be read is reported by whoever needs its splats.
+            job.shelf.add_portraits(job.chunk, outcome.value)
+        elif isinstance(job, str):
             if job in self._opening:
                 self._opening.remove(job)
                 if not self._failed(outcome, "the scene"):

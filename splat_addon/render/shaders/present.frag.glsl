@@ -5,9 +5,10 @@
 
 #define GREY 0.6
 
+/* Blender puts its overlay on screen with this power, not with the sRGB curve. */
 vec3 to_linear(vec3 display)
 {
-  return mix(display / 12.92, pow((display + 0.055) / 1.055, vec3(2.4)), step(0.04045, display));
+  return pow(display, vec3(2.2));
 }
 
 void main()

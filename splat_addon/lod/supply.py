@@ -1,0 +1,83 @@
+"""The pixels that single splats supply, as measured for one still view.
+
+A splat's supply is kept as a *grade*, a byte on a logarithmic scale. Grade 0 is "not measured".
+"""
+
+import numpy as np
+
+from ..arrays import Array
+from ..formats.chunk import PAGE_ROWS
+from .survey import Survey
+
+GRADES = 128
+GRADES_PER_OCTAVE = 4
+ONE_PIXEL_GRADE = 56
+_PIXELS = (2.0 ** ((np.arange(GRADES) - ONE_PIXEL_GRADE) / GRADES_PER_OCTAVE)).astype(np.float32)
+_PIXELS[:2] = 0
+
+
+def grade_of(pixels: Array) -> Array:
+    """The lowest grade that supplies this much."""
+    with np.errstate(divide="ignore"):
+        return np.clip(np.log2(pixels) * GRADES_PER_OCTAVE + ONE_PIXEL_GRADE + 0.5, 0, GRADES).astype(np.intp)
+
+
+def total_pixels(grades: Array) -> Array:
+    return _PIXELS.take(grades).sum(axis=1)
+
+
+class Supply:
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        self._grades = np.zeros((0, PAGE_ROWS), np.uint8)
+        self._best = np.zeros(0, np.uint8)  # of each slice
+        # Each measured run has a row in the tables below. Row 0 is for the others.
+        self.row = np.zeros(survey.count.shape, np.intp)
+        self._splats_from = np.zeros((1, GRADES + 1), np.float32)  # at this grade or above
+        self._pixels_below = np.zeros((1, GRADES + 1), np.float32)
+
+    @property
+    def is_measured(self) -> Array:
+        return self.row > 0
+
+    def record(self, levels: Array, slices: Array, grades: Array) -> None:
+        """Splats that were left out of this measurement keep their earlier grades."""
+        survey = self._survey
+        added = len(survey.slices) - len(self._grades)
+        self._grades, self._best = np.pad(self._grades, ((0, added), (0, 0))), np.pad(self._best, (0, added))
+        self._grades[slices] = merged = np.where(grades > 0, grades, self._grades[slices])
+        self._best[slices] = merged.max(axis=1, initial=0)
+
+        columns = np.flatnonzero(survey.at(survey.is_cut, levels))
+        runs = np.zeros(survey.count.shape, np.int32)
+        runs[levels[columns], columns] = np.arange(len(columns))
+        own = np.flatnonzero(survey.within(levels))
+        bins = (runs.take(survey.slice_run[own]) * GRADES)[:, None] + self._grades[own]
+        counts = np.bincount(bins.ravel(), minlength=len(columns) * GRADES).reshape(-1, GRADES).astype(np.float32)
+        counts[:, 0] = 0
+        self.row[levels[columns], columns] = len(self._splats_from) + np.arange(len(columns))
+        below = np.pad(counts.cumsum(axis=1), ((0, 0), (1, 0)))
+        self._splats_from = np.vstack([self._splats_from, below[:, -1:] - below])
+        self._pixels_below = np.vstack([self._pixels_below, np.pad((counts * _PIXELS).cumsum(axis=1), ((0, 0), (1, 0)))])
+
+    def splats_from(self, row: Array, grade: Array) -> Array:
+        return self._splats_from[row, grade]
+
+    def pixels_below(self, row: Array, grade: Array) -> Array:
+        return self._pixels_below[row, grade]
+
+    def pages_from(self, grade: Array) -> Array:
+        """For each run, the slices that hold a splat of its column's grade or above."""
+        survey, count = self._survey, len(self._best)
+        return survey.per_run(self._best >= grade.take(survey.slice_column[:count]), survey.slice_run[:count])
+
+    def masks(self, slices: Array, grade: Array) -> Array:
+        """Of these slices, without the measured splats below their column's grade."""
+        survey = self._survey
+        masks = survey.slices.mask.take(slices)
+        measured = np.flatnonzero(slices < len(self._grades))
+        least = grade.take(survey.slice_column.take(slices[measured])).astype(np.uint8).clip(1)
+        # Grade 0 wraps round to the top, so what was not measured stays.
+        kept = self._grades[slices[measured]] - np.uint8(1) >= (least - np.uint8(1))[:, None]
+        masks[measured] &= np.packbits(kept, axis=1, bitorder="little").view(np.uint64).ravel()
+        return masks
