@@ -46,7 +46,7 @@ def main() -> None:
             function, arguments = pickle.loads(calls.read(length))
             answer = pickle.dumps((function(*arguments), None), pickle.HIGHEST_PROTOCOL)
         except Exception as error:
-            is_ours = type(error).__name__ == "SplatError"
+            is_ours = isinstance(error, importlib.import_module(f"{sys.argv[1]}.errors").SplatError)
             answer = pickle.dumps((None, (is_ours, str(error) if is_ours else type(error).__name__)))
         answers.write(len(answer).to_bytes(_LENGTH_BYTES))
         answers.write(answer)
