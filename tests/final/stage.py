@@ -5,6 +5,7 @@ splats or of a glowing mesh: the mesh, rendered by Blender alone, is the right a
 """
 
 import math
+from functools import partial
 
 import bpy
 import numpy as np
@@ -81,6 +82,35 @@ def meshes_around_a_veil(veil):
     add_splats(veil)
     add_mesh_card(RED, location=(-1, 1, 0))
     add_mesh_card(YELLOW, location=(1.2, -1, 0))
+
+
+def acts(card, veil):
+    """Frame 1: the half-buried cube. 2: the same with a mesh card. 3: the veil. 4: a holdout."""
+    scene = bpy.context.scene
+    builders = (
+        lambda: half_buried_cube(partial(add_splats, card)),
+        lambda: half_buried_cube(add_mesh_card),
+        lambda: meshes_around_a_veil(veil),
+        lambda: (add_splats(card), setattr(add_cube(location=(0, -2, 0)), "is_holdout", True)),
+    )
+    scene.frame_end = len(builders)
+    for number, act in enumerate(builders, 1):
+        before = set(scene.objects)
+        act()
+        for obj in set(scene.objects) - before:
+            keyframe(obj, "hide_render", {frame: frame != number for frame in range(1, len(builders) + 1)})
+
+
+def fly_past(row):
+    """Ten blurred frames under a splat budget."""
+    scene = new_shot(samples=2)
+    scene.frame_end, scene.render.use_motion_blur = 10, True
+    settings = scene.splat_stream_render
+    settings.use_full_detail, settings.splat_budget, settings.blur_samples = False, 1800, 2
+    add_splats(row)
+    add_cube(location=(0.5, 0, 0), rotation_euler=(0.6, 0.3, 0.7))
+    keyframe(scene.camera, "location", {1: (-3, -4, 0), 10: (3, -4, 0)})
+    return scene
 
 
 def keyframe(owner, path, values):

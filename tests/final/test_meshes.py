@@ -83,8 +83,8 @@ def test_a_faint_mesh_is_sorted_among_the_splats(stage, card, picture):
     assert not scene.view_layers[0].use_pass_mist
 
 
-def test_a_holdout_cuts_splats_and_a_shadow_catcher_darkens_them(stage, card, picture):
-    scene = stage.new_shot(world=(1, 1, 1), samples=32)
+def test_a_shadow_catcher_darkens_the_splats(stage, card, picture):
+    stage.new_shot(world=(1, 1, 1), samples=32)
     stage.add_splats(card, location=(0, 1, 0), scale=(2, 2, 2))
     plate = stage.add_mesh_card(scale=(3, 3, 3))
     plate.data.materials.clear()
@@ -94,9 +94,6 @@ def test_a_holdout_cuts_splats_and_a_shadow_catcher_darkens_them(stage, card, pi
     np.testing.assert_allclose(result[4:8, 72:80].mean(axis=(0, 1)), stage.CARD_COLOR, atol=0.04)
     assert result[28:36, 49:51, 1].mean() < stage.CARD_COLOR[1] - 0.08, "no shadow beside the cube"
     assert result[:, :3].min() > 0.1, "the world is black behind the catcher"
-
-    plate.is_shadow_catcher, plate.is_holdout, scene.render.film_transparent = False, True, True
-    assert picture("RGBA")[32, 70, 3] == 0
 
 
 def test_render_visibility_and_view_layers(stage, card, picture):
