@@ -18,8 +18,9 @@ from .quality import Quality
 from .supply import GRADES, GRADES_PER_OCTAVE, Supply, grade_of
 from .survey import Survey
 
-# A leaf that looks hidden at one level may show at another, so it keeps this share of a typical weight.
-PRIOR = 0.01
+# A leaf that supplies nothing at one level may supply much at another: the levels of a sky often lie in
+# different leaves. So each keeps this share of its box's pixels, enough to buy a few large splats.
+_PRIOR = 0.002
 # A slice is measured again unless it is this many times too poor to be drawn.
 SECOND_CHANCE = 16.0
 _LEAST_SHARE_IN_SIGHT = 0.02
@@ -139,8 +140,8 @@ class AutoLeaves:
         coverage, view = self._coverage(), self.survey.sight.view
         typical = np.float32(min(1.0, view.width * view.height / max(float(coverage.sum()), 1e-6)))
         visibility = self.memory.visibility[self.survey.leaves]
-        visibility = np.where(np.isnan(visibility), typical, visibility + np.float32(PRIOR) * typical)
-        return coverage * visibility * self._gaze
+        supplied = coverage * np.where(np.isnan(visibility), typical, visibility)
+        return (supplied + np.float32(_PRIOR) * self.survey.box_pixels.clip(1, view.width * view.height)) * self._gaze
 
     def masks(self, slices: Array, least_supply: float) -> Array:
         return self._supply.masks(slices, grade_of(least_supply / self._worth))

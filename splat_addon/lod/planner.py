@@ -24,7 +24,7 @@ from .survey import Survey
 from .view import View, Window
 
 # How many times a still view explores and measures before it settles.
-ROUNDS = 3
+ROUNDS = 2
 # Exploring buys somewhat more than the budget, so that the settled selection has runs to choose from.
 OVERBUY = 1.2
 MOST_CANDIDATES = 4
@@ -140,7 +140,8 @@ class Planner:
             pairs = zip(self.autos, purchase.levels, strict=True)
             lost, supplied = np.sum([leaves.thinning(levels, least_supply) for leaves, levels in pairs], axis=0)
             partial |= bool(lost > _MOST_THINNING * supplied)
-        complete = purchase.price == 0 and least_supply == 0 and not any(c.limited for c in cuts if c)
+        is_cut_short = purchase.price > 0 or least_supply > 0 or any(c.limited for c in cuts if c)
+        complete = stage != Stage.SETTLED and not is_cut_short
         short_of_pages = purchase.short_of_pages or any(c.short_of_pages for c in cuts if c)
         return Plan(plan.parts, partial, complete, short_of_pages)
 

@@ -6,7 +6,7 @@ from ..arrays import Array
 from ..formats.chunk import PAGE_ROWS
 from ..streaming.budget import AllocationError
 from .memory import GpuMemory
-from .programs import Programs, Source
+from .programs import Source, compiled
 from .sizes import STAGED_PAGE_BYTES, pool_bits
 
 _STORE = Source(
@@ -26,9 +26,8 @@ _COPY = Source(
 
 
 class Pool:
-    def __init__(self, memory: GpuMemory, programs: Programs, slots: int) -> None:
+    def __init__(self, memory: GpuMemory, slots: int) -> None:
         self._memory = memory
-        self._programs = programs
         self.slots = slots
         self.bits = pool_bits(slots)
         self.records = memory.array("pool", slots * PAGE_ROWS, self.bits, "RGBA32UI")
@@ -45,7 +44,7 @@ class Pool:
         staged.view(np.float32)[:, 320:] = slots[:, None]
         with self._memory.texture("staging", (81, len(slots)), "RGBA32F", staged) as staging:
             count = len(slots) * PAGE_ROWS
-            self._programs.get(_STORE).dispatch(
+            compiled(_STORE).dispatch(
                 count,
                 count=count,
                 pool_bits=self.bits,
@@ -56,7 +55,7 @@ class Pool:
 
     def copy_from(self, old: "Pool") -> None:
         count = old.slots * PAGE_ROWS
-        self._programs.get(_COPY).dispatch(
+        compiled(_COPY).dispatch(
             count,
             count=count,
             pool_bits=self.bits,

@@ -11,17 +11,17 @@ from ..lod.occluder import Occluder
 from ..lod.view import Projection, View
 from . import device
 from .memory import Texture
-from .programs import Source
+from .programs import Source, compiled
 from .renderer import Renderer, Shot
 from .sizes import LIST_BITS
 from .surface import upload_surface
 
 _BYTES_PER_TEXEL = 16  # this batch, the nearer batches and the occluder
-_MOST_TEXELS = 256 * 144
-_FINE_BATCHES = 96
+_FINE_TEXELS = 480 * 270
+_QUICK_TEXELS = 240 * 135
+_FINE_BATCHES = 160
 _QUICK_BATCHES = 24
 _WORDS_PER_GRADED_SPAN = PAGE_ROWS // 4
-NEIGHBOURS = 20
 _SMALLEST_BATCH = 512
 _WEIGH = Source(
     "weigh",
@@ -80,15 +80,15 @@ def measure(renderer: Renderer, shot: Shot, occluder: Occluder | None, graded: b
     if shot.draw_list.splats == 0:
         return Measurement(None, shot.draw_list.span_count, graded)
     batches = _FINE_BATCHES if graded else _QUICK_BATCHES
-    memory, programs, sorter = renderer.memory, renderer.programs, renderer.sorter
-    size = _size(shot.view, renderer.scratch_bytes)
+    memory, sorter = renderer.memory, renderer.sorter
+    size = _size(shot.view, min(_FINE_TEXELS if graded else _QUICK_TEXELS, renderer.scratch_bytes // _BYTES_PER_TEXEL))
     step = min(renderer.batch_size, max(_SMALLEST_BATCH, -(-total // batches)))
     surface = upload_surface(memory, occluder, shot.view, shot.window, size) if occluder else None
     with memory.texture("staging", size, "RGBA16F") as own, memory.texture("staging", size, "R32F") as nearer:
         nearer.clear()
         sorter.spare.clear()
         framebuffer = own.framebuffer()
-        weigh = programs.get(_WEIGH)
+        weigh = compiled(_WEIGH)
         for end in range(total, 0, -step):
             first, count = max(0, end - step), min(step, end)
             footprints = renderer.project(shot, first, count, colour=False)
@@ -111,24 +111,22 @@ def measure(renderer: Renderer, shot: Shot, occluder: Occluder | None, graded: b
                 occluder=surface.texture if surface else nearer,
                 weights=sorter.spare,
             )
-            programs.get(_COVER).dispatch(size[0] * size[1], own=own, nearer=nearer)
+            compiled(_COVER).dispatch(size[0] * size[1], own=own, nearer=nearer)
     if surface:
         surface.texture.free()
     spans = shot.draw_list.span_count
     totals = memory.array("list", spans * (_WORDS_PER_GRADED_SPAN if graded else 1), LIST_BITS, "R32UI")
-    program = programs.get(
+    program = compiled(
         _TOTAL,
         GRADED=graded,
         GRADES=supply.GRADES,
         GRADES_PER_OCTAVE=supply.GRADES_PER_OCTAVE,
         ONE_PIXEL_GRADE=supply.ONE_PIXEL_GRADE,
-        NEIGHBOURS=NEIGHBOURS,
     )
     program.dispatch(spans, count=spans, spans=renderer.spans, weights=sorter.spare, totals=totals)
     return Measurement(totals, spans, graded)
 
 
-def _size(view: View, scratch_bytes: int) -> tuple[int, int]:
-    texels = min(_MOST_TEXELS, scratch_bytes // _BYTES_PER_TEXEL)
+def _size(view: View, texels: int) -> tuple[int, int]:
     scale = min(1.0, math.sqrt(texels / (view.width * view.height)))
     return max(1, int(view.width * scale)), max(1, int(view.height * scale))

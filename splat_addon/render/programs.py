@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -88,17 +89,10 @@ class Program:
         gpu.compute.dispatch(self.shader, min(groups, _GROUPS_PER_ROW), -(-groups // _GROUPS_PER_ROW), 1)
 
 
-class Programs:
-    """Compiles each variant once, when it is first used."""
-
-    def __init__(self) -> None:
-        self._compiled: dict[tuple[object, ...], Program] = {}
-
-    def get(self, source: Source, **defines: int) -> Program:
-        key = (source, *defines.items())
-        if key not in self._compiled:
-            self._compiled[key] = Program(source, {name: int(value) for name, value in defines.items()})
-        return self._compiled[key]
+# Never freed: Mesa's software OpenGL can crash at the next draw after a shader it has used is deleted.
+@cache
+def compiled(source: Source, **defines: int) -> Program:
+    return Program(source, {name: int(value) for name, value in defines.items()})
 
 
 def _text(source: Source, stage: str) -> str:

@@ -13,7 +13,7 @@ from . import device
 from .draw_list import DrawList
 from .memory import GpuMemory, Texture
 from .pool import Pool
-from .programs import SPLATS_PER_INSTANCE, Programs, Source
+from .programs import SPLATS_PER_INSTANCE, Source, compiled
 from .sizes import FOOTPRINT_BITS, LIST_BITS, PLACEMENT_BITS, TABLE_TEXELS, rows_for, work_bytes
 from .sort import Sorter
 from .surface import Surface
@@ -84,9 +84,9 @@ class Shot:
 class Renderer:
     def __init__(self, budget: Budget) -> None:
         self.device = device.describe()
-        self.sorts_on_cpu = self.device.software
+        # The paths that measure faster on a software driver. Tests and benchmarks switch to the others.
+        self.suits_software = self.device.software
         self.memory = GpuMemory(budget)
-        self.programs = Programs()
         self.pool: Pool | None = None
         # Set by the owner of the budget; `release_work` must follow a reduction.
         self.scratch_bytes = 0  # for the footprints, and as much again for staging
@@ -97,7 +97,7 @@ class Renderer:
         self._listed: DrawList | None = None
         self._sorted: tuple[object, ...] | None = None
         self._sorted_count = 0
-        self._splat_batch = _splat_batch()
+        self._splat_batches = (_splat_batch(software=False), _splat_batch(software=True))
         self._screen_batch = _batch(np.array([(0, 0), (2, 0), (0, 2)], np.float32))
 
     @property
@@ -124,13 +124,13 @@ class Renderer:
             self.pool.free()
             self.pool = None
         if slots:
-            self.pool = Pool(self.memory, self.programs, slots)
+            self.pool = Pool(self.memory, slots)
 
     def grow_pool(self, slots: int) -> None:
         """Keep the pool's contents. Both pools exist for a moment."""
         old = self.pool
         assert old is not None
-        self.pool = Pool(self.memory, self.programs, slots)
+        self.pool = Pool(self.memory, slots)
         self.pool.copy_from(old)
         old.free()
 
@@ -172,7 +172,7 @@ class Renderer:
     def project(self, shot: Shot, first: int, count: int, colour: bool) -> Texture:
         assert self._footprints is not None
         bands = shot.draw_list.bands if colour else 0
-        self.programs.get(_PROJECT, PROJECTION=shot.view.projection, BANDS=bands).dispatch(
+        compiled(_PROJECT, PROJECTION=shot.view.projection, BANDS=bands).dispatch(
             count,
             first=first,
             count=count,
@@ -184,7 +184,7 @@ class Renderer:
 
     def draw_projected(self, shot: Shot, count: int, surface: Surface | None, depth: bool = False) -> None:
         view, draw_list, occluded = shot.view, shot.draw_list, surface is not None
-        program = self.programs.get(
+        program = compiled(
             _DRAW[occluded], OCCLUDED=occluded, DENSE=draw_list.has_cores, SPARK=draw_list.has_spark
         )
         copies = 2 if view.projection == Projection.EQUIRECTANGULAR else 1
@@ -199,10 +199,10 @@ class Renderer:
             **({"occluder": surface.texture, "keep_behind": int(surface.keep_behind)} if surface else {}),
         )
         instances = -(-count * copies // SPLATS_PER_INSTANCE)
-        self._splat_batch.draw_instanced(program.shader, instance_count=instances)
+        self._splat_batches[self.suits_software].draw_instanced(program.shader, instance_count=instances)
 
     def present(self, layer: Texture) -> None:
-        program = self.programs.get(_PRESENT)
+        program = compiled(_PRESENT)
         layer.handle.filter_mode(True)
         with device.drawing("ALPHA_PREMULT"):
             program.bind(layer=layer)
@@ -247,11 +247,11 @@ class Renderer:
         # A little to spare keeps a growing selection from reallocating at every step.
         roomy = draw_list.splats + draw_list.splats // 64
         capacity = roomy if work_bytes(roomy, *rest) <= self.work_limit_bytes else draw_list.splats
-        self._sorter = Sorter(self.memory, self.programs, capacity)
+        self._sorter = Sorter(self.memory, capacity)
 
     def _sort(self, shot: Shot) -> int:
         draw_list, sorter = shot.draw_list, self.sorter
-        program = self.programs.get(_KEYS, PROJECTION=shot.view.projection, CROPS=draw_list.has_crops)
+        program = compiled(_KEYS, PROJECTION=shot.view.projection, CROPS=draw_list.has_crops)
 
         def key_pass(key_byte: int, keep_keys: bool) -> None:
             count = draw_list.splats if key_byte else draw_list.span_count * 64
@@ -267,7 +267,7 @@ class Renderer:
                 **self._scene(shot),
             )
 
-        if self.sorts_on_cpu:
+        if self.suits_software:
             return sorter.sort_on_cpu(draw_list.splats, key_pass, self.batch_size * FOOTPRINT_BYTES // 2)
         return sorter.sort_on_gpu(draw_list.splats, key_pass)
 
@@ -293,14 +293,10 @@ def _batch(corners: Any, triangles: Any = None) -> Any:
     return gpu.types.GPUBatch(type="TRIS", buf=vertices, elem=indices)
 
 
-def _splat_batch() -> Any:
-    import os
-
-    if os.environ.get("TRI"):
-        outline, triangles = (
-            np.array([(-math.sqrt(3), -1), (math.sqrt(3), -1), (0, 2)]),
-            np.array([(0, 1, 2)]),
-        )
+def _splat_batch(software: bool) -> Any:
+    """Each outline holds the unit circle. A GPU pays for area, and a software driver for each triangle."""
+    if software:
+        outline, triangles = np.array([(-math.sqrt(3), -1), (math.sqrt(3), -1), (0, 2)]), np.array([(0, 1, 2)])
     else:
         outline, triangles = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]), np.array([(0, 1, 2), (0, 2, 3)])
     splat = np.arange(SPLATS_PER_INSTANCE)

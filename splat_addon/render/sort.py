@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .memory import GpuMemory, Texture
-from .programs import Programs, Source
+from .programs import Source, compiled
 from .sizes import BLOCK, SORT_BITS, counter_tiers, rows_for
 
 _CULLED_KEY = 0xFFFFFFFF
@@ -37,9 +37,8 @@ type KeyPass = Callable[[int, bool], None]
 class Sorter:
     """After a sort, `order` holds the elements and `spare` is free for other use."""
 
-    def __init__(self, memory: GpuMemory, programs: Programs, capacity: int) -> None:
+    def __init__(self, memory: GpuMemory, capacity: int) -> None:
         self._memory = memory
-        self._programs = programs
         self.capacity = capacity
         self.order = memory.array("sort", capacity, SORT_BITS, "R32UI")
         self.spare = memory.array("sort", capacity, SORT_BITS, "R32UI")
@@ -67,7 +66,7 @@ class Sorter:
         for first in range(0, len(pairs), step):
             numbers = pairs[first : first + step, 0].astype(np.float32)
             with self._memory.array_of("staging", numbers, SORT_BITS, "R32F") as staging:
-                self._programs.get(_STORE_ORDER).dispatch(
+                compiled(_STORE_ORDER).dispatch(
                     len(numbers), count=len(numbers), first=first, staging=staging, elements=self.order
                 )
         return len(pairs)
@@ -75,20 +74,20 @@ class Sorter:
     def _radix_pass(self, count: int, shift: int, source: Texture, destination: Texture) -> None:
         blocks = -(-count // BLOCK)
         shared = {"count": count, "digit_shift": shift, "unsorted": source, "counters": self._counters}
-        self._programs.get(_COUNT, SCATTER=0).dispatch(blocks, **shared)
+        compiled(_COUNT, SCATTER=0).dispatch(blocks, **shared)
         tiers = counter_tiers(count)
         above = [first for first, _ in tiers[1:]] + [-1]
         upward = [(tier, 0) for tier in range(len(tiers) - 1)]
         downward = [(tier, 1) for tier in reversed(range(len(tiers)))]
         for tier, descending in upward + downward:
             first, length = tiers[tier]
-            self._programs.get(_SCAN).dispatch(
+            compiled(_SCAN).dispatch(
                 -(-length // BLOCK),
                 tier=(first, length, above[tier]),
                 descending=descending,
                 counters=self._counters,
             )
-        self._programs.get(_SCATTER, SCATTER=1).dispatch(blocks, sorted=destination, **shared)
+        compiled(_SCATTER, SCATTER=1).dispatch(blocks, sorted=destination, **shared)
 
     def free(self) -> None:
         for texture in (self.order, self.spare, self._counters):

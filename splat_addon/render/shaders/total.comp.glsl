@@ -25,7 +25,7 @@ void main()
     uint grades = 0u;
     for (uint i = 0u; i < 4u; i++) {
       if (has_lane(span, 4u * word + i)) {
-        float supply = max(mix(weight_of(element), mean, float(NEIGHBOURS) / 100.0), 1e-9);
+        float supply = max(mix(weight_of(element), mean, 0.05), 1e-9);
         float grade = round(log2(supply) * float(GRADES_PER_OCTAVE)) + float(ONE_PIXEL_GRADE);
         grades |= uint(clamp(grade, 1.0, float(GRADES - 1))) << (8u * i);
         element++;
