@@ -148,7 +148,7 @@ def test_bad_properties(tmp_path, change, cause):
 
 def test_an_absurd_header_length(tmp_path):
     (tmp_path / "a.rad").write_bytes(b"RAD0" + struct.pack("<I", 2**32 - 1) + b"{}")
-    assert_refused(tmp_path / "a.rad", "header: it is larger than the limit of 64 MB")
+    assert_refused(tmp_path / "a.rad", "its header is larger than the limit of 64 MB")
 
 
 def outcomes(paths):

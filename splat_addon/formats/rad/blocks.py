@@ -84,7 +84,7 @@ class Blocks:
             raise SplatError(f"{self.name}: the chunk is truncated: its {key} block runs past the end")
         self._inflated_bytes += most
         if self._inflated_bytes > CHUNK_BYTES:
-            raise too_large(self.name, CHUNK_BYTES)
+            raise too_large(self.name, CHUNK_BYTES, "the inflated chunk")
         stored = self._payload[offset : offset + size]
         if not fields.has("compression"):
             data = bytes(stored[: most + 1])
@@ -113,7 +113,7 @@ def _unframe(name: str, data: memoryview) -> tuple[Fields, memoryview]:
         raise SplatError(f"{name}: {stand_in(bytes(data[:256])) or 'it is not a RAD chunk'}")
     length = json_length(data)
     if length > _DESCRIPTION_BYTES:
-        raise too_large(f"{name}: its description", _DESCRIPTION_BYTES)
+        raise too_large(name, _DESCRIPTION_BYTES, "its description")
     start = PREFIX_BYTES + padded(length) + _PAYLOAD_LENGTH_BYTES
     end = start + int.from_bytes(data[start - _PAYLOAD_LENGTH_BYTES : start], "little")
     if end > len(data):

@@ -64,7 +64,7 @@ def read_header(source: Source, name: str, access: Access) -> tuple[Header, list
         raise SplatError(f"{name}: it is not a RAD file")
     length = json_length(data)
     if length > HEADER_BYTES:
-        raise too_large(f"{name}: its header", HEADER_BYTES)
+        raise too_large(name, HEADER_BYTES, "its header")
     end = PREFIX_BYTES + length
     if len(data) == _FIRST_READ_BYTES < end:
         data += source.read_range(access, len(data), end - len(data))
