@@ -33,7 +33,7 @@ def render_frames(args: argparse.Namespace) -> None:
     seconds: dict[str, float] = {}
     reports: list[dict[str, Any]] = []
     warnings: list[str] = []
-    with _timed(seconds, "total"), running_engine(args) as engine:
+    with _timed(seconds, "total"), running_engine(args.access, args.vram_budget) as engine:
         with _timed(seconds, "open"):
             placement = _placement(args, engine.open(args.scene))
             views = [view or cameras.still_view(args, placement) for view in jobs.values()]

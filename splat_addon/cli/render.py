@@ -88,7 +88,7 @@ def _add_detail(parser: argparse.ArgumentParser) -> None:
     amount("--splat-budget", type=values.splat_count, metavar="N", help="the most splats to draw: 500k, 2M")
     amount("--full-detail", action="store_true", help="the finest level everywhere; the default for a scene")
     add = group.add_argument
-    add("--vram-budget", type=values.megabytes, metavar="MB", help="MB is 2^20 bytes; default: automatic")
+    add("--vram-budget", type=values.number(1, 1e6), metavar="MB", help="in 2^20 bytes; default: automatic")
     add("--allocator", choices=ALLOCATORS, help="how a splat budget is spent; default: auto")
     add("--max-error", type=values.number(0), metavar="PIXELS", help="stop refining below this screen error")
     add("--foveation", type=values.number(0), metavar="STRENGTH", help="favour the centre; default: 0, off")

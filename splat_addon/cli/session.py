@@ -1,6 +1,5 @@
 """The engine and the GPU, for the length of one command."""
 
-import argparse
 import os
 import sys
 from collections.abc import Iterator
@@ -8,19 +7,20 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from ..errors import SplatError
+from ..formats.scene import Access
 
 if TYPE_CHECKING:
     from ..pipeline.engine import Engine
 
 
 @contextmanager
-def running_engine(args: argparse.Namespace) -> Iterator["Engine"]:
+def running_engine(access: Access, vram_megabytes: float | None = None) -> Iterator["Engine"]:
     from ..pipeline import engine as engines
 
-    budget = None if args.vram_budget is None else round(args.vram_budget * 2**20)
+    budget = None if vram_megabytes is None else round(vram_megabytes * 2**20)
     try:
         engine = engines.shared()
-        engine.configure(engines.Settings(vram_budget_bytes=budget, access=args.access))
+        engine.configure(engines.Settings(vram_budget_bytes=budget, access=access))
         yield engine
     finally:
         engines.shutdown()

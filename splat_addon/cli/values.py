@@ -61,6 +61,3 @@ def _finite(text: str) -> float:
     if not math.isfinite(value):
         raise ArgumentTypeError(f"{text!r} is not a number")
     return value
-
-
-megabytes = number(1, 1 << 20)

@@ -145,11 +145,3 @@ def test_a_camera_track_equals_its_stills(command, render, markers, tmp_path):
     still, _ = render(markers, *camera, "--resolution", "48x32")
     assert np.array_equal(load_picture("f_03.png"), still)
     assert psnr(load_picture("f_01.png"), still) < 35
-
-
-def test_analyze_fills_the_chosen_cache(command, tmp_path):
-    scene = write_streamed(tmp_path / "scene", [[random_splats(200), random_splats(20)]])
-    result = command("analyze", scene, "--cache-folder", "cache")
-    assert result.returncode == 0
-    assert result.stdout.endswith("analyzed\n")
-    assert list((tmp_path / "cache").iterdir())

@@ -52,6 +52,11 @@ class Program:
             f"""import bpy
 assert {MODULE!r} in bpy.context.preferences.addons, "the extension was not enabled"
 bpy.context.preferences.view.show_splash = False
+# A test that allows online access, for its own server, must not make Blender call its makers'.
+bpy.context.preferences.asset_libraries.use_online_essentials = False
+for repository in bpy.context.preferences.extensions.repos:
+    if repository.use_remote_url:
+        repository.enabled = False
 bpy.ops.wm.save_userpref()"""
         )
         return program
