@@ -10,13 +10,11 @@ from ..errors import SplatError
 from ..formats.bulk import bulk_bounds
 from ..formats.opening import is_url
 from . import framing, locations, preferences, proxy, timer
-from .final.remapping import remap
 from .properties import UP_AXIS_ITEMS
 
 
 def measure(location: str) -> tuple[Array, Array]:
     """Read the scene afresh and find its bulk. This is all that can fail, and it leaves the .blend alone."""
-    location = remap(location)
     engine = preferences.configure_engine()
     engine.forget(location)
     try:

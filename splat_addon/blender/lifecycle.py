@@ -13,10 +13,9 @@ from .viewport import mesh_depth, state, survey
 @persistent
 def _after_update(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
     survey.invalidate()
+    mesh_depth.note_changes(depsgraph)
     if not running.engine():
         return
-    if any(update.is_updated_geometry for update in depsgraph.updates):
-        mesh_depth.invalidate()
     if not bpy.app.background:
         timer.tidy_soon()
     else:  # no timers fire
@@ -27,14 +26,13 @@ def _after_update(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> No
 def _after_frame_change(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
     if depsgraph.mode == "VIEWPORT":
         survey.invalidate()
-        if any(update.is_updated_geometry for update in depsgraph.updates):
-            mesh_depth.invalidate()
+        mesh_depth.note_changes(depsgraph)
 
 
 @persistent
 def _after_undo(*_: Any) -> None:
     survey.invalidate()
-    mesh_depth.invalidate()
+    mesh_depth.free()
     timer.tidy_soon()
 
 
@@ -44,7 +42,7 @@ def release_everything(*_: Any) -> None:
     timer.stop()
     analysis.cancel()
     survey.invalidate()
-    mesh_depth.invalidate()
+    mesh_depth.free()
     state.regions.clear()
     running.shut_down()
 

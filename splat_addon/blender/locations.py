@@ -37,6 +37,10 @@ def saved_location(obj: bpy.types.Object) -> str:
 
 def location_of(obj: bpy.types.Object) -> str:
     """Where this machine finds the scene."""
+    path = obj.splat_stream.filepath
+    # Another system's absolute path must meet the rules as it was written.
+    if not path.startswith("//") and (mapped := remap(path)) != path:
+        return mapped
     return remap(saved_location(obj))
 
 

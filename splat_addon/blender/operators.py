@@ -141,12 +141,9 @@ class SPLAT_STREAM_OT_analyze(_OnSplatObject, bpy.types.Operator):
 
     def execute(self, context: bpy.types.Context) -> set[str]:
         """From a script: returns when it is done."""
-        from ..render.device import start_headless
-
         manager = context.window_manager
         manager.progress_begin(0, 1)
         try:
-            start_headless()
             for done, total in analysis.steps_for(location_of(context.object)):
                 manager.progress_update(done / max(total, 1))
         except SplatError as error:

@@ -9,7 +9,7 @@ from . import analysis, running
 from .locations import location_of
 from .objects import splat_objects
 from .redraw import redraw_panels, redraw_viewports
-from .viewport import state
+from .viewport import mesh_depth, state
 
 _POLL_SECONDS = 0.02
 _PANEL_SECONDS = 0.2
@@ -33,11 +33,16 @@ def tidy_soon() -> None:
 def tidy() -> None:
     """Give back what belongs to viewports that have closed and to scenes that no object uses."""
     state.forget_closed_regions()
+    if not state.drawing_regions():
+        mesh_depth.free()
     if engine := running.engine():
         locations = {location_of(obj) for obj in splat_objects() if obj.users}
         if analysis.job and analysis.job.location not in locations:
             analysis.cancel()
-        engine.close_viewports(keep=state.drawing_regions())
+        if engine.viewports.keys() - state.drawing_regions():
+            engine.close_viewports(keep=state.drawing_regions())
+            # The others can now have their share of the memory.
+            redraw_viewports()
         engine.retain(locations)
 
 
@@ -73,6 +78,9 @@ def _tick() -> float | None:
         refresh_panels_soon()
     if analysis.job and not running.is_rendering():
         analysis.advance()
+        # It polls the workers itself, and may have taken delivery of what a viewport waits for.
+        for region in state.regions.values():
+            region.wants_redraw |= region.opening or bool(region.status and not region.status.settled)
         refresh_panels_soon()
     now = time.monotonic()
     redrawing = _redraw_regions(now)
@@ -89,7 +97,8 @@ def _tick() -> float | None:
 
 
 def _redraw_regions(now: float) -> bool:
-    state.forget_closed_regions()
+    if state.forget_closed_regions():
+        tidy_soon()
     on_screen = state.open_regions()
     redrawing = False
     for key, region in state.regions.items():

@@ -24,6 +24,6 @@ classes = (
     object_panels.SPLAT_STREAM_UL_crops,
     *_family(object_panels.SECTIONS, "SPLAT_STREAM_PT_sidebar", _SIDEBAR),
     *_family(scene_panels.SECTIONS, "SPLAT_STREAM_PT_sidebar", _SIDEBAR),
-    *_family(object_panels.SECTIONS, "SPLAT_STREAM_PT", {**_PROPERTIES, "bl_context": "data"}),
+    *_family(object_panels.SECTIONS, "SPLAT_STREAM_PT", {**_PROPERTIES, "bl_context": "object"}),
     *_family(scene_panels.SECTIONS, "SPLAT_STREAM_PT", {**_PROPERTIES, "bl_context": "render"}),
 )

@@ -26,7 +26,8 @@ def _draw_splats() -> None:
         if state.regions.pop(key, None):
             timer.tidy_soon()
         return
-    if key not in state.regions:
+    # Blender does not say when a viewport closes, but the others are redrawn then.
+    if state.forget_closed_regions():
         timer.tidy_soon()
     region = state.regions.setdefault(key, state.RegionState())
     shown_before = (region.status, region.problems, region.opening)

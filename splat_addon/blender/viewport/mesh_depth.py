@@ -1,46 +1,67 @@
-"""Drawing the meshes' depth where Blender draws none: in Cycles' viewport with overlays off."""
+"""Drawing the meshes' depth where Blender draws none: in EEVEE and Cycles with overlays off."""
 
 import bpy
 import gpu
 import numpy as np
 from gpu_extras.batch import batch_for_shader
+from mathutils import Matrix
 
+from ..redraw import areas
 from .survey import is_visible
 
-# By the address of the evaluated mesh. None for a mesh without faces.
-_batches: dict[int, gpu.types.GPUBatch | None] = {}
+type _Batch = gpu.types.GPUBatch | None  # None for a mesh without faces
+
+# By the address of the evaluated mesh.
+_batches: dict[int, _Batch] = {}
+# The session ids of the objects whose geometry has changed since their batches were made.
+_changed: set[int] = set()
+# By depsgraph, then by the object that decides whether they are visible.
+_lists: dict[int, dict[bpy.types.Object, list[tuple[gpu.types.GPUBatch, Matrix]]]] = {}
 
 
-def is_missing(context: bpy.types.Context) -> bool:
-    space = context.space_data
-    external = context.scene.render.engine not in ("BLENDER_EEVEE", "BLENDER_WORKBENCH")
-    return external and space.shading.type == "RENDERED" and not space.overlay.show_overlays
+def is_missing(scene: bpy.types.Scene, space: bpy.types.SpaceView3D) -> bool:
+    is_rendered = space.shading.type == "RENDERED" and scene.render.engine != "BLENDER_WORKBENCH"
+    return (is_rendered or space.shading.type == "MATERIAL") and not space.overlay.show_overlays
 
 
 def draw(context: bpy.types.Context) -> None:
-    shader = gpu.shader.from_builtin("UNIFORM_COLOR")
+    shader, depsgraph = gpu.shader.from_builtin("UNIFORM_COLOR"), context.evaluated_depsgraph_get()
+    if depsgraph.as_pointer() not in _lists:
+        _list_meshes(shader, depsgraph)
+    gpu.state.depth_mask_set(True)
+    gpu.state.active_framebuffer_get().clear(depth=1)
     gpu.state.color_mask_set(False, False, False, False)
     gpu.state.depth_test_set("LESS_EQUAL")
-    gpu.state.depth_mask_set(True)
-    try:
-        # Curves, text and metaballs appear here a second time, as instances of meshes.
-        for entry in context.evaluated_depsgraph_get().object_instances:
-            obj = entry.object
-            if obj.type != "MESH" or not entry.show_self or not obj.visible_camera:
-                continue
-            if not is_visible(context, (entry.parent if entry.is_instance else obj).original):
-                continue
-            key = obj.data.as_pointer()
-            if key not in _batches:
-                _batches[key] = _triangles(shader, obj.data)
-            if batch := _batches[key]:
-                with gpu.matrix.push_pop():
-                    gpu.matrix.multiply_matrix(entry.matrix_world)
-                    batch.draw(shader)
-    finally:
-        gpu.state.color_mask_set(True, True, True, True)
-        gpu.state.depth_test_set("NONE")
-        gpu.state.depth_mask_set(False)
+    view = gpu.matrix.get_model_view_matrix()
+    with gpu.matrix.push_pop():
+        for owner, meshes in _lists[depsgraph.as_pointer()].items():
+            for batch, matrix in meshes if is_visible(context, owner) else ():
+                gpu.matrix.load_matrix(view @ matrix)
+                batch.draw(shader)
+    gpu.state.color_mask_set(True, True, True, True)
+    gpu.state.depth_test_set("NONE")
+    gpu.state.depth_mask_set(False)
+
+
+def _list_meshes(shader: gpu.types.GPUShader, depsgraph: bpy.types.Depsgraph) -> None:
+    listed = _lists[depsgraph.as_pointer()] = {}
+    used: dict[int, _Batch] = {}
+    # Curves, text and metaballs appear here a second time, as instances of meshes.
+    for entry in depsgraph.object_instances:
+        obj = entry.object
+        is_solid = obj.type == "MESH" and obj.display_type not in ("WIRE", "BOUNDS")
+        if not (is_solid and entry.show_self and obj.visible_camera):
+            continue
+        key = obj.data.as_pointer()
+        if key not in used:
+            is_current = key in _batches and obj.original.session_uid not in _changed
+            used[key] = _batches[key] if is_current else _triangles(shader, obj.data)
+        if batch := used[key]:
+            owner = (entry.parent if entry.is_instance else obj).original
+            listed.setdefault(owner, []).append((batch, entry.matrix_world.copy()))
+    _changed.clear()
+    _batches.clear()
+    _batches.update(used)
 
 
 def _triangles(shader: gpu.types.GPUShader, mesh: bpy.types.Mesh) -> gpu.types.GPUBatch | None:
@@ -53,5 +74,20 @@ def _triangles(shader: gpu.types.GPUShader, mesh: bpy.types.Mesh) -> gpu.types.G
     return batch_for_shader(shader, "TRIS", {"pos": positions}, indices=corners)
 
 
-def invalidate() -> None:
+def note_changes(depsgraph: bpy.types.Depsgraph) -> None:
+    _lists.clear()
+    if _batches:
+        _changed.update(
+            change.id.original.session_uid for change in depsgraph.updates if change.is_updated_geometry
+        )
+
+
+def free_if_unused(scene: bpy.types.Scene) -> None:
+    if _batches and not any(is_missing(scene, area.spaces.active) for area in areas("VIEW_3D")):
+        free()
+
+
+def free() -> None:
+    _lists.clear()
     _batches.clear()
+    _changed.clear()

@@ -14,8 +14,6 @@ from .survey import Survey, is_visible
 _WIRE_TYPES = {"CAMERA", "LIGHT", "LIGHT_PROBE", "SPEAKER", "EMPTY", "LATTICE", "ARMATURE"}
 # The overlay's alpha is above this on wires, handles and outlines, and below it on the grid.
 _WIRE_ALPHA = 110
-# EEVEE leaves its background a step or two short of 1.
-_BACKGROUND = np.float32(1 - 4 / (1 << 24))
 
 
 def xray_opacity(space: bpy.types.SpaceView3D) -> float | None:
@@ -43,11 +41,11 @@ def read(
         return None
     if xray_opacity(space) is not None:
         # Faces hide nothing, and wires show through everything.
-        depth = np.where(_wires(view), np.float32(0), np.float32(1))
+        depth = np.where(_overlay_alpha(view) > _WIRE_ALPHA, np.float32(0), np.float32(1))
     else:
         depth = _depth(context, view)
         if overlays and any(is_visible(context, obj) for obj in survey.in_front):
-            depth[_wires(view)] = 0
+            depth[_overlay_alpha(view) > _WIRE_ALPHA] = 0
     if depth.min() == 1:
         return None
     if previous and np.array_equal(previous.depth, depth):
@@ -56,21 +54,22 @@ def read(
 
 
 def _depth(context: bpy.types.Context, view: View) -> Array:
-    if mesh_depth.is_missing(context):
+    if mesh_depth.is_missing(context.scene, context.space_data):
         mesh_depth.draw(context)
+    else:
+        mesh_depth.free_if_unused(context.scene)
     depth = np.empty((view.height, view.width), np.float32)
     target = gpu.types.Buffer("FLOAT", depth.size, depth)
     gpu.state.active_framebuffer_get().read_depth(0, 0, view.width, view.height, data=target)
-    np.putmask(depth, depth >= _BACKGROUND, 1)
     overlay = context.space_data.overlay
     if overlay.show_overlays and (overlay.show_floor or overlay.show_axis_x or overlay.show_axis_y):
-        grid.erase(depth, view, np.array(context.region_data.window_matrix, np.float64))
+        grid.erase(depth, _overlay_alpha(view), view, np.array(context.region_data.window_matrix, np.float64))
     return depth
 
 
-def _wires(view: View) -> Array:
+def _overlay_alpha(view: View) -> Array:
     """The bound target holds only the overlays; the viewport's background has no alpha there."""
     colour = np.empty((view.height, view.width, 4), np.uint8)
     target = gpu.types.Buffer("UBYTE", colour.size, colour)
     gpu.state.active_framebuffer_get().read_color(0, 0, view.width, view.height, 4, 0, "UBYTE", data=target)
-    return colour[..., 3] > _WIRE_ALPHA
+    return colour[..., 3]

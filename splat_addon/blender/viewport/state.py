@@ -44,9 +44,11 @@ def open_regions() -> dict[int, bpy.types.Region]:
     }
 
 
-def forget_closed_regions() -> None:
-    for key in regions.keys() - open_regions().keys():
+def forget_closed_regions() -> bool:
+    closed = regions.keys() - open_regions().keys()
+    for key in closed:
         del regions[key]
+    return bool(closed)
 
 
 def drawing_regions() -> list[int]:

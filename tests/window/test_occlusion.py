@@ -1,0 +1,108 @@
+"""Splats and Blender's own drawing hide each other as solid things would."""
+
+import numpy as np
+import pytest
+
+from tests.blender.scenes import GREEN
+
+pytestmark = pytest.mark.program
+
+# On a cube of side 2 at the origin, seen from the front and above. The ground is at z = 0.
+ABOVE_GROUND, BURIED, BESIDE = (0, -1, 0.6), (0, -1, -0.6), (2.5, -0.5, 0)
+
+
+def is_ground(colours):
+    return np.abs(colours - GREEN).max(axis=-1) < 0.03
+
+
+def shows_a_half_buried_cube(blender):
+    return is_ground(blender.colours_at(ABOVE_GROUND, BURIED, BESIDE)).tolist() == [False, True, True]
+
+
+@pytest.fixture
+def buried_cube(blender, ground):
+    blender("obj = add(path); cube = add_cube((0, 0, 0)); shading = space().shading", path=ground)
+
+
+@pytest.mark.usefixtures("buried_cube")
+@pytest.mark.parametrize(
+    "mode",
+    [
+        "shading.type = 'SOLID'",
+        "shading.type, shading.show_xray_wireframe = 'WIREFRAME', False",
+        "window().scene.eevee.taa_samples = 1; shading.type = 'MATERIAL'",
+        "scene = window().scene; scene.cycles.preview_samples = 1; scene.render.engine = 'CYCLES'\n"
+        "shading.type = 'RENDERED'",
+    ],
+    ids=["solid", "hidden lines", "eevee", "cycles"],
+)
+def test_a_half_buried_cube(blender, mode):
+    blender(mode)
+    for overlays in (False, True):
+        blender("space().overlay.show_overlays = shown", shown=overlays)
+        # EEVEE shows nothing until its shaders have compiled.
+        blender.wait(lambda: shows_a_half_buried_cube(blender), f"a half-buried cube, {overlays=}")
+    blender("space().overlay.show_overlays = False; cube.location.z = -1.5")
+    assert is_ground(blender.colours_at(ABOVE_GROUND)).all()
+    blender("cube.data.transform(Matrix.Translation((0, 0, 1.5))); cube.data.update()")
+    blender.wait(lambda: shows_a_half_buried_cube(blender), "the edited cube")
+
+
+@pytest.mark.usefixtures("buried_cube")
+def test_a_half_buried_cube_in_orthographic(blender):
+    blender("ops('view3d.view_persportho')")
+    assert shows_a_half_buried_cube(blender)
+
+
+@pytest.mark.parametrize(
+    "view",
+    ["look((1, -9, 7))", "look((1, -9, 1))", "look((1, -9, 7)); ops('view3d.view_persportho')"],
+    ids=["from above", "grazing", "orthographic"],
+)
+def test_the_grid_does_not_score_a_scan_below_the_floor(blender, ground, view):
+    blender("obj = add(path); obj.location.z, obj.scale = -1, (40, 40, 1); add_cube((-2, 0, 1))", path=ground)
+    blender("ops('mesh.primitive_plane_add', size=3, location=(2, 0, 0))")
+    blender("ops('object.select_all', action='DESELECT'); window().view_layer.objects.active = None")
+    blender(view)
+    without = is_ground(blender.picture()[12:-12, 12:-12])
+    blender("overlay = space().overlay; overlay.show_overlays = True")
+    blender("overlay.show_text = overlay.show_cursor = False")
+    changed = is_ground(blender.picture()[12:-12, 12:-12]) != without
+    assert without.mean() > 0.2
+    # The grid covers about a tenth of the picture.
+    assert changed.mean() < 0.002
+
+
+def orange_pixels_near(blender, point):
+    picture = blender.picture()[::-1]
+    x, y = map(int, blender("pixel_of(point)", point=point))
+    red, _, blue = picture[y - 3 : y + 4, x - 3 : x + 4].reshape(-1, 3).T
+    return int(((red > 0.7) & (blue < 0.5)).sum())
+
+
+@pytest.mark.usefixtures("buried_cube")
+def test_outlines_show_over_the_splats_and_x_ray_shows_buried_wires(blender):
+    top_edge, buried_edge = (0, 1, 1), (0, -1, -1)
+    blender("space().overlay.show_overlays = True")
+    assert orange_pixels_near(blender, top_edge) >= 4
+    assert orange_pixels_near(blender, buried_edge) == 0
+
+    blender("shading.show_xray = True")
+    assert orange_pixels_near(blender, buried_edge) >= 4
+    through, beside = blender.colours_at(BURIED, BESIDE)
+    assert is_ground(beside) and not is_ground(through)
+    assert through[1] > through[0] + 0.1
+
+    blender("shading.type = 'WIREFRAME'")
+    assert orange_pixels_near(blender, buried_edge) >= 4
+    assert is_ground(blender.colours_at(ABOVE_GROUND, BURIED)).all()
+
+    blender("shading.type, shading.show_xray = 'SOLID', False")
+    blender("cube.display_type, cube.show_in_front = 'WIRE', True")
+    assert orange_pixels_near(blender, buried_edge) >= 4
+
+
+def test_the_depth_is_not_read_when_nothing_could_hide_a_splat(blender, ground):
+    blender("add(path); space().overlay.show_overlays = True", path=ground)
+    blender.settle()
+    assert blender("state().occluder is None and state().status.splats_drawn > 0")
