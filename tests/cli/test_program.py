@@ -1,14 +1,12 @@
 """The same command line as `blender -b -c splat_stream`, and what each may do on the network."""
 
-import json
-
 import pytest
 
 from tests.support import SAMPLE
 from tests.support.http_server import Server
 from tests.support.pictures import assert_close, load_picture
 
-COMMAND = ("--quiet", "-c", "splat_stream")
+COMMAND = ("-c", "splat_stream")
 
 
 def test_offline_reads_only_the_cache(command, markers):
@@ -31,7 +29,7 @@ def test_blender_respects_allow_online_access(program, markers, tmp_path):
         (line,) = refused.stderr.splitlines()
         assert markers.name in line
         assert not server.requests
-        assert json.loads(program.run("--online-mode", *info).stdout)["splats"] == 3
+        assert '"splats": 3,' in program.run("--online-mode", *info).stdout
 
 
 @pytest.mark.program
