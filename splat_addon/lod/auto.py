@@ -1,6 +1,6 @@
 """The `auto` allocator's view of one placement: what each run is worth, and what it would cost."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 
@@ -8,109 +8,65 @@ import numpy as np
 
 from ..arrays import Array
 from ..formats.chunk import PAGE_ROWS
-from . import level_errors
 from .greedy import NOTHING, Offer
 from .hull import hull_offer
-from .leaf_table import LeafTable
+from .level_errors import HOLE_ERROR, THINNING_ERROR, LevelErrors, level_errors, spacing_pixels
 from .measured import Measured
 from .pages import Known
 from .quality import Quality
+from .steadiness import LeafMemory
 from .supply import GRADES, GRADES_PER_OCTAVE, Supply, grade_of
 from .survey import Survey
 
 # A leaf that supplies nothing at one level may supply much at another: the levels of a sky often lie in
 # different leaves. So each keeps this share of its box's pixels, enough to buy a few large splats.
-_PRIOR = 0.002
-# A slice is measured again unless it is this many times too poor to be drawn.
-SECOND_CHANCE = 16.0
-_LEAST_SHARE_IN_SIGHT = 0.02
+_PRIOR = np.float32(0.002)
+_LEAST_SHARE = np.float32(0.02)
 _GOLDEN_RATIO = 1.618034
-_HOLD = 1.5
-_RECENT_HOLD = 64.0
-_RECENT_SELECTIONS = 12
 # Every leaf's first step ranks above all others.
-_FLOOR_FIRST = 1e15
+_FLOOR_FIRST = np.float32(1e15)
 
 
 class Stage(Enum):
     MOVING = "every slice in sight is drawn"
     EXPLORING = "candidates for a measurement, which may exceed the splat budget"
-    SETTLED = "measured runs only, without the slices that supply too little"
+    SETTLED = "measured runs only, without the splats that supply too little"
 
 
 @dataclass(frozen=True)
-class Prices:
-    least_supply: float = 0.0  # pixels per splat below which a measured slice is left out
-    page: float = 0.0  # in splats
+class Thinning:
+    """Pixels per splat below which measured data is left out, in a leaf of typical worth."""
 
-
-class LeafMemory:
-    """What a viewport remembers of a placement's leaves from one view to the next."""
-
-    def __init__(self, table: LeafTable) -> None:
-        self.table = table
-        self.visibility = np.full(table.size, np.nan, np.float32)  # pixels supplied over pixels covered
-        self.level = np.full(table.size, NOTHING)
-        self.changed_at = np.full(table.size, -_RECENT_SELECTIONS)
-        self.rose = np.zeros(table.size, bool)
-        self.selections = 0
-        self.supply: float | None = None  # pixels, of the whole placement
-
-    def remember(self, leaves: Array, levels: Array) -> None:
-        self.selections += 1
-        before = self.level[leaves]
-        changed = (before != levels) & (before != NOTHING)
-        self.changed_at[leaves[changed]] = self.selections
-        self.rose[leaves[changed]] = (levels < before)[changed]
-        self.level[leaves] = levels
-
-    def forget_changes(self) -> None:
-        self.changed_at[:] = self.selections - _RECENT_SELECTIONS
-
-    def steady(self, offer: Offer, leaves: Array) -> Offer:
-        """Favour the steps that are held, and do not undo a recent change."""
-        leaf = leaves.take(offer.leaf)
-        held = self.level.take(leaf)
-        is_held = (offer.level >= held) & (held != NOTHING)
-        recent = (self.selections - self.changed_at < _RECENT_SELECTIONS).take(leaf)
-        rose = self.rose.take(leaf)
-        factor = np.where(is_held, np.where(recent & rose, _RECENT_HOLD, _HOLD), 1)
-        factor[recent & ~rose & ~is_held] = 1 / _RECENT_HOLD
-        priority = offer.priority * factor.astype(np.float32)
-        # The greedy engine relies on priorities that never rise along a leaf.
-        lowest = np.full(len(leaves), np.inf, np.float32)
-        starts = np.flatnonzero(np.diff(offer.leaf, prepend=len(leaves)) <= 0)
-        for rank in np.split(np.arange(len(leaf)), starts[1:]):
-            own = offer.leaf[rank]
-            priority[rank] = lowest[own] = np.minimum(lowest[own], priority[rank])
-        return replace(offer, priority=priority)
+    splat: float = 0.0
+    page: float = 0.0  # the mean over a slice
+    # Whatever its leaf is worth, a splat that supplies this much stays.
+    ceiling: float = np.inf
 
 
 class AutoLeaves:
     def __init__(self, survey: Survey, memory: LeafMemory, quality: Quality) -> None:
         self.survey = survey
         self.memory = memory
-        self._quality = quality
-        table, leaves = survey.table, survey.leaves
-        self._gaze = survey.sight.gaze(table.middle[leaves], table.half[leaves], quality.foveation).astype(
-            np.float32
-        )
+        self._max_error_pixels = quality.max_error_pixels
+        self._gaze = survey.sight.gaze(survey.middle, survey.half, quality.foveation).astype(np.float32)
         self._supply = Supply(survey)
-        self._latest = np.full(len(leaves), NOTHING)  # the level last measured
+        self._latest = np.full(len(survey.leaves), NOTHING)  # the level last measured
         self._measured: Measured | None = None
 
     @cached_property
     def errors(self) -> Array:
-        errors = self._level_errors.errors.copy()
-        if self._quality.max_error_pixels > 0:
-            spacing = level_errors.spacing_pixels(self.survey) * np.sqrt(self._gaze)
-            suffices = (spacing <= self._quality.max_error_pixels) & (self.survey.count > 0)
-            errors[:-1][np.logical_or.accumulate(suffices[::-1])[::-1][1:]] = np.inf
-        return errors
+        """Infinite for the levels beyond the one that meets the error limit."""
+        errors = self._level_errors.errors
+        if self._max_error_pixels <= 0:
+            return errors
+        spacing = spacing_pixels(self.survey) * np.sqrt(self._gaze)
+        suffices = (spacing <= self._max_error_pixels) & self.survey.has_splats
+        has_coarser = np.cumsum(suffices[::-1], axis=0)[::-1] > suffices
+        return np.where(has_coarser, np.float32(np.inf), errors)
 
     @cached_property
-    def _level_errors(self) -> level_errors.LevelErrors:
-        return level_errors.level_errors(self.survey, self._measured)
+    def _level_errors(self) -> LevelErrors:
+        return level_errors(self.survey, self._measured)
 
     @cached_property
     def _worth(self) -> Array:
@@ -128,74 +84,79 @@ class AutoLeaves:
     def observe(self, levels: Array, slices: Array, pixels: Array, grades: Array | None) -> None:
         """Take a measurement of these slices of the runs at `levels`."""
         survey = self.survey
-        columns = np.flatnonzero(survey.at(survey.is_cut & (survey.count > 0), levels))
+        columns = np.flatnonzero(survey.at(survey.is_cut & survey.has_splats, levels))
         supplied = np.bincount(survey.slice_column.take(slices), pixels, len(levels))
-        self.memory.visibility[survey.leaves[columns]] = (supplied / self._coverage())[columns]
+        self.memory.visibility[survey.leaves[columns]] = (supplied / survey.covered_pixels())[columns]
         if grades is not None:
             self._supply.record(levels, slices, grades)
             self._latest[columns] = levels[columns]
 
     def weights(self) -> Array:
         """The pixels that each leaf supplies, as far as is known."""
-        coverage, view = self._coverage(), self.survey.sight.view
-        typical = np.float32(min(1.0, view.width * view.height / max(float(coverage.sum()), 1e-6)))
-        visibility = self.memory.visibility[self.survey.leaves]
-        supplied = coverage * np.where(np.isnan(visibility), typical, visibility)
-        return (supplied + np.float32(_PRIOR) * self.survey.box_pixels.clip(1, view.width * view.height)) * self._gaze
+        survey = self.survey
+        covered, pixels = survey.covered_pixels(), survey.sight.view.width * survey.sight.view.height
+        typical = np.float32(min(1.0, pixels / max(float(covered.sum()), 1e-6)))
+        visibility = self.memory.visibility[survey.leaves]
+        supplied = covered * np.where(np.isnan(visibility), typical, visibility)
+        return (supplied + _PRIOR * survey.box_pixels.clip(1, pixels)) * self._gaze
 
-    def masks(self, slices: Array, least_supply: float) -> Array:
-        return self._supply.masks(slices, grade_of(least_supply / self._worth))
+    def masks(self, slices: Array, thinning: Thinning) -> Array:
+        return self._supply.masks(slices, *map(grade_of, self._least(thinning)))
 
-    def thinning(self, levels: Array, least_supply: float) -> tuple[float, float]:
+    def losses(self, levels: Array, thinning: Thinning) -> tuple[float, float]:
         """The measured pixels that these runs lose, and that they supply in full."""
-        row = self.survey.at(self._supply.row, levels)
-        lost = self._supply.pixels_below(row, grade_of(least_supply / self._worth))
-        return float(lost.sum()), float(self._supply.pixels_below(row, np.full_like(row, GRADES)).sum())
+        survey, supply = self.survey, self._supply
+        row = survey.at(supply.row, levels)
+        of_splats, of_pages = map(grade_of, self._least(thinning))
+        lost = np.maximum(
+            supply.pixels_below(row, of_splats), survey.at(supply.pages(0 * row, of_pages)[1], levels)
+        )
+        return float(lost.sum()), float(supply.pixels_below(row, np.full_like(row, GRADES)).sum())
 
-    def offer(self, stage: Stage, prices: Prices, known: Known, cautious: bool) -> Offer:
-        """`cautious` prices a decoded run that has not been cut at its whole size."""
-        survey, weights = self.survey, self.weights()
-        share = self._share_in_sight()
-        whole_pages = survey.table.pages.take(survey.leaves, axis=1)
+    def costs(self, known: Known, cautious: bool) -> tuple[Array, Array]:
+        """Splats and pages in sight. `cautious` prices a decoded run that has not been cut at its whole size."""
+        survey = self.survey
+        share = np.maximum(survey.share_in_sight(), _LEAST_SHARE)
         if cautious:
             share = np.where(known.decoded[survey.chunk], np.float32(1), share)
-        splats = np.where(survey.is_cut, survey.splats, survey.count * share).astype(np.float32)
-        pages = np.where(survey.is_cut, survey.pages, np.ceil(whole_pages * share)).astype(np.float32)
+        splats = np.where(survey.is_cut, survey.splats, survey.whole_splats * share)
+        return splats, np.where(survey.is_cut, survey.pages, np.ceil(survey.whole_pages * share))
+
+    def offer(
+        self,
+        stage: Stage,
+        costs: tuple[Array, Array],
+        thinning: Thinning,
+        second_chance: float,
+        page_price: float,
+        known: Known,
+    ) -> Offer:
+        """Candidates keep the pages that are up to `second_chance` times too poor, to be measured again."""
+        survey, weights = self.survey, self.weights()
+        splats, pages = costs
         error = self.errors * weights
-        if stage != Stage.MOVING:
-            splats, pages, lost = self._without_poor_slices(splats, pages, prices.least_supply, stage)
-            error += np.float32(level_errors.THINNING_ERROR) * lost * self._worth
+        if thinning.splat:
+            splats, pages, lost = self._thinned(splats, pages, thinning, second_chance)
+            error += np.float32(THINNING_ERROR) * lost * self._worth
         if stage == Stage.SETTLED:
-            error[~self._supply.is_measured & (survey.count > 0)] = np.inf
+            error[~self._supply.is_measured & survey.has_splats] = np.inf
         if known.failed.any():
-            error[known.failed[survey.chunk] & (survey.count > 0)] = np.inf
-        pages += _palette_share(survey.chunk, pages, known, survey.sight.placement.look.sh_bands)
+            error[known.failed[survey.chunk] & survey.has_splats] = np.inf
+        error[1:][~survey.has_splats[1:]] = np.inf
+        pages = pages + _palette_share(survey.chunk, pages, known, survey.sight.placement.look.sh_bands)
 
         # A leaf that the coarsest level leaves empty competes for its first step like any other.
-        optional = np.float32(level_errors.HOLE_ERROR) * weights
-        empty_error = np.where(survey.count[-1] > 0, np.float32(_FLOOR_FIRST) * (weights + 1), optional)
-        error[1:][survey.count[1:] == 0] = np.inf
-        offer = hull_offer(error, empty_error, splats, pages, prices.page)
-        return self.memory.steady(offer, survey.leaves) if self.memory.selections else offer
+        empty_error = np.where(survey.has_splats[-1], _FLOOR_FIRST * (weights + 1), HOLE_ERROR * weights)
+        return self.memory.steady(hull_offer(error, empty_error, splats, pages, page_price), survey.leaves)
 
-    def _share_in_sight(self) -> Array:
-        survey = self.survey
-        seen, whole = survey.splats.sum(axis=0), np.where(survey.is_cut, survey.count, 0).sum(axis=0)
-        share = np.where(whole > 0, seen / np.maximum(whole, 1), 1)
-        return np.maximum(share, _LEAST_SHARE_IN_SIGHT).astype(np.float32)
-
-    def _coverage(self) -> Array:
-        """The pixels that each leaf's box would cover if it were solid."""
-        survey, view = self.survey, self.survey.sight.view
-        covered = np.clip(survey.box_pixels, 1, view.width * view.height)
-        floor_count = survey.at(survey.count, survey.floor)
-        share = np.where(
-            survey.lacks(survey.floor), 1, survey.at(survey.splats, survey.floor) / floor_count.clip(1)
+    def _least(self, thinning: Thinning) -> tuple[Array, Array]:
+        splat, page = (
+            np.minimum(least / self._worth, thinning.ceiling) for least in (thinning.splat, thinning.page)
         )
-        return (covered * np.maximum(share, _LEAST_SHARE_IN_SIGHT)).astype(np.float32)
+        return splat, page
 
-    def _without_poor_slices(
-        self, splats: Array, pages: Array, least_supply: float, stage: Stage
+    def _thinned(
+        self, splats: Array, pages: Array, thinning: Thinning, second_chance: float
     ) -> tuple[Array, Array, Array]:
         """Splats, pages and pixels lost.
 
@@ -203,23 +164,28 @@ class AutoLeaves:
         shared among its own number of splats.
         """
         survey, supply = self.survey, self._supply
-        is_measured, least = supply.is_measured, least_supply / self._worth
+        is_measured, (least, least_for_pages) = supply.is_measured, self._least(thinning)
         row = np.where(is_measured, supply.row, survey.at(supply.row, self._latest))
         measured_splats = supply.splats_from(row, np.zeros_like(row)).clip(1)
         grade = grade_of(least * np.where(is_measured, 1, splats / measured_splats))
         share = np.where(row > 0, supply.splats_from(row, grade) / measured_splats, 1)
-        share = np.where(is_measured, share, np.maximum(share, _LEAST_SHARE_IN_SIGHT))
-        held = supply.pages_from(grade_of(least / (SECOND_CHANCE if stage == Stage.EXPLORING else 1)))
-        lost = supply.pixels_below(row, grade) * (survey.count > 0)
-        return (splats * share).astype(np.float32), np.where(is_measured, held, pages), lost
+        kept = np.where(is_measured, supply.splats_from(row, grade), splats * np.maximum(share, _LEAST_SHARE))
+        held, lost_with_pages = supply.pages(
+            grade_of(least / second_chance), grade_of(least_for_pages / second_chance)
+        )
+        lost = np.maximum(supply.pixels_below(row, grade), lost_with_pages) * survey.has_splats
+        return kept.astype(np.float32), np.where(is_measured, held, pages), lost
 
 
 def _palette_share(chunk: Array, pages: Array, known: Known, bands: int) -> Array | float:
     """Each run's share of its chunk's palette, among the runs in sight."""
     if bands == 0 or not (known.palette_pages.any() or known.row_palette_pages.any()):
         return 0.0
-    # A chunk that has not been decoded is taken to be like those that have, up to an entry for each row.
-    palette = np.where(known.decoded, known.palette_pages, known.palette_pages.max())
+    # A chunk that has not been decoded is taken to be like the smallest that has. If that flatters it,
+    # it is decoded, and then priced exactly.
+    palette = np.where(
+        known.decoded, known.palette_pages, known.palette_pages[known.decoded].min(initial=1 << 30)
+    )
     in_sight = np.bincount(chunk.clip(0).ravel(), pages.ravel(), len(palette))
     per_page = np.minimum(palette / in_sight.clip(1), PAGE_ROWS) + known.row_palette_pages
     return (pages * per_page[chunk]).astype(np.float32)

@@ -26,6 +26,11 @@ class Slices:
     mask: Array
 
     @classmethod
+    def none(cls) -> "Slices":
+        index = np.zeros(0, np.intp)
+        return cls(index, index, index, index, np.zeros(0, np.uint64))
+
+    @classmethod
     def join(cls, parts: "list[Slices]") -> "Slices":
         return cls(
             *(np.concatenate(column) for column in zip(*(vars(p).values() for p in parts), strict=True))
@@ -69,10 +74,17 @@ class LeafTable:
         self.errors = None if leaves.errors is None else by_level(leaves.errors, [0] * len(extra))
         self.levels, self.size = self.count.shape
         self.own_leaves = len(leaves.count)
-        self.middle = np.vstack([(leaves.low + leaves.high) / 2, np.zeros((len(extra), 3))])
-        self.half = np.vstack([(leaves.high - leaves.low) / 2, np.full((len(extra), 3), UNBOUNDED)])
+        self.numbers = np.arange(self.size)
+        # (leaves, 3), but stored by axis: that is how every view reads them.
+        self.middle = np.asfortranarray(
+            np.vstack([(leaves.low + leaves.high) / 2, np.zeros((len(extra), 3))])
+        )
+        self.half = np.asfortranarray(
+            np.vstack([(leaves.high - leaves.low) / 2, np.full((len(extra), 3), UNBOUNDED)])
+        )
+        self.is_bounded = self.half.max(axis=1) < UNBOUNDED
         # A lone SOG's box holds only its centres, so it is never culled by it.
-        self.never_culled = (self.half.max(axis=1) >= UNBOUNDED) | (self.own_leaves == 1)
+        self.never_culled = ~self.is_bounded | (self.own_leaves == 1)
 
     @cached_property
     def radius(self) -> Array:
@@ -95,6 +107,10 @@ class LeafTable:
         """Each leaf's coarsest level that has splats."""
         filled = self.count[::-1] > 0
         return np.where(filled.any(axis=0), self.levels - 1 - filled.argmax(axis=0), NOTHING)
+
+    @cached_property
+    def floor_count(self) -> Array:
+        return self.count[self.floor, self.numbers]
 
     def slices(self, leaf: Array, level: Array) -> Slices:
         drawn = (level != NOTHING) & (self.count[level, leaf] > 0)

@@ -17,12 +17,12 @@ from .survey import Survey
 HOLE_ERROR = 8.0
 # Of a pixel's worth of faint splats left out here and there: what lies behind them is usually alike.
 THINNING_ERROR = 2.0
-PIXEL = 1.0
-CONTRAST_POWER = 0.5
-THIN_POWER = 0.5
-MANIFEST = 0.5
+# Errors grow with a leaf's contrast, but few rays measure it, so it is trusted only by its square root.
+_TRUST = 0.5
+# A manifest's errors and our estimate count equally.
+_MANIFEST_SHARE = np.float32(0.5)
 # The estimate counts as this many rays against a leaf's measurement.
-ESTIMATE_RAYS = 24.0
+_ESTIMATE_RAYS = 24.0
 # A coarser level is never quite as good as a finer one, whatever its count.
 _PER_LEVEL = 0.01
 _LEAST_CONTRAST = 0.002
@@ -37,23 +37,23 @@ class LevelErrors:
 
 def spacing_pixels(survey: Survey) -> Array:
     """How far apart each level's splats are on screen."""
-    return np.sqrt(survey.box_pixels / np.maximum(survey.count, 1, dtype=np.float32))
+    return np.sqrt(survey.box_pixels / np.maximum(survey.whole_splats, 1))
 
 
 def level_errors(survey: Survey, measured: Measured | None) -> LevelErrors:
-    squared = survey.box_pixels / np.maximum(survey.count, 1, dtype=np.float32)
+    squared = survey.box_pixels / np.maximum(survey.whole_splats, 1)
     # Detail below a pixel buys nothing: spacings that are all under one give a ratio near 1.
-    resolved = squared + np.float32(PIXEL)
+    resolved = squared + 1
     errors = np.log(resolved / resolved.min(axis=0))
     errors += np.float32(_PER_LEVEL) * np.arange(len(errors), dtype=np.float32)[:, None]
     errors[0] = 0
-    is_level = survey.count > 0
+    is_level = survey.has_splats
     sensitivity = np.ones(len(survey.leaves), np.float32)
-    if survey.table.errors is not None and MANIFEST:
+    if survey.table.errors is not None:
         stated = survey.table.errors.take(survey.leaves, axis=1)
         stated = np.maximum(stated - stated[0], 0) * is_level
         if stated.any():
-            errors += np.float32(MANIFEST) * (stated * ((errors * is_level).sum() / stated.sum()) - errors)
+            errors += _MANIFEST_SHARE * (stated * ((errors * is_level).sum() / stated.sum()) - errors)
     if measured is not None and survey.table.finest == 0 and survey.table.own_leaves:
         errors, sensitivity = _with_measurements(errors, survey, measured)
     errors[1:][~is_level[1:]] = HOLE_ERROR
@@ -63,15 +63,20 @@ def level_errors(survey: Survey, measured: Measured | None) -> LevelErrors:
 def _with_measurements(estimate: Array, survey: Survey, measured: Measured) -> tuple[Array, Array]:
     # The environment has no levels to get wrong, so any leaf may stand in for it.
     leaves = np.minimum(survey.leaves, survey.table.own_leaves - 1)
-    rays, contrast = measured.rays[leaves].astype(np.float32), measured.contrast[leaves] + np.float32(_LEAST_CONTRAST)
+    rays, contrast = (
+        measured.rays[leaves].astype(np.float32),
+        measured.contrast[leaves] + np.float32(_LEAST_CONTRAST),
+    )
     has_contrast = ~np.isnan(contrast)
     if not has_contrast.any():
         return estimate, np.ones(len(leaves), np.float32)
     typical = np.average(contrast[has_contrast], weights=rays[has_contrast])
-    sensitivity = np.where(has_contrast, contrast / typical, 1) ** np.float32(CONTRAST_POWER)
+    sensitivity = np.where(has_contrast, contrast / typical, 1) ** _TRUST
     estimate = estimate * sensitivity
 
-    seen = _at_screen_size(measured.errors[leaves, : len(estimate)], measured.grain[leaves] * survey.magnification)
+    seen = _at_screen_size(
+        measured.errors[leaves, : len(estimate)], measured.grain[leaves] * survey.magnification
+    )
     weight = np.where(np.isnan(seen) | (survey.count == 0), 0, rays)
     weight[0] = 0
     seen = np.nan_to_num(seen)
@@ -80,18 +85,18 @@ def _with_measurements(estimate: Array, survey: Survey, measured: Measured) -> t
         return estimate, sensitivity
     seen *= estimated_by_level.sum() / seen_by_level.sum()
     # What the measured leaves say of each level as a whole carries over to the others.
-    prior = 10 * ESTIMATE_RAYS
+    prior = 10 * _ESTIMATE_RAYS
     by_level = ((weight * (seen - estimate)).sum(axis=1) / (weight.sum(axis=1) + prior)).astype(np.float32)
     estimate = np.maximum(estimate + by_level[:, None] * sensitivity * _resolved_share(survey), estimate / 4)
-    errors = (weight * seen + np.float32(ESTIMATE_RAYS) * estimate) / (weight + np.float32(ESTIMATE_RAYS))
+    errors = (weight * seen + np.float32(_ESTIMATE_RAYS) * estimate) / (weight + np.float32(_ESTIMATE_RAYS))
     surprise = (errors.sum(axis=0) + 1e-3) / (estimate.sum(axis=0) + 1e-3)
-    return errors.astype(np.float32), ((sensitivity * surprise) ** THIN_POWER).astype(np.float32)
+    return errors.astype(np.float32), ((sensitivity * surprise) ** _TRUST).astype(np.float32)
 
 
 def _resolved_share(survey: Survey) -> Array:
     """Near 1 for a level whose splats are pixels apart, and near 0 for one that is finer than the screen."""
     squared = spacing_pixels(survey) ** 2
-    return squared / (squared + np.float32(PIXEL))
+    return squared / (squared + 1)
 
 
 def _at_screen_size(errors: Array, grain_pixels: Array) -> Array:

@@ -91,7 +91,9 @@ class Comparison:
 
     def _compare(self, leaf: Array, level: Array) -> None:
         rays = self.measured.rays[leaf]
-        difference = (self._colours(leaf, level) - self._colours(leaf, np.zeros_like(level))) / np.float32(255)
+        difference = (self._colours(leaf, level) - self._colours(leaf, np.zeros_like(level))) / np.float32(
+            255
+        )
         sums = np.add.reduceat((difference**2).mean(axis=2), np.cumsum(rays) - rays)
         self.measured.errors[leaf, level] = sums / rays[:, None]
 

@@ -8,17 +8,27 @@ import numpy as np
 
 from ..arrays import Array
 from .auto import AutoLeaves
+from .level_errors import level_errors
 from .placement import Placement
 from .row_cut import RowCut
 from .spans import Spans
 from .supply import total_pixels
 from .survey import Survey
 
+# The overlay shows this error, and any more, as red.
+_HOTTEST_ERROR = 3.0
+
 
 @dataclass(frozen=True)
 class Capacity:
     splats: float = math.inf
     pages: float = math.inf
+
+    def share(self, share: float) -> "Capacity":
+        return Capacity(self.splats * share, self.pages * share)
+
+    def less(self, splats: float, pages: float) -> "Capacity":
+        return Capacity(self.splats - splats, self.pages - pages)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +42,12 @@ class Part:
     masks: Array  # for each of `slices`
     cut: RowCut | None
     rows: Spans | None  # of the cut
-    worth: Array  # for each column, from 0 to 1
-    errors: Array  # for each level and column, from 0 to 1
+
+    @cached_property
+    def worth(self) -> Array:
+        """For each column, its share of the picture."""
+        view, pixels = self.survey.sight.view, self.auto.weights() if self.auto else self.survey.box_pixels
+        return np.minimum(pixels / (view.width * view.height), 1)
 
     @property
     def placement(self) -> Placement:
@@ -63,7 +77,8 @@ class Part:
         survey = self.survey
         slices = survey.slices[which]
         worth = self.worth.take(survey.slice_column.take(which))
-        error = self.errors.take(survey.slice_run.take(which))
+        errors = self.auto.errors if self.auto else level_errors(survey, None).errors
+        error = np.minimum(errors.take(survey.slice_run.take(which)) / _HOTTEST_ERROR, 1)
         return Spans(slices.chunk, slices.page, slices.mask, worth, slices.level + survey.table.finest, error)
 
 
@@ -87,7 +102,9 @@ class Plan:
             pixels = total_pixels(own) if own.ndim == 2 else own
             if part.auto:
                 count = len(part.slices)
-                part.auto.observe(part.levels, part.slices, pixels[:count], own[:count] if own.ndim == 2 else None)
+                part.auto.observe(
+                    part.levels, part.slices, pixels[:count], own[:count] if own.ndim == 2 else None
+                )
                 part.auto.memory.supply = float(pixels.sum())
 
 

@@ -41,7 +41,9 @@ def aim_rays(chunk: Chunk, offset: Array, count: Array, finest_counts: Array) ->
     rays = ray_counts(finest_counts)
     rank, leaf = expand_ranges(np.zeros_like(rays), rays)
     # A run is in Morton order, so rows at even intervals are spread over its space.
-    rows = unpack(_without_sh(chunk), offset[leaf] + ((rank + 0.5) / rays[leaf] * count[leaf]).astype(np.int64))
+    rows = unpack(
+        _without_sh(chunk), offset[leaf] + ((rank + 0.5) / rays[leaf] * count[leaf]).astype(np.int64)
+    )
     size = np.sqrt(np.sort(rows.scale, axis=1)[:, 1:].prod(axis=1)).clip(1e-9)
     grain = np.exp(np.bincount(leaf, np.log(size)) / rays) * np.sqrt(np.minimum(count / finest_counts, 1))
     # Off the centres, which would flatter the coarsest level.
@@ -66,7 +68,13 @@ def portray(chunk: Chunk, bounds: Array, offset: Array, count: Array, rays: Rays
 
 
 def _near_rays(
-    planes: list[Array], bounds: Array, offset: Array, count: Array, rays: Rays, some: Array, across: list[int]
+    planes: list[Array],
+    bounds: Array,
+    offset: Array,
+    count: Array,
+    rays: Rays,
+    some: Array,
+    across: list[int],
 ) -> tuple[Array, Array]:
     """Pairs of a ray and a row that may colour it: first by pages, then by centres."""
     leaf = rays.leaf[some]
@@ -81,7 +89,9 @@ def _near_rays(
     x, y, size = (plane.take(page, axis=0) for plane in planes)
     x -= through[ray, :1]
     y -= through[ray, 1:]
-    pair, lane = np.divmod(np.flatnonzero(x * x + y * y <= _REACH**2 * (size * size + blur[ray, None] ** 2)), PAGE_ROWS)
+    pair, lane = np.divmod(
+        np.flatnonzero(x * x + y * y <= _REACH**2 * (size * size + blur[ray, None] ** 2)), PAGE_ROWS
+    )
     ray, row = ray[pair], page[pair] * PAGE_ROWS + lane
     in_run = (row >= first[ray]) & (row < end[ray])
     return some[ray[in_run]], row[in_run]

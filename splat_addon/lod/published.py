@@ -1,13 +1,14 @@
 """The `error` and `distance` allocators: steps priced from the manifest and the leaves' boxes alone."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ..arrays import Array
-from .greedy import NOTHING, Offer
+from .greedy import NOTHING, Offer, Purchase, buy
 from .leaf_table import LeafTable
 from .sight import Sight, lengths
 from .survey import Survey
@@ -19,6 +20,15 @@ _BAND_RATIO = 3.0
 
 _frontiers: WeakKeyDictionary[LeafTable, Offer] = WeakKeyDictionary()
 _bands: WeakKeyDictionary[LeafTable, Offer] = WeakKeyDictionary()
+
+
+def choose(allocator: str, surveys: Sequence[Survey], splats: float, pages: float) -> Purchase:
+    make = error_offer if allocator == "error" else distance_offer
+    offers = [_among(make(survey.table, survey.sight), survey) for survey in surveys]
+    if sum(o.start_splats for o in offers) > splats or sum(o.start_pages for o in offers) > pages:
+        return buy([_starts_only(*pair) for pair in zip(offers, surveys, strict=True)], splats, pages)
+    # Distance bands move together, so nothing is bought past the first step that does not fit.
+    return buy(offers, splats, pages, fill=allocator == "error")
 
 
 def error_offer(table: LeafTable, sight: Sight) -> Offer:
@@ -35,7 +45,7 @@ def distance_offer(table: LeafTable, sight: Sight) -> Offer:
     return _weighted(_bands[table], 1 / np.maximum(_distances(table, sight), 1e-9))
 
 
-def among(offer: Offer, survey: Survey) -> Offer:
+def _among(offer: Offer, survey: Survey) -> Offer:
     """The offer for the survey's columns alone: cropped leaves cost nothing."""
     if len(survey.leaves) == survey.table.size:
         return offer
@@ -50,10 +60,10 @@ def among(offer: Offer, survey: Survey) -> Offer:
     )
 
 
-def starts_only(offer: Offer, survey: Survey) -> Offer:
+def _starts_only(offer: Offer, survey: Survey) -> Offer:
     """For when even the cheapest levels do not fit: those in view come first, largest on screen first."""
     table, leaves = survey.table, survey.leaves
-    pixels = np.clip(table.area[leaves] * survey.magnification**2, 1e-3, 1e9)
+    pixels = survey.box_pixels.clip(1e-3, 1e9)
     pixels[~survey.sight.sees_leaves(table.middle[leaves], table.half[leaves])] *= 1e-12
     splats, pages = survey.at(survey.count, offer.start), survey.at(table.pages[:, leaves], offer.start)
     nothing = np.full(len(leaves), NOTHING)

@@ -30,7 +30,9 @@ class Supply:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self._grades = np.zeros((0, PAGE_ROWS), np.uint8)
-        self._best = np.zeros(0, np.uint8)  # of each slice
+        # Of each slice.
+        self._best = self._mean = np.zeros(0, np.uint8)
+        self._pixels = np.zeros(0, np.float32)
         # Each measured run has a row in the tables below. Row 0 is for the others.
         self.row = np.zeros(survey.count.shape, np.intp)
         self._splats_from = np.zeros((1, GRADES + 1), np.float32)  # at this grade or above
@@ -44,21 +46,29 @@ class Supply:
         """Splats that were left out of this measurement keep their earlier grades."""
         survey = self._survey
         added = len(survey.slices) - len(self._grades)
-        self._grades, self._best = np.pad(self._grades, ((0, added), (0, 0))), np.pad(self._best, (0, added))
+        self._grades = np.pad(self._grades, ((0, added), (0, 0)))
+        self._best, self._mean, self._pixels = (
+            np.pad(v, (0, added)) for v in (self._best, self._mean, self._pixels)
+        )
         self._grades[slices] = merged = np.where(grades > 0, grades, self._grades[slices])
-        self._best[slices] = merged.max(axis=1, initial=0)
+        self._best[slices], self._pixels[slices] = merged.max(axis=1, initial=0), total_pixels(merged)
+        self._mean[slices] = grade_of(self._pixels[slices] / PAGE_ROWS)
 
         columns = np.flatnonzero(survey.at(survey.is_cut, levels))
         runs = np.zeros(survey.count.shape, np.int32)
         runs[levels[columns], columns] = np.arange(len(columns))
         own = np.flatnonzero(survey.within(levels))
         bins = (runs.take(survey.slice_run[own]) * GRADES)[:, None] + self._grades[own]
-        counts = np.bincount(bins.ravel(), minlength=len(columns) * GRADES).reshape(-1, GRADES).astype(np.float32)
+        counts = (
+            np.bincount(bins.ravel(), minlength=len(columns) * GRADES).reshape(-1, GRADES).astype(np.float32)
+        )
         counts[:, 0] = 0
         self.row[levels[columns], columns] = len(self._splats_from) + np.arange(len(columns))
         below = np.pad(counts.cumsum(axis=1), ((0, 0), (1, 0)))
         self._splats_from = np.vstack([self._splats_from, below[:, -1:] - below])
-        self._pixels_below = np.vstack([self._pixels_below, np.pad((counts * _PIXELS).cumsum(axis=1), ((0, 0), (1, 0)))])
+        self._pixels_below = np.vstack(
+            [self._pixels_below, np.pad((counts * _PIXELS).cumsum(axis=1), ((0, 0), (1, 0)))]
+        )
 
     def splats_from(self, row: Array, grade: Array) -> Array:
         return self._splats_from[row, grade]
@@ -66,18 +76,21 @@ class Supply:
     def pixels_below(self, row: Array, grade: Array) -> Array:
         return self._pixels_below[row, grade]
 
-    def pages_from(self, grade: Array) -> Array:
-        """For each run, the slices that hold a splat of its column's grade or above."""
+    def pages(self, splat_grade: Array, page_grade: Array) -> tuple[Array, Array]:
+        """For each run, the slices that stay at its column's grades, and the pixels lost with the others."""
         survey, count = self._survey, len(self._best)
-        return survey.per_run(self._best >= grade.take(survey.slice_column[:count]), survey.slice_run[:count])
+        column, run = survey.slice_column[:count], survey.slice_run[:count]
+        stays = (self._best >= splat_grade.take(column)) & (self._mean >= page_grade.take(column))
+        return survey.per_run(stays, run), survey.per_run(self._pixels * ~stays, run)
 
-    def masks(self, slices: Array, grade: Array) -> Array:
-        """Of these slices, without the measured splats below their column's grade."""
+    def masks(self, slices: Array, splat_grade: Array, page_grade: Array) -> Array:
+        """Of these slices, without the measured splats and pages below their column's grades."""
         survey = self._survey
         masks = survey.slices.mask.take(slices)
         measured = np.flatnonzero(slices < len(self._grades))
-        least = grade.take(survey.slice_column.take(slices[measured])).astype(np.uint8).clip(1)
-        # Grade 0 wraps round to the top, so what was not measured stays.
-        kept = self._grades[slices[measured]] - np.uint8(1) >= (least - np.uint8(1))[:, None]
+        measured = measured[self._best[slices[measured]] > 0]
+        slices, column = slices[measured], survey.slice_column.take(slices[measured])
+        kept = self._grades[slices] >= splat_grade.astype(np.uint8).take(column)[:, None]
+        kept[self._mean[slices] < page_grade.take(column)] = False
         masks[measured] &= np.packbits(kept, axis=1, bitorder="little").view(np.uint64).ravel()
         return masks

@@ -1,5 +1,6 @@
-"""One placement's leaves in one view: which runs have been cut into slices."""
+"""One placement's leaves in one view, and those of their runs that have been cut into slices."""
 
+from collections.abc import Hashable
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +11,11 @@ from .leaf_table import LeafTable, Slices
 from .pages import Known
 from .sight import Sight
 
+_LEAST_COVERAGE = np.float32(0.02)
+# A few coarse slices say little of how much of a leaf this large is in sight, so its box is sampled too.
+_LARGE_LEAF = 8192
+_BOX_SAMPLES = (np.arange(1, 49)[:, None] * (0.8191725, 0.6710436, 0.5497005)) % 1 * 2 - 1
+
 
 class Survey:
     """A *column* is a leaf that is in sight. Run `level * columns + column` is one of its levels."""
@@ -18,42 +24,83 @@ class Survey:
         self.table = table
         self.sight = sight
         self._cull = cull
-        if cull:
-            seen = sight.sees_leaves(table.middle, table.half) | table.never_culled
-        else:
-            seen = sight.survives_crops(table.middle, table.half) | table.never_culled
-        self.leaves = np.flatnonzero(seen)
-        self.columns = np.arange(len(self.leaves))
-        self.count = table.count.take(self.leaves, axis=1)
-        self.chunk = table.chunk.take(self.leaves, axis=1)
-        self.floor = table.floor.take(self.leaves)
-        self.is_cut = self.count == 0
+        self.leaves = table.numbers
+        if cull or sight.placement.crops:
+            test = sight.sees_leaves if cull else sight.survives_crops
+            self.leaves = np.flatnonzero(test(table.middle, table.half) | table.never_culled)
+        self.columns = table.numbers[: len(self.leaves)]
+        self.count, self.chunk, self.floor = map(self._in_sight, (table.count, table.chunk, table.floor))
+        self.has_splats = self.count > 0
+        self.is_cut = ~self.has_splats
         # Of the slices in sight, for the runs that have been cut.
-        self.splats = np.zeros(self.count.shape, np.float32)
-        self.pages = np.zeros(self.count.shape, np.float32)
-        self.slices = table.slices(self.leaves[:0], self.leaves[:0])
+        self.splats, self.pages = np.zeros((2, *self.count.shape), np.float32)
+        self.slices = Slices.none()
         self.slice_run = self.slice_column = np.zeros(0, np.intp)
-        self.slice_splats = np.zeros(0, np.float32)
+
+    @property
+    def name(self) -> Hashable:
+        """The same for this placement from one view to the next."""
+        return self.sight.placement.key, self.table
+
+    @cached_property
+    def middle(self) -> Array:
+        return self._in_sight(self.table.middle.T).T
+
+    @cached_property
+    def half(self) -> Array:
+        return self._in_sight(self.table.half.T).T
+
+    @cached_property
+    def whole_splats(self) -> Array:
+        return self.count.astype(np.float32)
+
+    @cached_property
+    def whole_pages(self) -> Array:
+        return self._in_sight(self.table.pages).astype(np.float32)
 
     @cached_property
     def magnification(self) -> Array:
-        return self.sight.magnification(self.table.middle[self.leaves], self.table.half[self.leaves])
+        return self.sight.magnification(self.middle, self.half)
 
     @cached_property
     def box_pixels(self) -> Array:
         """The area of each box on screen, were the screen endless."""
-        return (self.table.area[self.leaves] * self.magnification**2).clip(1e-6, 1e12).astype(np.float32)
+        return (self._in_sight(self.table.area) * self.magnification**2).clip(1e-6, 1e12).astype(np.float32)
+
+    def covered_pixels(self) -> Array:
+        """The pixels that each leaf's box would cover if it were solid."""
+        covered = self.box_pixels.clip(1, self.sight.view.width * self.sight.view.height)
+        if not len(self.slices):
+            return covered
+        share = self.at(self.splats, self.floor) / self.at(self.whole_splats, self.floor).clip(1)
+        return covered * np.where(self.lacks(self.floor), 1, np.maximum(share, _LEAST_COVERAGE))
+
+    def share_in_sight(self) -> Array:
+        """Of each leaf's splats. It errs low: a run that is bought too cheaply is cut and priced again."""
+        whole = (self.whole_splats * self.is_cut).sum(axis=0)
+        share = np.where(whole > 0, self.splats.sum(axis=0) / whole.clip(1), np.float32(1))
+        large = np.flatnonzero((self.count[0] >= _LARGE_LEAF) & (whole > 0) & (whole < _LARGE_LEAF))
+        large = large[self.table.is_bounded[self.leaves[large]]]
+        if len(large):
+            points = (self.middle[large, None] + self.half[large, None] * _BOX_SAMPLES).reshape(-1, 3)
+            sampled = self.sight.sees(points, np.zeros_like(points)).reshape(len(large), -1).mean(axis=1)
+            share[large] = np.minimum(share[large], sampled)
+        return share
 
     def at(self, values: Array, levels: Array) -> Array:
         """Each column's value at its level; zero where it has none."""
-        return np.where(levels == NOTHING, values.dtype.type(0), values[levels, self.columns])
+        return np.where(
+            levels == NOTHING, values.dtype.type(0), values.take(levels * len(levels) + self.columns)
+        )
 
     def lacks(self, levels: Array) -> Array:
         """The columns whose run at `levels` has not been cut."""
-        return self.at(~self.is_cut, levels)
+        return (levels != NOTHING) & ~self.is_cut.take(levels * len(levels) + self.columns)
 
     def cut(self, levels: Array, known: Known) -> bool:
         """Cut those of these runs whose chunks are decoded. Returns whether any was new."""
+        if not known.decoded.any():
+            return False
         columns = np.flatnonzero(self.lacks(levels))
         columns = columns[known.decoded[self.chunk[levels[columns], columns]]]
         if not len(columns):
@@ -69,20 +116,20 @@ class Survey:
         column_of[self.leaves] = self.columns
         column = column_of.take(slices.leaf)
         run = slices.level * len(self.leaves) + column
-        splats = slices.counts.astype(np.float32)
-        self.splats += self.per_run(splats, run)
+        self.splats += self.per_run(slices.counts, run)
         self.pages += self.per_run(None, run)
         self.slices = Slices.join([self.slices, slices])
         self.slice_run = np.concatenate([self.slice_run, run])
         self.slice_column = np.concatenate([self.slice_column, column])
-        self.slice_splats = np.concatenate([self.slice_splats, splats])
         return True
 
-    def per_run(self, values: Array | None, run: Array | None = None) -> Array:
+    def per_run(self, values: Array | None, run: Array) -> Array:
         """Sums of one value for each slice, or counts of slices, as (levels, columns)."""
-        sums = np.bincount(self.slice_run if run is None else run, values, self.count.size)
-        return sums.reshape(self.count.shape).astype(np.float32)
+        return np.bincount(run, values, self.count.size).reshape(self.count.shape).astype(np.float32)
 
     def within(self, levels: Array) -> Array:
         """Which slices belong to the runs at `levels`."""
-        return (np.arange(len(self.count))[:, None] == levels).ravel().take(self.slice_run)
+        return self.slices.level == levels.take(self.slice_column)
+
+    def _in_sight(self, values: Array) -> Array:
+        return values if len(self.leaves) == self.table.size else values.take(self.leaves, axis=-1)

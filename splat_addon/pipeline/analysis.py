@@ -38,5 +38,7 @@ def analyze(library: Library, scene: Scene) -> Generator[tuple[int, int]]:
         library.release(owner)
     shelf.use_analysis(shelf.comparison.measured)
     if not store_analysis(scene, shelf.comparison.measured, library.access):
-        raise SplatError(f"{library.access.cache.folder}: the cache cannot hold the analysis, so it will be lost")
+        raise SplatError(
+            f"{library.access.cache.folder}: the cache cannot hold the analysis, so it will be lost"
+        )
     yield len(chunks), len(chunks)

@@ -99,8 +99,9 @@ class FinalFrame:
             planner.aim(request.placements, request.view, request.quality, window=window)
         if budget is None:
             return complete(lambda knowledge: planner.plan(knowledge, Capacity()))
-        plan = self._refined(budget) if planner.measures(budget) else None
-        plan = plan or complete(partial(self._fitted, Stage.MOVING))
+        plan = self._refined(budget) if planner.measures(min(budget, self._allowance.splats)) else None
+        if plan is None or plan.partial:
+            plan = complete(partial(self._fitted, Stage.MOVING))
         if plan.partial:
             # The coarsest levels do not fit in VRAM together, but slabs can draw them without holes.
             plan = complete(lambda knowledge: planner.floor(knowledge, Capacity(budget)))

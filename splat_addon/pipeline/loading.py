@@ -62,7 +62,10 @@ class Loader:
         self._library.release(self)
 
     def knowledge(self) -> list[Known]:
-        known = {shelf: shelf.known.limited_to(asked, self._measured.get(shelf)) for shelf, asked in self._asked.items()}
+        known = {
+            shelf: shelf.known.limited_to(asked, self._measured.get(shelf))
+            for shelf, asked in self._asked.items()
+        }
         return [known[shelf] for shelf in self._shelves]
 
     def complete(self, make: Callable[[list[Known]], Plan]) -> Plan:

@@ -38,6 +38,7 @@ class Refinement:
         self.rounds = 0  # measurements taken of this resting view
         self.is_finished = False
         self._library = library
+        self._splats = 0
         self._question: object = None
         self._planned_for: object = None
         # The last finished refinement, so that navigating without moving does not cost another.
@@ -45,15 +46,13 @@ class Refinement:
 
     @property
     def wants_measurements(self) -> bool:
-        planner = self.selection.planner
-        return (
-            not self.is_finished
-            and not self.target.complete
-            and planner.measures(planner.quality.splat_budget or 0)
+        return not (self.is_finished or self.target.complete) and self.selection.planner.measures(
+            self._splats
         )
 
     def update(self, now: Situation) -> None:
         selection = self.selection
+        self._splats = min(now.quality.splat_budget or 0, now.allowance.splats // now.viewports)
         failures = [self._library.shelf(p.scene).known.failed.tobytes() for p in now.placements]
         seen = (now.view.signature, [p.selection_signature for p in now.placements], now.occluder)
         question = (seen, now.quality, now.allowance, now.viewports, failures) if now.resting else None

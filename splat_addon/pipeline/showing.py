@@ -36,7 +36,7 @@ class Showing:
         self._hidden: dict[Hashable, Array] = {}
 
     def previous_levels(self, part: Part) -> Array:
-        levels = self._levels.get(_name(part))
+        levels = self._levels.get(part.survey.name)
         return np.full(len(part.levels), NOTHING) if levels is None else levels[part.survey.leaves]
 
     def prepare(self, target: Plan, knowledge: list[Known]) -> None:
@@ -67,12 +67,14 @@ class Showing:
             if (choice == 0).all() and own[0].whole.all():
                 slices, masks = part.slices, part.masks
             else:
-                masks = np.choose(choice.take(survey.slice_column), [*(option.masks for option in own), _NO_ROWS])
+                masks = np.choose(
+                    choice.take(survey.slice_column), [*(option.masks for option in own), _NO_ROWS]
+                )
                 slices = in_row_order(survey, np.flatnonzero(masks))
                 masks = masks.take(slices)
             parts.append(replace(part, levels=levels, slices=slices, masks=masks, rows=tree))
 
-            name = _name(part)
+            name = part.survey.name
             levels_shown[name] = np.full(survey.table.size, NOTHING)
             levels_shown[name][survey.leaves] = levels
             if slices is part.slices:
@@ -105,7 +107,7 @@ class Showing:
         if target.whole.all():
             return target, target, target
         previous = self.previous_levels(part)
-        old = in_full(previous, self._hidden.get(_name(part)))
+        old = in_full(previous, self._hidden.get(part.survey.name))
         old = replace(old, whole=old.whole & (old.splats > 0) & (not give_way))
         return target, old, in_full(survey.floor)
 
@@ -132,10 +134,6 @@ def _choose(options: list[tuple[_Option, _Option, _Option]], worths: list[Array]
         able = able[: np.searchsorted(saving[able].cumsum(), excess) + 1]
         choice[able] = cheaper[able]
     return np.split(choice, np.cumsum([len(own) for own in worths])[:-1])
-
-
-def _name(part: Part) -> Hashable:
-    return part.placement.key, part.survey.table
 
 
 def _numbers(part: Part, which: Array) -> Array:

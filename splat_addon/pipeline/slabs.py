@@ -6,6 +6,7 @@ A slab draws the splats whose own depth lies in it, so slabs blend to exactly th
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -66,7 +67,8 @@ def slabs(library: Library, selection: Selection, view: View, allowance: Allowan
         # The bound is compared in float32, and must lie beyond every span that is left out.
         lower = -math.inf
         if count < len(waiting):
-            lower = float(np.nextafter(np.float32(costs.far[waiting[count]]), np.float32(np.inf)))
+            left_out: Any = np.float32(costs.far[waiting[count]])
+            lower = float(np.nextafter(left_out, np.inf))
         drawn += count
         if count == 0 or lower >= upper or drawn > _MOST_REPETITION * len(costs.far):
             return None

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Array
+from ..formats.chunk import PAGE_ROWS
 from ..lod.greedy import NOTHING
 from ..lod.pages import Known
 from ..lod.placement import Placement
@@ -82,43 +83,40 @@ class Floor:
     """The coarsest level of every leaf, kept resident so that no turn of the camera shows a void."""
 
     def __init__(self) -> None:
-        self._for: object = None
-        self._whole: Wanted | None = None
-        # True when all of it is kept. It is then the same for every viewport.
+        # True when all of it is kept. It is then the same for every view and every viewport.
         self.is_whole = False
+        self._question: object = None
+        self._answer = Wanted.nothing()
 
     def wanted(
         self, library: Library, surveys: list[Survey], knowledge: list[Known], most_pages: int
     ) -> Wanted:
-        owners = {
-            (s.table, s.sight.placement.look.sh_bands > 0): (s, k)
-            for s, k in zip(surveys, knowledge, strict=True)
-        }
-        question = (most_pages, [(name, known) for name, (_, known) in owners.items()])
-        if question == self._for and self._whole is not None:
-            return self._whole
-        pages = [
-            np.where(s.table.floor == NOTHING, 0, s.table.pages[s.table.floor, np.arange(s.table.size)])
-            for s, _ in owners.values()
-        ]
-        # Runs that share a page are counted twice here, and palettes not at all. The rest is trimmed below.
-        self.is_whole = sum(int(own.sum()) for own in pages) <= most_pages
+        """Where it does not all fit, the leaves that would be largest on screen for their pages."""
+        pairs = zip(surveys, knowledge, strict=True)
+        distinct = {(s.table, s.sight.placement.look.sh_bands > 0): (s, known) for s, known in pairs}
+        question = (most_pages, [(name, known) for name, (_, known) in distinct.items()])
+        if self.is_whole and question == self._question:
+            return self._answer
+        self.is_whole = sum(int(table.floor_count.sum()) for table, _ in distinct) <= most_pages * PAGE_ROWS
         parts = [Wanted.nothing()]
-        for (survey, known), own in zip(owners.values(), pages, strict=True):
-            leaves = np.arange(survey.table.size)
+        for survey, known in distinct.values():
+            table, leaves = survey.table, survey.table.numbers
             if not self.is_whole:
-                table = survey.table
-                leaves = np.argsort(
-                    -table.area * survey.sight.magnification(table.middle, table.half) ** 2 / own.clip(1)
-                )
-                leaves = leaves[: np.searchsorted(own[leaves].cumsum(), most_pages / len(owners))]
+                pixels = table.area * survey.sight.magnification(table.middle, table.half) ** 2
+                leaves = np.argsort(-pixels / table.floor_count.clip(1))
+                pages = (table.floor_count[leaves] / PAGE_ROWS + 1).cumsum()
+                leaves = leaves[: np.searchsorted(pages, most_pages / len(distinct))]
             parts.append(_floor_of(library, survey.sight.placement, survey, known, leaves))
         wanted = Wanted.join(parts)
-        if len(wanted.keys) > most_pages:
-            self.is_whole = False
-            wanted = replace(wanted, keys=wanted.keys[:most_pages], priorities=wanted.priorities[:most_pages])
-        self._for, self._whole = question, wanted if self.is_whole else None
-        return wanted
+        # Palettes were not counted above.
+        firsts = np.sort(np.unique(wanted.keys, return_index=True)[1])
+        self.is_whole &= len(firsts) <= most_pages
+        kept = firsts[:most_pages]
+        self._question, self._answer = (
+            question,
+            Wanted(wanted.keys[kept], wanted.priorities[kept], wanted.chunks),
+        )
+        return self._answer
 
 
 def _floor_of(library: Library, placement: Placement, survey: Survey, known: Known, leaves: Array) -> Wanted:
@@ -142,5 +140,14 @@ def floor_in_view(library: Library, target: Plan) -> Wanted:
     for part in target.parts:
         levels = np.where(part.levels == NOTHING, NOTHING, part.survey.floor)
         slices = np.flatnonzero(part.survey.within(levels))
-        parts.append(replace(part, levels=levels, slices=slices, masks=part.survey.slices.mask.take(slices), cut=None, rows=None))
+        parts.append(
+            replace(
+                part,
+                levels=levels,
+                slices=slices,
+                masks=part.survey.slices.mask.take(slices),
+                cut=None,
+                rows=None,
+            )
+        )
     return wanted_plan(library, Plan(parts), FLOOR_PRIORITY)

@@ -81,7 +81,9 @@ def measure(renderer: Renderer, shot: Shot, occluder: Occluder | None, graded: b
         return Measurement(None, shot.draw_list.span_count, graded)
     batches = _FINE_BATCHES if graded else _QUICK_BATCHES
     memory, sorter = renderer.memory, renderer.sorter
-    size = _size(shot.view, min(_FINE_TEXELS if graded else _QUICK_TEXELS, renderer.scratch_bytes // _BYTES_PER_TEXEL))
+    size = _size(
+        shot.view, min(_FINE_TEXELS if graded else _QUICK_TEXELS, renderer.scratch_bytes // _BYTES_PER_TEXEL)
+    )
     step = min(renderer.batch_size, max(_SMALLEST_BATCH, -(-total // batches)))
     surface = upload_surface(memory, occluder, shot.view, shot.window, size) if occluder else None
     with memory.texture("staging", size, "RGBA16F") as own, memory.texture("staging", size, "R32F") as nearer:

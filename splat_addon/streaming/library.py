@@ -213,7 +213,9 @@ class Library:
                 job = _PortraitJob(shelf, chunk)
                 if shelf.lacks_portraits(chunk) and job not in running:
                     # One worker stays free of them in a viewport, where a load may be asked for at any time.
-                    if not self.workers.has_room(self._line_depth) or (wishes.is_live and len(running) + 1 >= self.workers.count):
+                    if not self.workers.has_room(self._line_depth) or (
+                        wishes.is_live and len(running) + 1 >= self.workers.count
+                    ):
                         return
                     self.workers.submit(job, portraits, sitting(shelf.scene, chunk), self.access)
                     running.add(job)

@@ -54,7 +54,9 @@ def stored_analysis(scene: Scene, access: Access) -> Measured | None:
 
 
 def store_analysis(scene: Scene, measured: Measured, access: Access) -> bool:
-    return bool(access.cache.store(_analysis_key(scene), lambda file: cache_entry.write(file, {}, vars(measured))))
+    return bool(
+        access.cache.store(_analysis_key(scene), lambda file: cache_entry.write(file, {}, vars(measured)))
+    )
 
 
 def _analysis_key(scene: Scene) -> str:
@@ -65,7 +67,11 @@ def _rays(job: Sitting, access: Access) -> Rays:
     chunk, offset, count, finest = job.runs[2:]
     counts = ray_counts(finest)
     rank, run = expand_ranges(np.zeros_like(counts), counts)
-    through, direction, grain = np.zeros((len(run), 3)), np.zeros_like(rank), np.zeros(len(counts), np.float32)
+    through, direction, grain = (
+        np.zeros((len(run), 3)),
+        np.zeros_like(rank),
+        np.zeros(len(counts), np.float32),
+    )
     for number, source in job.coarsest_sources.items():
         own = chunk == number
         rays = aim_rays(_readable(source, access).chunk(), offset[own], count[own], finest[own])

@@ -32,7 +32,9 @@ class Shelf:
         self._bounds_used = 0
         self._known: Known | None = None
         has_levels = isinstance(scene.layout, Leaves) and scene.layout.count.shape[1] > 1
-        self.comparison = Comparison(scene.layout) if has_levels and isinstance(scene.layout, Leaves) else None
+        self.comparison = (
+            Comparison(scene.layout) if has_levels and isinstance(scene.layout, Leaves) else None
+        )
         self._analysis: Measured | None = None
 
     @property

@@ -1,0 +1,1 @@
+"""Measurements of picture quality, speed and memory. Run them with `./run bench`."""

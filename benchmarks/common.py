@@ -1,0 +1,121 @@
+"""The reference scenes and views, an engine to draw them, and tables."""
+
+import json
+import math
+import os
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from splat_addon.arrays import Array
+from splat_addon.lod.view import View, look_at
+from splat_addon.pipeline import engine as engines
+from splat_addon.pipeline.engine import Engine
+
+ROOT = Path(__file__).resolve().parents[1]
+DATA = ROOT.parent / "shared" / "data"
+SAMPLE = ROOT / "samples" / "island" / "lod-meta.json"
+OUTPUT = ROOT / "build" / "bench"
+MB = 1 << 20
+
+
+class Unavailable(Exception):
+    pass
+
+
+def references() -> dict[str, dict[str, Any]]:
+    if not DATA.is_dir():
+        raise Unavailable("../shared/data is absent")
+    views = json.loads((DATA / "views.json").read_text())
+    return {view["name"]: view for view in (views["views"] if isinstance(views, dict) else views)}
+
+
+def scene_path(reference: dict[str, Any]) -> Path:
+    path = DATA / reference["scene"]
+    if "garden" in path.parts and not path.exists():
+        if "SPLAT_STREAM_GARDEN" not in os.environ:
+            raise Unavailable("SPLAT_STREAM_GARDEN does not name the garden scene's folder")
+        return Path(os.environ["SPLAT_STREAM_GARDEN"]) / path.name
+    return path
+
+
+def view_of(reference: dict[str, Any]) -> View:
+    """In file coordinates."""
+    pose, size = (
+        look_at(reference["eye"], reference["target"], reference["up"]),
+        tuple(reference["resolution"]),
+    )
+    if reference.get("equirect"):
+        return View.equirectangular(pose, size)
+    if "ortho_height" in reference:
+        return View.orthographic(pose, size, reference["ortho_height"])
+    return View.perspective(pose, size, reference["fov_y"])
+
+
+def orbit(reference: dict[str, Any], degrees: float, size: tuple[int, int] | None = None) -> View:
+    """The reference's camera, turned about its target. Its up must be the Y axis."""
+    x, y, z = np.subtract(reference["eye"], reference["target"])
+    cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    eye = np.add(reference["target"], (x * cosine - z * sine, y, x * sine + z * cosine))
+    return view_of(reference | {"eye": eye, "resolution": size or reference["resolution"]})
+
+
+def squared_error(color: Array, reference: dict[str, Any]) -> float:
+    """Of a frame's colour as an 8-bit picture."""
+    with Image.open(DATA / reference["picture"]) as image:
+        expected = np.asarray(image.convert("RGB"), np.float64)
+    return float(np.mean((np.rint(color[::-1, :, :3].clip(0, 1) * 255) - expected) ** 2)) / 255**2
+
+
+def decibels(squared: float) -> float:
+    return -10 * math.log10(squared) if squared else math.inf
+
+
+@contextmanager
+def running_engine(vram_mb: int | None = 2048) -> Iterator[Engine]:
+    import bpy  # noqa: F401  (it provides the gpu module)
+
+    from splat_addon.render.device import start_headless
+
+    start_headless()
+    try:
+        engine = engines.shared()
+        engine.configure(engines.Settings(vram_budget_bytes=vram_mb and vram_mb * MB))
+        yield engine
+    finally:
+        engines.shutdown()
+
+
+def settle(engine: Engine, step: Callable[[], Any], most_steps: int = 2000) -> Any:
+    """Redraw as Blender would, with no input, until the viewport has nothing left to do."""
+    for _ in range(most_steps):
+        status = step()
+        if status.settled:
+            return status
+        while not status.redraw and engine.busy and not engine.poll():
+            time.sleep(0.005)
+    raise AssertionError(f"the viewport did not settle: {status}")
+
+
+def median_seconds(work: Callable[[], object], repeats: int) -> float:
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_head(cells: Sequence[str]) -> None:
+    print_row(*cells)
+    print_row(*["---"] * len(cells))

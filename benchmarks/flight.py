@@ -1,0 +1,87 @@
+"""A viewport's flight through a scene, watched for blank leaves and for memory."""
+
+import math
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from splat_addon.lod.greedy import NOTHING
+from splat_addon.lod.placement import Placement
+from splat_addon.lod.quality import Quality
+from splat_addon.lod.sight import Sight
+from splat_addon.lod.view import View, look_at
+from splat_addon.pipeline.engine import Engine
+
+from . import common
+
+_STEPS_BETWEEN_RESTS = 100
+
+
+@dataclass
+class Flight:
+    blank_leaves: int = 0  # summed over the steps
+    most_splats: int = 0
+    rests: int = 0
+    messages: set[str] = field(default_factory=set)
+    private_bytes: list[int] = field(default_factory=list)  # at each step
+
+
+def private_bytes(process: int | str = "self") -> int:
+    """Resident memory without mapped files. A software driver's textures are in it."""
+    lines = Path(f"/proc/{process}/status").read_text().splitlines()
+    return sum(int(line.split()[1]) << 10 for line in lines if line.startswith(("RssAnon", "RssShmem")))
+
+
+def camera(step: int, radius: float, size: tuple[int, int]) -> View:
+    """Weaves in and out over a -Y-up scene while turning, with a sudden about-turn now and then."""
+    angle = step * 0.03
+    distance = radius * (0.6 + 0.4 * math.cos(step * 0.021))
+    eye = np.array([distance * math.cos(angle), -0.3 * distance, distance * math.sin(angle)])
+    heading = angle + math.pi * (1 + step // 37) + 0.8 * math.sin(step * 0.05)
+    return View.perspective(
+        look_at(eye, eye + np.array([math.cos(heading), 0.3, math.sin(heading)]), (0, -1, 0)), size, 60
+    )
+
+
+def blank_leaves(engine: Engine, placement: Placement, view: View) -> int:
+    """Leaves that draw nothing although their coarsest splats are in view, as are those of the level they show."""
+    part, known = engine.viewport("flight").stream.shown.parts[0], engine.library.shelf(placement.scene).known
+    table, sight = part.survey.table, Sight(placement, view)
+    levels = np.full(table.size, NOTHING)
+    levels[part.survey.leaves] = part.levels
+
+    def in_view(level: np.ndarray) -> np.ndarray:
+        leaves = np.flatnonzero((level != NOTHING) & known.decoded[table.chunk[level, np.arange(table.size)]])
+        slices = table.slices(leaves, level[leaves])
+        seen = slices.leaf[sight.sees_pages(known.page_bounds(slices.chunk, slices.page))]
+        return np.bincount(seen, minlength=table.size) > 0
+
+    expected = in_view(table.floor) & (table.count[-1] > 0) & ((levels == NOTHING) | in_view(levels))
+    expected &= sight.sees(table.middle, table.half)
+    expected[part.survey.slices.leaf[part.slices]] = False
+    return int(expected.sum())
+
+
+def fly(
+    engine: Engine, placement: Placement, quality: Quality, steps: int, radius: float, size: tuple[int, int]
+) -> Flight:
+    viewport, flight = engine.viewport("flight"), Flight()
+
+    def step(view: View, navigating: bool):
+        status = viewport.step([placement], view, quality, None, navigating, quality.splat_budget // 2)
+        flight.most_splats = max(flight.most_splats, status.splats_drawn)
+        flight.messages.update(status.messages)
+        return status
+
+    # The first picture is complete once the coarsest levels are in.
+    common.settle(engine, partial(step, camera(0, radius, size), True))
+    for number in range(1, steps + 1):
+        view = camera(number, radius, size)
+        step(view, True)
+        flight.blank_leaves += blank_leaves(engine, placement, view)
+        flight.private_bytes.append(private_bytes())
+        if number % _STEPS_BETWEEN_RESTS == 0 or number == steps:
+            flight.rests += not common.settle(engine, partial(step, view, False)).partial
+    return flight

@@ -1,0 +1,115 @@
+"""PSNR against the reference pictures at equal splats, and how steady a moving selection is."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from splat_addon.errors import SplatError
+from splat_addon.lod.greedy import NOTHING
+from splat_addon.lod.placement import Placement
+from splat_addon.lod.quality import ALLOCATORS, Quality
+from splat_addon.lod.view import View
+from splat_addon.pipeline.engine import Engine
+
+from . import common
+
+BUDGETS = {
+    "playbot-errors": (25_000, 50_000, 100_000, 200_000),
+    "breig": (500_000, 1_000_000, 2_000_000),
+    "garden": (1_000_000, 2_000_000, 4_000_000),
+}
+_UNDO_FRAMES = 10
+
+
+def curves(scene: str) -> None:
+    views = [v for name, v in common.references().items() if name.rpartition("-")[0] == scene]
+    budgets, totals, by_view = BUDGETS[scene], {name: [] for name in ALLOCATORS}, []
+    common.print_head(["scene", "splat budget", *ALLOCATORS, "least lead of auto over distance on one view"])
+    with common.running_engine() as engine:
+        placements = [Placement(engine.open(str(common.scene_path(views[0]))))]
+        for budget in budgets:
+            errors, cells = {}, []
+            for allocator in ALLOCATORS:
+                if allocator == "error" and placements[0].scene.layout.errors is None:
+                    cells.append("as distance")
+                    continue
+                errors[allocator] = [
+                    _error(engine, placements, view, Quality(budget, allocator)) for view in views
+                ]
+                totals[allocator].append(common.decibels(np.mean(errors[allocator])))
+                cells.append(f"{totals[allocator][-1]:.1f}")
+            by_view.append([common.decibels(error) for error in errors["auto"]])
+            lead = min(
+                ours - common.decibels(theirs)
+                for ours, theirs in zip(by_view[-1], errors["distance"], strict=True)
+            )
+            common.print_row(scene, f"{budget:,}", *cells, f"{lead:+.1f}")
+        spare = min(common.decibels(_error(engine, placements, view, Quality(10**8))) for view in views)
+    print(
+        f"\nDoubling the budget gains auto at least {np.diff(by_view, axis=0).min():+.1f} dB on every view."
+    )
+    print(f"With budget to spare, its worst view is {spare:.1f} dB.")
+    _plot(scene, budgets, totals)
+
+
+def _error(engine: Engine, placements: list[Placement], reference: dict, quality: Quality) -> float:
+    frame = engine.render(placements, common.view_of(reference), quality)
+    if frame.report.splats_drawn > quality.splat_budget:
+        raise SplatError(f"{quality} drew {frame.report.splats_drawn:,} splats")
+    return common.squared_error(frame.color, reference)
+
+
+def _plot(scene: str, budgets: tuple[int, ...], totals: dict[str, list[float]]) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(5, 3.5), layout="constrained")
+    axes = figure.subplots()
+    for allocator, values in totals.items():
+        if values:
+            axes.semilogx(budgets, values, marker="o", label=allocator)
+    axes.set(title=scene, xlabel="splat budget", ylabel="PSNR (dB)")
+    axes.set_xticks(budgets, [f"{budget:,}" for budget in budgets])
+    axes.minorticks_off()
+    axes.grid(alpha=0.3)
+    axes.legend()
+    common.OUTPUT.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path := common.OUTPUT / f"quality-{scene}.png", dpi=120)
+    print(f"Plotted in {path}")
+
+
+def undone_changes(
+    engine: Engine, placement: Placement, view_at: Callable[[int], View], quality: Quality, frames: int
+) -> tuple[int, int]:
+    """How often a leaf on screen changes level, and how often it goes back within ten frames."""
+    viewport, history = engine.viewport("orbit"), []
+    common.settle(engine, partial(viewport.step, [placement], view_at(0), quality, navigating=True))
+    for frame in range(frames):
+        viewport.step([placement], view_at(frame), quality, navigating=True)
+        part = viewport.stream.shown.parts[0]
+        history.append(np.full(part.survey.table.size, NOTHING))
+        history[-1][part.survey.leaves] = part.levels
+    levels = np.array(history)
+    direction = np.sign(np.diff(levels, axis=0)) * ((levels[1:] != NOTHING) & (levels[:-1] != NOTHING))
+    undone = np.zeros(direction.shape, bool)
+    for later in range(1, _UNDO_FRAMES + 1):
+        undone[:-later] |= direction[:-later] * direction[later:] < 0
+    return int(np.count_nonzero(direction)), int(undone.sum())
+
+
+def flicker() -> None:
+    reference, frames, degrees = common.references()["breig-0"], 180, 0.5
+    with common.running_engine() as engine:
+        placement = Placement(engine.open(str(common.scene_path(reference))))
+        changes, undone = undone_changes(
+            engine,
+            placement,
+            lambda frame: common.orbit(reference, frame * degrees, (480, 270)),
+            Quality(500_000),
+            frames,
+        )
+    print(f"breig, 500,000 splats, {frames} frames of {degrees} degrees: {undone} of {changes} level changes")
+    print(f"were undone within {_UNDO_FRAMES} frames ({undone / changes:.2%}).")
+
+
+PARTS = {scene: partial(curves, scene) for scene in BUDGETS} | {"flicker": flicker}

@@ -1,0 +1,42 @@
+"""Chunks that load slowly and fail at first. Workers import this, so it stays light."""
+
+import os
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from splat_addon.errors import SplatError
+from splat_addon.formats.chunk import Chunk
+from splat_addon.formats.scene import Access, ChunkSource, Scene
+
+
+@dataclass(frozen=True)
+class Unreliable:
+    source: ChunkSource
+    tally: Path  # grows by a byte at each attempt, whichever process makes it
+    failures: int
+    seconds: float
+    dies: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    def fingerprint(self, access: Access) -> str:
+        return f"{self.tally} {self.source.fingerprint(access)}"
+
+    def load(self, access: Access) -> Chunk:
+        with self.tally.open("ab") as file:
+            file.write(b".")
+        time.sleep(self.seconds)
+        if self.tally.stat().st_size <= self.failures:
+            if self.dies:
+                os._exit(1)
+            raise SplatError(f"{self.name}: the connection was lost")
+        return self.source.load(access)
+
+
+def unreliable(scene: Scene, folder: Path, seconds: float, dies: bool = False) -> Scene:
+    """A third of the chunks fail once, and a third twice."""
+    chunks = [Unreliable(c, folder / f"{n}.tally", n % 3, seconds, dies) for n, c in enumerate(scene.chunks)]
+    return replace(scene, chunks=chunks)

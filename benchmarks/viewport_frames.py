@@ -1,0 +1,116 @@
+"""The cost of a viewport's frames. It needs only the sample, so anyone with a GPU can run it."""
+
+import cProfile
+import itertools
+import math
+import pstats
+import statistics
+from functools import partial
+
+import numpy as np
+
+from splat_addon.lod.placement import Placement
+from splat_addon.lod.quality import Quality
+from splat_addon.lod.view import View, look_at
+from splat_addon.pipeline.engine import Engine
+
+from . import common
+
+_SPACING = 60.0
+
+
+def _islands(engine: Engine, splats: int) -> tuple[list[Placement], float]:
+    """Enough copies of the sample to hold this many splats, in a square, and its side."""
+    scene = engine.open(str(common.SAMPLE))
+    count = math.ceil(splats / scene.layout.count[:, 0].sum())
+    side = math.ceil(math.sqrt(count))
+    placements = []
+    for key in range(count):
+        matrix = np.eye(4)
+        matrix[[0, 2], 3] = (np.array(divmod(key, side)) - (side - 1) / 2) * _SPACING
+        placements.append(Placement(scene, matrix, key))
+    return placements, side * _SPACING
+
+
+def _overlooking(side: float, degrees: float, size: tuple[int, int]) -> View:
+    angle = math.radians(degrees)
+    eye = np.array([math.sin(angle), -0.8, math.cos(angle)]) * 0.8 * side
+    return View.perspective(look_at(eye, (0, 0, 0), (0, -1, 0)), size, 60)
+
+
+def frame_times() -> None:
+    from_head = [
+        "splats",
+        "sort in compute (ms)",
+        "sort by numpy (ms)",
+        "draw quads (ms)",
+        "draw triangles (ms)",
+    ]
+    common.print_head(from_head)
+    for splats in (1_000_000, 4_000_000, 10_000_000):
+        with common.running_engine() as engine:
+            _frame_times(engine, splats)
+            device = engine.stock.renderer.device.name
+    print(f"\n1920x1080, on {device}")
+
+
+def _frame_times(engine: Engine, splats: int) -> None:
+    from splat_addon.render.renderer import Shot
+
+    placements, side = _islands(engine, splats)
+    viewport, renderer = engine.viewport("frames"), engine.stock.renderer
+    # Streamed in at a small size, which is quicker and picks the same levels by distance.
+    quality, small = Quality(splats, "distance"), _overlooking(side, 0, (96, 54))
+    common.settle(engine, partial(viewport.step, placements, small, quality, navigating=True))
+    draw_list = engine.stock.draw_list([(part.placement, part.spans) for part in viewport.stream.shown.parts])
+    views = (_overlooking(side, 0.01 * turn, (1920, 1080)) for turn in itertools.count())
+    sorts, draws, shots = [], [], []
+
+    def sort() -> None:
+        view = next(views)
+        shots.append(Shot(draw_list, view, view.whole))
+        renderer.sort(shots[-1])
+        renderer.sorter.order.read(1)
+
+    with renderer.memory.texture("target", (1920, 1080), "RGBA16F") as target:
+
+        def draw() -> None:
+            target.clear()
+            renderer.draw(shots[-1], target)
+            target.read(1)
+
+        for renderer.suits_software in (False, True):
+            sorts.append(common.median_seconds(sort, 3))
+            draws.append(common.median_seconds(draw, 3))
+    common.print_row(f"{draw_list.splats:,}", *(f"{1000 * seconds:,.1f}" for seconds in (*sorts, *draws)))
+
+
+def python_share() -> None:
+    """On the path that GPUs take. Time inside the `gpu` module's calls is left out."""
+    common.print_head(["splats", "median (ms)", "mean (ms)"])
+    medians = []
+    for splats in (200_000, 2_000_000):
+        with common.running_engine() as engine:
+            placements, side = _islands(engine, 2_500_000)
+            step = partial(
+                engine.viewport("python").step, placements, quality=Quality(splats), navigating=True
+            )
+            common.settle(engine, partial(step, _overlooking(side, 0, (320, 180))))
+            engine.stock.renderer.suits_software = False
+            times = [
+                _own_seconds(partial(step, _overlooking(side, 0.25 * n, (320, 180)))) for n in range(1, 31)
+            ]
+            drawn = engine.viewport("python").status.splats_drawn
+        medians.append(statistics.median(times))
+        common.print_row(f"{drawn:,}", f"{1000 * medians[-1]:.2f}", f"{1000 * statistics.mean(times):.2f}")
+    print(f"\nRatio of the medians: {medians[1] / medians[0]:.2f}")
+
+
+def _own_seconds(work: partial) -> float:
+    with cProfile.Profile() as profile:
+        work()
+    return sum(
+        own_time
+        for (file, _, name), (_, _, own_time, _, _) in pstats.Stats(profile).stats.items()
+        if not (file == "~" and "gpu" in name.lower())
+    )

@@ -1,0 +1,29 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from splat_addon.lod.greedy import NOTHING, buy
+from splat_addon.lod.hull import hull_offer
+
+SHAPE = (4, 5)
+tables = arrays(np.float32, SHAPE, elements=st.integers(1, 200))
+
+
+@given(tables, tables, st.floats(0.011, 50))
+def test_at_any_price_the_steps_lead_to_each_leafs_best_option(error, splats, price):
+    empty = np.full(SHAPE[1], 500, np.float32)
+    offer = hull_offer(error, empty, splats, np.zeros_like(splats), 0)
+    for leaf in range(SHAPE[1]):
+        levels = offer.level[(offer.leaf == leaf) & (offer.priority > price)]
+        ours = error[levels[-1], leaf] + price * splats[levels[-1], leaf] if len(levels) else 500
+        assert ours <= min(500, (error[:, leaf] + price * splats[:, leaf]).min()) + 0.26 * price
+
+
+@given(tables, tables, tables, st.integers(0, 600), st.integers(0, 600))
+def test_a_purchase_keeps_within_both_limits(error, splats, pages, splat_limit, page_limit):
+    offer = hull_offer(error, np.full(SHAPE[1], 500, np.float32), splats, pages, 2.0)
+    levels = buy([offer], splat_limit, page_limit).levels[0]
+    leaves = np.flatnonzero(levels != NOTHING)
+    assert splats[levels[leaves], leaves].sum() <= splat_limit
+    assert pages[levels[leaves], leaves].sum() <= page_limit

@@ -1,0 +1,53 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from splat_addon.pipeline.allowance import divide
+from splat_addon.render import sizes
+from splat_addon.streaming.budget import MB, Budget, automatic_size, free_ram_bytes
+
+
+@pytest.mark.parametrize(
+    ("vram", "shared", "weak", "expected"),
+    [
+        (None, None, False, 512),
+        (24_000, None, False, 2048),
+        (2000, None, False, 1000),
+        (8000, 1200, False, 300),
+        (8000, 64_000, True, 512),
+        (40, None, False, 20),
+    ],
+)
+def test_the_automatic_size_is_the_lowest_signal(vram, shared, weak, expected):
+    assert automatic_size(vram and vram * MB, shared and shared * MB, weak) == expected * MB
+
+
+def test_free_ram_is_plausible():
+    assert 16 * MB < free_ram_bytes() < 1 << 46
+
+
+def test_a_charge_past_the_limit_is_refused_and_not_counted():
+    budget = Budget(100)
+    budget.charge("pool", 60)
+    with pytest.raises(RuntimeError):
+        budget.charge("sort", 41)
+    assert (budget.used_bytes, budget.peak_bytes) == (60, 60)
+
+
+@given(st.integers(MB, 64_000 * MB), st.floats(0, 0.37))
+def test_the_parts_of_a_budget_never_add_up_to_more(limit, target_share):
+    targets = int(limit * target_share)
+    allowance = divide(limit, targets, [])
+    assert allowance.pages > 0
+    assert sizes.rounded_up(allowance.pages) == allowance.pages
+    assert (
+        targets + 2 * allowance.scratch_bytes + allowance.work_bytes + allowance.pages * sizes.PAGE_BYTES
+        <= limit
+    )
+
+
+@given(st.integers(1, sizes.MOST_SPANS), st.integers(1, 64), st.integers(1, 4096), st.integers(0, 10**6))
+def test_the_rates_that_slabs_are_cut_by_never_understate(spans, filled, chunks, directory):
+    by_rates = spans * (filled * sizes.WORK_PER_SPLAT + sizes.WORK_PER_SPAN) + chunks * sizes.WORK_PER_CHUNK
+    by_rates += directory * sizes.WORK_PER_PALETTE_PAGE + sizes.WORK_ROUNDING + 16 * 7
+    assert sizes.work_bytes(spans * filled, spans, chunks, directory, 7) <= by_rates

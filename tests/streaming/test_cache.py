@@ -1,0 +1,100 @@
+import os
+
+import numpy as np
+import pytest
+
+from splat_addon.disk_cache import DiskCache
+from splat_addon.formats.opening import open_scene
+from splat_addon.formats.scene import Access
+from splat_addon.streaming.decoded import decode
+from tests.support.sog_writer import random_splats, write_sog
+
+
+class Counted:
+    def __init__(self, source):
+        self.source, self.loads, self.fingerprint = source, 0, source.fingerprint
+
+    def load(self, access):
+        self.loads += 1
+        return self.source.load(access)
+
+
+@pytest.fixture
+def access(tmp_path):
+    return Access(DiskCache(tmp_path / "cache"))
+
+
+@pytest.fixture
+def source(tmp_path, access):
+    return Counted(
+        open_scene(str(write_sog(tmp_path / "a.sog", random_splats(500, bands=1))), access).chunks[0]
+    )
+
+
+def assert_same(decoded, chunk):
+    np.testing.assert_array_equal(decoded.chunk().records, chunk.records)
+    np.testing.assert_array_equal(decoded.chunk().palette[: len(chunk.palette)], chunk.palette)
+    np.testing.assert_array_equal(decoded.coding.tables, chunk.coding.tables)
+
+
+def test_a_second_visit_decodes_nothing_and_holds_no_bulk_in_ram(source, access):
+    decode(source, access)
+    again = decode(source, access)
+    assert (source.loads, again.bulk_ram_bytes) == (1, 0)
+    assert_same(again, source.load(access))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda b: b[: len(b) // 2],
+        lambda b: b"",
+        lambda b: b[:2000] + bytes(4096) + b[6096:],
+        lambda b: b"\xff" * len(b),
+    ],
+    ids=["truncated", "empty", "zeroed", "garbage"],
+)
+def test_a_damaged_entry_is_rebuilt(source, access, damage):
+    decode(source, access)
+    (entry,) = access.cache.folder.iterdir()
+    whole = entry.read_bytes()
+    entry.write_bytes(damage(whole))
+    assert_same(decode(source, access), source.load(access))
+    assert entry.read_bytes() == whole
+
+
+def test_a_changed_source_is_decoded_again(source, access, tmp_path):
+    before = decode(source, access).chunk().records.copy()
+    write_sog(tmp_path / "a.sog", random_splats(500, seed=1, bands=1))
+    assert not np.array_equal(decode(source, access).chunk().records, before)
+
+
+def test_a_cache_that_cannot_be_written_costs_only_speed(source, tmp_path):
+    (tmp_path / "file").touch()
+    for cache in (DiskCache(tmp_path / "file" / "cache"), DiskCache(tmp_path / "small", limit_bytes=100)):
+        assert_same(decode(source, Access(cache)), source.load(Access(cache)))
+        assert cache.size_bytes() == 0
+
+
+def test_the_least_recently_used_entries_go_and_other_files_stay(tmp_path):
+    cache = DiskCache(tmp_path, limit_bytes=300)
+    (tmp_path / "notes.txt").write_text("mine")
+    for age, key in enumerate("abc"):
+        os.utime(cache.store(key, lambda file: file.write(bytes(100))), (age, age))
+    cache.find("a")
+    cache.store("d", lambda file: file.write(bytes(100)))
+    assert [key for key in "abcd" if cache.find(key)] == ["a", "c", "d"]
+    cache.clear()
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_an_entry_is_not_seen_until_it_is_whole_and_a_failed_write_leaves_nothing(tmp_path):
+    cache = DiskCache(tmp_path)
+
+    def run_out_of_space(file):
+        file.write(b"half")
+        assert cache.find("key") is None
+        raise OSError("no space left")
+
+    assert cache.store("key", run_out_of_space) is None
+    assert not list(tmp_path.iterdir())
