@@ -110,9 +110,11 @@ def _something_in_front(context: bpy.types.Context, pixel: tuple[int, int], poin
         if context.scene.ray_cast(context.evaluated_depsgraph_get(), *ray)[0]:
             return True
     drawn = state.regions[region.as_pointer()]
+    reach = round(_REACH * context.preferences.system.ui_scale)
+    if drawn.wires is not None and (np.abs(drawn.wires - pixel) <= reach).all(axis=1).any():
+        return True
     if drawn.occluder is None or drawn.view is None:
         return False
-    reach = round(_REACH * context.preferences.system.ui_scale)
     columns, rows = (slice(max(0, middle - reach), middle + reach + 1) for middle in pixel)
     clip = np.array(data.window_matrix) @ drawn.view.world_to_camera @ (*point, 1)
     return bool((drawn.occluder.depth[rows, columns] < (clip[2] / clip[3] + 1) / 2).any())

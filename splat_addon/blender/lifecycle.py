@@ -12,7 +12,7 @@ from .viewport import mesh_depth, state, survey
 
 @persistent
 def _after_update(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
-    survey.invalidate()
+    survey.note_changes(depsgraph)
     mesh_depth.note_changes(depsgraph)
     if not running.engine():
         return
@@ -25,7 +25,7 @@ def _after_update(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> No
 @persistent
 def _after_frame_change(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
     if depsgraph.mode == "VIEWPORT":
-        survey.invalidate()
+        survey.note_changes(depsgraph)
         mesh_depth.note_changes(depsgraph)
 
 

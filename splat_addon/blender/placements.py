@@ -16,7 +16,7 @@ from .objects import is_deleted, is_splat_object
 from .preferences import configure_engine
 from .properties import LAST_LEVEL
 
-__all__ = ["Collected", "Instance", "collect", "instances", "is_splat_object", "place"]
+__all__ = ["Collected", "Instance", "collect", "instances", "is_splat_object", "objects_in", "place"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,13 +91,17 @@ def _open(instance: Instance, wait: bool) -> Scene | None:
     )
 
 
-def instances(depsgraph: bpy.types.Depsgraph) -> list[Instance]:
-    """Every splat object and instance of one that the depsgraph shows. Opens no file."""
-    candidates = {
-        datablock.original.session_uid
-        for datablock in depsgraph.ids
-        if isinstance(datablock, bpy.types.Object) and is_splat_object(datablock.original)
-    }
+def objects_in(depsgraph: bpy.types.Depsgraph) -> list[bpy.types.Object]:
+    """The originals of the splat objects that it evaluates, whether or not it shows them."""
+    originals = (block.original for block in depsgraph.ids if isinstance(block, bpy.types.Object))
+    return list(filter(is_splat_object, originals))
+
+
+def instances(
+    depsgraph: bpy.types.Depsgraph, objects: list[bpy.types.Object] | None = None
+) -> list[Instance]:
+    """Every appearance of a splat object; `objects` saves finding them again. Opens no file."""
+    candidates = {obj.session_uid for obj in (objects_in(depsgraph) if objects is None else objects)}
     if not candidates:
         return []
     found = []

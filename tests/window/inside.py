@@ -93,6 +93,20 @@ def send(kind, value, pixel, **modifiers):
     window().event_simulate(kind, value, x=region.x + int(pixel[0]), y=region.y + int(pixel[1]), **modifiers)
 
 
+def open_all_panels():
+    """A closed panel is never drawn, and only a click or a new registration opens it."""
+    panels = [cls for cls in module("blender.panels").classes if issubclass(cls, bpy.types.Panel)]
+    for cls in reversed(panels):
+        bpy.utils.unregister_class(cls)
+    for cls in panels:
+        cls.bl_options = set()
+        bpy.utils.register_class(cls)
+
+
+def sidebar():
+    return next(region for region in area().regions if region.type == "UI")
+
+
 def is_idle():
     return not module("blender.timer").is_awake()
 

@@ -35,7 +35,7 @@ class Remote:
         return value
 
     def start_afresh(self):
-        self("ops('wm.read_homefile', use_empty=True)")
+        self("with bpy.context.temp_override(window=window()): bpy.ops.wm.read_homefile(use_empty=True)")
         self("bare_stage()")
 
     def printed(self):

@@ -8,7 +8,7 @@ from tests.blender.scenes import GREEN
 pytestmark = pytest.mark.program
 
 # On a cube of side 2 at the origin, seen from the front and above. The ground is at z = 0.
-ABOVE_GROUND, BURIED, BESIDE = (0, -1, 0.6), (0, -1, -0.6), (2.5, -0.5, 0)
+ABOVE_GROUND, BURIED, BESIDE = (0.45, -1, 0.6), (0.45, -1, -0.6), (2.5, -0.5, 0)
 
 
 def is_ground(colours):
@@ -97,6 +97,11 @@ def test_outlines_show_over_the_splats_and_x_ray_shows_buried_wires(blender):
     assert orange_pixels_near(blender, buried_edge) >= 4
     assert is_ground(blender.colours_at(ABOVE_GROUND, BURIED)).all()
 
+    x, y = map(int, blender("pixel_of((2.5, -2, 0))"))
+    assert is_ground(blender.picture()[::-1][y - 15 : y + 15, x - 15 : x + 15]).all(), (
+        "the grid shows through"
+    )
+
     blender("shading.type, shading.show_xray = 'SOLID', False")
     blender("cube.display_type, cube.show_in_front = 'WIRE', True")
     assert orange_pixels_near(blender, buried_edge) >= 4
@@ -106,3 +111,12 @@ def test_the_depth_is_not_read_when_nothing_could_hide_a_splat(blender, ground):
     blender("add(path); space().overlay.show_overlays = True", path=ground)
     blender.settle()
     assert blender("state().occluder is None and state().status.splats_drawn > 0")
+
+
+def test_the_cursor_shows_through_the_splats(blender, ground):
+    blender("add(path); space().overlay.show_overlays = True", path=ground)
+    blender("window().scene.cursor.location = (2, 1, -1)")
+    x, y = map(int, blender("pixel_of((2, 1, -1))"))
+    around = blender.picture()[::-1][y - 15 : y + 15, x - 15 : x + 15]
+    assert ((around[..., 0] > 0.7) & (around[..., 1] < 0.4)).sum() > 10
+    assert is_ground(around).mean() > 0.6

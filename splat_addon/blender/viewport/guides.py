@@ -14,7 +14,9 @@ from ...lod.view import View
 from .. import proxy
 from ..placements import Instance
 
-_XRAY_GREY = 0.6
+_XRAY_GREY = 0.5
+# The target blends in linear light, where a little grey goes a long way.
+_XRAY_STRENGTH = 0.7
 # Just short of the far plane, so that only pixels with a face in them pass the depth test.
 _BEHIND_EVERYTHING = 1 - 1e-6
 _MOST_MESSAGES = 3
@@ -51,7 +53,7 @@ def draw_boxes(context: bpy.types.Context, instances: list[Instance], view: View
 def draw_xrayed_faces(opacity: float) -> None:
     """The splats have covered the meshes; a veil wherever the depth buffer holds one shows them again."""
     shader = gpu.shader.from_builtin("UNIFORM_COLOR")
-    shader.uniform_float("color", (_XRAY_GREY, _XRAY_GREY, _XRAY_GREY, opacity))
+    shader.uniform_float("color", (_XRAY_GREY, _XRAY_GREY, _XRAY_GREY, opacity * _XRAY_STRENGTH))
     screen = [(x, y, _BEHIND_EVERYTHING) for x, y in ((-1, -1), (3, -1), (-1, 3))]
     gpu.state.blend_set("ALPHA")
     gpu.state.depth_test_set("GREATER")
@@ -67,7 +69,8 @@ def draw_xrayed_faces(opacity: float) -> None:
 def draw_messages(context: bpy.types.Context, messages: list[str]) -> None:
     """At the bottom left: a scene that is missing must not pass for an empty one."""
     scale = context.preferences.system.ui_scale
-    covered = {region.type: region.width for region in context.area.regions if region.type in ("TOOLS", "UI")}
+    overlapping = context.area.regions if context.preferences.system.use_region_overlap else ()
+    covered = {region.type: region.width for region in overlapping}
     left = covered.get("TOOLS", 0) + 16 * scale
     blf.size(0, context.preferences.ui_styles[0].widget.points * scale)
     room = context.region.width - left - covered.get("UI", 0) - 16 * scale

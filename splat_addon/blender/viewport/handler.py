@@ -8,7 +8,7 @@ from ...errors import SplatError
 from ...lod.placement import Placement
 from .. import placements, preferences, running, timer
 from ..quality import scene_quality
-from . import camera, guides, occlusion, state, survey
+from . import camera, guides, occlusion, overlays, state, survey
 
 # A view that has not moved for this long is at rest.
 _REST_SECONDS = 0.2
@@ -37,16 +37,9 @@ def _draw_splats() -> None:
     collected = placements.place(instances, for_render=False, overlay=overlay)
     region.problems, region.opening = list(collected.problems.values()), collected.pending
     if collected.placements:
-        region.occluder = occlusion.read(context, found, region.view, region.occluder)
-        try:
-            _step(context, depsgraph, region, collected.placements)
-        except SplatError as error:
-            region.status = None
-            region.problems.append(str(error))
-        if opacity := occlusion.xray_opacity(context.space_data):
-            guides.draw_xrayed_faces(opacity)
+        _draw_placements(context, found, region, collected.placements)
     elif region.status:
-        region.status = region.occluder = region.pose = None
+        region.status = region.occluder = region.wires = region.pose = None
         timer.tidy_soon()
     guides.draw_boxes(context, instances, region.view)
     if shown_before != (region.status, region.problems, region.opening):
@@ -54,12 +47,29 @@ def _draw_splats() -> None:
     timer.wake_if_needed()
 
 
-def _step(
-    context: bpy.types.Context,
-    depsgraph: bpy.types.Depsgraph,
-    region: state.RegionState,
-    placed: list[Placement],
+def _draw_placements(
+    context: bpy.types.Context, found: survey.Survey, region: state.RegionState, placed: list[Placement]
 ) -> None:
+    assert region.view
+    region.occluder = occlusion.read(context, found, region.view, region.occluder)
+    region.wires, lifted = None, []
+    if occlusion.wires_show_through(context, found):
+        lifted = [overlays.lift_wires(context, region.view.whole)]
+        region.wires = lifted[0].pixels
+    elif context.space_data.overlay.show_overlays:
+        lifted = overlays.lift_markers(context)
+    try:
+        _step(context, region, placed)
+    except SplatError as error:
+        region.status = None
+        region.problems.append(str(error))
+    if opacity := occlusion.xray_opacity(context.space_data):
+        guides.draw_xrayed_faces(opacity)
+    for part in lifted:
+        overlays.put_back(context, part)
+
+
+def _step(context: bpy.types.Context, region: state.RegionState, placed: list[Placement]) -> None:
     assert region.view
     settings = context.scene.splat_stream
     pose = (region.view.signature, [placement.matrix.tobytes() for placement in placed])
@@ -69,7 +79,7 @@ def _step(
     region.status = viewport.step(
         placed,
         region.view,
-        scene_quality(depsgraph, settings.splat_budget),
+        scene_quality(context.evaluated_depsgraph_get(), settings.splat_budget),
         region.occluder,
         navigating=moved or region.rests_at is not None,
         navigation_budget=max(1, round(settings.splat_budget * settings.navigation_share / 100)),

@@ -7,13 +7,11 @@ import numpy as np
 from ...arrays import Array
 from ...lod.occluder import Occluder
 from ...lod.view import View
-from . import grid, mesh_depth
+from . import grid, mesh_depth, overlays
 from .survey import Survey, is_visible
 
 # These are drawn only as overlays.
 _WIRE_TYPES = {"CAMERA", "LIGHT", "LIGHT_PROBE", "SPEAKER", "EMPTY", "LATTICE", "ARMATURE"}
-# The overlay's alpha is above this on wires, handles and outlines, and below it on the grid.
-_WIRE_ALPHA = 110
 
 
 def xray_opacity(space: bpy.types.SpaceView3D) -> float | None:
@@ -28,24 +26,25 @@ def xray_opacity(space: bpy.types.SpaceView3D) -> float | None:
     return opacity if opacity < 1 else None
 
 
+def wires_show_through(context: bpy.types.Context, survey: Survey) -> bool:
+    space = context.space_data
+    # Pixels do not say whose they are, so one object that is In Front brings the others' wires along.
+    shown_through = survey.in_front if xray_opacity(space) is None else survey.others
+    has_wires = space.overlay.show_overlays or space.shading.type == "WIREFRAME"
+    return has_wires and any(is_visible(context, obj) for obj in shown_through)
+
+
 def read(
     context: bpy.types.Context, survey: Survey, view: View, previous: Occluder | None
 ) -> Occluder | None:
     """`previous` itself when nothing has changed, so that the engine can keep its layer."""
-    space = context.space_data
-    overlays = space.overlay.show_overlays
-    if not any(
-        (overlays or obj.type not in _WIRE_TYPES or obj.is_instancer) and is_visible(context, obj)
+    shows_wires = context.space_data.overlay.show_overlays
+    if xray_opacity(context.space_data) is not None or not any(
+        (shows_wires or obj.type not in _WIRE_TYPES or obj.is_instancer) and is_visible(context, obj)
         for obj in survey.others
     ):
         return None
-    if xray_opacity(space) is not None:
-        # Faces hide nothing, and wires show through everything.
-        depth = np.where(_overlay_alpha(view) > _WIRE_ALPHA, np.float32(0), np.float32(1))
-    else:
-        depth = _depth(context, view)
-        if overlays and any(is_visible(context, obj) for obj in survey.in_front):
-            depth[_overlay_alpha(view) > _WIRE_ALPHA] = 0
+    depth = _depth(context, view)
     if depth.min() == 1:
         return None
     if previous and np.array_equal(previous.depth, depth):
@@ -63,13 +62,6 @@ def _depth(context: bpy.types.Context, view: View) -> Array:
     gpu.state.active_framebuffer_get().read_depth(0, 0, view.width, view.height, data=target)
     overlay = context.space_data.overlay
     if overlay.show_overlays and (overlay.show_floor or overlay.show_axis_x or overlay.show_axis_y):
-        grid.erase(depth, _overlay_alpha(view), view, np.array(context.region_data.window_matrix, np.float64))
+        projection = np.array(context.region_data.window_matrix, np.float64)
+        grid.erase(depth, overlays.read(view.whole)[..., 3], view, projection)
     return depth
-
-
-def _overlay_alpha(view: View) -> Array:
-    """The bound target holds only the overlays; the viewport's background has no alpha there."""
-    colour = np.empty((view.height, view.width, 4), np.uint8)
-    target = gpu.types.Buffer("UBYTE", colour.size, colour)
-    gpu.state.active_framebuffer_get().read_color(0, 0, view.width, view.height, 4, 0, "UBYTE", data=target)
-    return colour[..., 3]

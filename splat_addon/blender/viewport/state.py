@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import bpy
 
+from ...arrays import Array
 from ...lod.occluder import Occluder
 from ...lod.view import View
 from ..redraw import areas
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 class RegionState:
     view: View | None = None
     occluder: Occluder | None = None
+    # (n, 2): the pixels of the wires that were drawn over the splats.
+    wires: Array | None = None
     # None while no splats are drawn here.
     status: "Status | None" = None
     # Why scenes that should be seen here are not.

@@ -1,0 +1,75 @@
+"""Panels, the file browser and dropped files."""
+
+import pytest
+
+from tests.blender.scenes import GREEN, write_ground
+from tests.support.sog_writer import random_splats, write_sog
+
+pytestmark = pytest.mark.program
+
+
+def test_every_panel_draws_in_every_state(blender, tmp_path):
+    """The `blender` fixture fails the test if a panel raises."""
+    manifest = write_ground(tmp_path)
+    write_sog(tmp_path / "environment.sog", random_splats(10))
+    blender("open_all_panels(); ops('wm.context_toggle', data_path='space_data.show_region_ui')")
+    blender("sidebar().active_panel_category = 'Splat Stream'; area().tag_redraw()")
+    blender("properties = next(area for area in window().screen.areas if area.type == 'PROPERTIES')")
+    for change in (
+        "obj = add(path)",
+        "properties.spaces.active.context = 'OBJECT'",
+        "ops('splat_stream.add_crop'); ops('splat_stream.analyze', 'INVOKE_DEFAULT')",
+        "properties.spaces.active.context = 'RENDER'; obj.splat_stream.filepath += '.gone'",
+        "obj.splat_stream.filepath = ''",
+    ):
+        blender(change, path=manifest)
+        blender.settle()
+    assert blender("sidebar().active_panel_category") == "Splat Stream"
+    assert "rna_uiItem" not in blender.printed(), "a panel names a property or operator that does not exist"
+
+
+def test_a_dropped_file_is_imported_and_its_path_is_not_logged(blender, ground):
+    drop = "ops('wm.drop_import_file', 'INVOKE_DEFAULT', True, directory=folder, files=[{'name': name}])"
+    blender(drop, folder=ground.parent, name=ground.name)
+    assert blender("[obj.name for obj in window().scene.objects]") == ["ground"]
+    blender("ops('object.empty_add', 'EXEC_DEFAULT', True)")
+    blender("""
+        editor = next(area for area in window().screen.areas if area.type == "OUTLINER")
+        editor.type = "INFO"
+    """)
+    logged = blender("""
+        with bpy.context.temp_override(window=window(), area=editor, region=editor.regions[-1]):
+            bpy.ops.info.select_all(action="SELECT")
+            bpy.ops.info.report_copy()
+        bpy.context.window_manager.clipboard
+    """)
+    assert "empty_add" in logged
+    assert "import_scene" not in logged
+
+
+def test_a_folder_can_be_chosen_in_the_file_browser(blender, ground):
+    blender("ops('splat_stream.import_scene', 'INVOKE_DEFAULT', up_axis='+Z')")
+    blender.until("len(bpy.context.window_manager.windows) == 2")
+    blender("dialog = bpy.context.window_manager.windows[1]; browser = dialog.screen.areas[0]")
+    blender("browser.spaces.active.params.directory = folder.encode()", folder=ground.parent)
+    blender("""
+        with bpy.context.temp_override(window=dialog, area=browser):
+            bpy.ops.file.execute()
+    """)
+    blender.until("'ground' in bpy.data.objects")
+    assert blender.colours_at((1, 1, 0))[0] == pytest.approx(GREEN, abs=0.02)
+
+
+def test_viewports_carry_on_through_a_render(blender, ground):
+    blender("add(path); ops('object.camera_add', location=(0, 0, 12), rotation=(0, 0, 0))", path=ground)
+    blender("""
+        scene = window().scene
+        scene.camera, scene.render.engine = window().view_layer.objects.active, "BLENDER_WORKBENCH"
+        scene.render.resolution_x = scene.render.resolution_y = 64
+        bpy.context.preferences.view.render_display_type = "NONE"
+        finished = []
+        bpy.app.handlers.render_complete.append(lambda *_: finished.append(True))
+    """)
+    blender("ops('render.render', 'INVOKE_DEFAULT')")
+    blender.until("ops('view3d.view_orbit', angle=0.001, type='ORBITLEFT'); finished")
+    assert blender.colours_at((1, 1, 0))[0] == pytest.approx(GREEN, abs=0.02)
