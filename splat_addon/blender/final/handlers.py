@@ -10,6 +10,7 @@ from bpy.app.handlers import persistent
 from . import main_thread, outcome, rigging, session
 from .session import Session
 
+_WATCH_SECONDS = 0.5
 _editing = False
 _counts = (0, 0)
 
@@ -47,9 +48,32 @@ def _put_right(*_arguments: Any) -> None:
 
 
 @persistent
+def _loaded(*_arguments: Any) -> None:
+    _abandon()
+    outcome.reset()
+    _put_right()
+
+
+def _abandon() -> None:
+    """An animation that cannot start, as when its video cannot be written, ends without a handler."""
+    while session.running:
+        session.running.pop().close()
+
+
+def _watch() -> float | None:
+    if bpy.app.is_job_running("RENDER"):
+        return _WATCH_SECONDS
+    if session.running:
+        _abandon()
+        _put_right()
+    return None
+
+
+@persistent
 def _render_begins(scene: bpy.types.Scene, *_arguments: Any) -> None:
-    is_outermost = not session.running
-    if is_outermost:
+    if session.running and not session.running[-1].has_frames:
+        _abandon()
+    if not session.running:
         outcome.reset()
     current = Session(scene)
     session.running.append(current)
@@ -58,6 +82,8 @@ def _render_begins(scene: bpy.types.Scene, *_arguments: Any) -> None:
         with _edit():
             session.tidy()
             current.begin()
+        if not bpy.app.background and not bpy.app.timers.is_registered(_watch):
+            bpy.app.timers.register(_watch, first_interval=_WATCH_SECONDS)
 
     with current.guarded():
         main_thread.call(begin)
@@ -90,12 +116,14 @@ def _render_ends(*_arguments: Any) -> None:
 
 def _after_render() -> None:
     _put_right()
-    outcome.pop_up()
+    outcome.pop_up(outcome.latest.failure)
 
 
 _HANDLERS = (
     ("depsgraph_update_post", _depsgraph_updated),
-    ("load_post", _put_right),
+    ("load_post", _loaded),
+    ("undo_post", _put_right),
+    ("redo_post", _put_right),
     ("render_init", _render_begins),
     ("render_pre", _frame_begins),
     ("frame_change_post", _evaluated),
@@ -112,5 +140,6 @@ def register() -> None:
 def unregister() -> None:
     for name, handler in _HANDLERS:
         getattr(bpy.app.handlers, name).remove(handler)
-    while session.running:
-        session.running.pop().end()
+    if bpy.app.timers.is_registered(_watch):
+        bpy.app.timers.unregister(_watch)
+    _abandon()

@@ -4,6 +4,8 @@ Blender renders each further scene that the compositor names after the main one 
 Nothing else lets Python run at that point, with a GPU context, on every route to a frame.
 """
 
+import uuid
+
 import bpy
 
 from .camera import ENGINE
@@ -74,6 +76,13 @@ def new_check(camera: bpy.types.Object) -> bpy.types.Scene:
     scene = _new("Splat Stream Check", "CHECK")
     scene.camera = camera
     return scene
+
+
+def disown_results() -> None:
+    """Keep an earlier frame's splats out of this one. The compositor finds a result by its layer's name."""
+    for scene in with_role("LAYER"):
+        for layer in scene.view_layers:
+            layer.name = f"Splats {uuid.uuid4().hex[:6]}"
 
 
 def rest() -> None:

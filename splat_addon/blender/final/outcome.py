@@ -51,9 +51,8 @@ def drew(reports: list[Any]) -> None:
             warn(text)
 
 
-def pop_up() -> None:
-    """On the main thread, once the render has ended."""
-    text = latest.failure or next((text for text in latest.warnings if SINGLE_LAYER in text), "")
+def pop_up(text: str) -> None:
+    """On the main thread."""
     manager = bpy.context.window_manager
     if text and not bpy.app.background and manager.windows:
         with bpy.context.temp_override(window=manager.windows[-1]):

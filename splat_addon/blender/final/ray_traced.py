@@ -15,6 +15,7 @@ from ...errors import SplatError
 from ...formats.chunk import SH_COEFFICIENTS, Rows
 from ...formats.text import quoted
 from ...lod.placement import Look, Placement
+from ..preferences import configure_engine
 from . import main_thread
 from .node_groups import ROLE
 from .shot import Shot
@@ -39,8 +40,8 @@ def supply(scene: bpy.types.Scene, shot: Shot | None, splat_budget: int) -> None
         if not IS_AVAILABLE:
             raise SplatError(f"object {quoted(chosen[0][1].name)}: Ray Traced needs Blender 5.3 or later")
         placements = [placement for placement, _ in chosen]
-        quality = replace(shot.quality, splat_budget=splat_budget)
-        rows = shot.engine.gather(placements, shot.frame.view, quality)
+        quality = replace(shot.budgeted_quality, splat_budget=splat_budget)
+        rows = configure_engine().gather(placements, shot.frame.view, quality)
         clouds = list(zip(placements, rows, strict=True))
     if clouds or _clouds():
         main_thread.call(partial(_replace, scene, clouds))

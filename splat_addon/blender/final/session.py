@@ -16,9 +16,8 @@ from functools import partial
 import bpy
 
 from ...arrays import Array
-from ...formats.text import quoted
 from ...lod.view import View
-from ..placements import instances
+from ..placements import instances, objects_in
 from . import (
     borrowing,
     compositors,
@@ -57,6 +56,7 @@ class Session:
     def __init__(self, scene: bpy.types.Scene) -> None:
         self.scene = scene
         self.failed = False
+        self.has_frames = False
         self._frame = _Frame()
         self._joined: dict[Key, bool] = {}  # whether the compositor uses the splats' depth
         self._last_views: dict[Key, View] = {}
@@ -77,21 +77,32 @@ class Session:
             if scene not in holding:
                 return
             compositors.stand_in(scene)
-        found = rigging.rig(scene, holding, edit_linked=True)
-        if scene not in holding and not found:
-            return
+        further: list[bpy.types.Scene] = []
+        try:
+            further = self._join(holding)
+        finally:
+            if (further or scene in holding) and (trees := compositors.of(scene)):
+                self._check = layer_scenes.new_check(next(iter(holding.values())))
+                for other in (*further, self._check):
+                    joins.add_trigger(trees[-1], other)
+
+    def _join(self, holding: rigging.Holders) -> list[bpy.types.Scene]:
+        """Returns the layer scenes that are to be rendered."""
+        found = rigging.rig(self.scene, holding, edit_linked=True)
+        if found and self.scene.render.use_single_layer and not bpy.app.background:
+            layer_scenes.disown_results()
+            outcome.warn(outcome.SINGLE_LAYER)
+            outcome.pop_up(outcome.SINGLE_LAYER)
+            return []
+        if self.scene in holding and not found:
+            outcome.warn("the compositor does not use the render's Image, so the splats have nothing to join")
         active = [join for join in found if join.is_active]
         for join in active:
             key = (join.source.scene.session_uid, join.source.layer)
             if key not in self._joined:
                 self._switch_on(join.source.scene, join.source.layer)
             self._joined[key] = self._joined.get(key, False) or join.wants_depth
-        if not found:
-            outcome.warn("the compositor does not use the render's Image, so the splats have nothing to join")
-        self._check = layer_scenes.new_check(next(iter(holding.values())))
-        last_tree = compositors.of(scene)[-1]
-        for further in (*dict.fromkeys(layer_scenes.find(j.source.scene) for j in active), self._check):
-            joins.add_trigger(last_tree, further)
+        return list(dict.fromkeys(layer_scenes.find(join.source.scene) for join in active))
 
     def _switch_on(self, source: bpy.types.Scene, name: str) -> None:
         layer_scene = layer_scenes.find(source)
@@ -104,7 +115,7 @@ class Session:
         self._files = self._files or mesh_passes.ResultFiles()
 
     def next_frame(self) -> None:
-        self._frame = _Frame()
+        self._frame, self.has_frames = _Frame(), True
 
     def observe(self, scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
         """An engine has evaluated a view layer: first at the frame, then at times within the shutter."""
@@ -123,7 +134,7 @@ class Session:
         mesh_engines.adjust(depsgraph, noted[0].frame.view if noted else None)
 
     def _note(self, key: Key, scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
-        shot = Shot(depsgraph, scene.camera) if instances(depsgraph) else None
+        shot = Shot(depsgraph, scene.camera) if instances(depsgraph, objects_in(depsgraph)) else None
         if scene.render.engine == "CYCLES":
             ray_traced.supply(scene, shot, depsgraph.scene_eval.splat_stream_render.ray_traced_budget)
         if shot and key in self._joined:
@@ -177,14 +188,18 @@ class Session:
 
     def end(self) -> None:
         """On the render's thread; `tidy` follows on the main one."""
-        if not self.failed and any(self._frame.shots.values()) and self.scene.render.use_single_layer:
-            outcome.warn(f"scene {quoted(self.scene.name)}: {outcome.SINGLE_LAYER}")
+        # Without a window only the operator heeds this setting, and -f and -a do not.
+        if self.scene.render.use_single_layer and not self.failed and any(self._frame.shots.values()):
+            outcome.warn(outcome.SINGLE_LAYER)
+        try:
+            if self._files and self._user_caches:
+                self._files.keep_for_user(self.scene)
+        finally:
+            self.close()
+
+    def close(self) -> None:
         if self._files:
-            try:
-                if self._user_caches:
-                    self._files.keep_for_user(self.scene)
-            finally:
-                self._files.close()
+            self._files.close()
 
 
 def tidy() -> None:

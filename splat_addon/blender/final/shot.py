@@ -10,6 +10,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...lod.occluder import Occluder
+from ...lod.quality import Quality
 from ...lod.view import View
 from ..placements import collect
 from ..preferences import configure_engine
@@ -31,14 +32,15 @@ class Shot:
         scene = depsgraph.scene_eval
         settings = scene.splat_stream_render
         self._camera = camera
-        self.engine = configure_engine()
+        configure_engine()
         collected = collect(depsgraph, for_render=True)
         self.objects = collected.objects
         evaluated = camera.evaluated_get(depsgraph)
         self.frame = Moment(_time(scene), view_of(evaluated, depsgraph), collected.placements)
         self.lens = lens_of(evaluated, depsgraph)
         self.window = window_of(depsgraph.scene.render)
-        self.quality = scene_quality(depsgraph, None if settings.use_full_detail else settings.splat_budget)
+        self.budgeted_quality = scene_quality(depsgraph, settings.splat_budget)
+        self.quality = Quality() if settings.use_full_detail else self.budgeted_quality
         self.reports: list[Any] = []
         self._moments = {self.frame.time: self.frame}
         self._blur_samples: int = settings.blur_samples
@@ -62,7 +64,7 @@ class Shot:
         if previous:
             pose = view.camera_to_world
             view = replace(view, camera_to_world=pose @ previous.world_to_camera @ pose)
-        self.engine.prefetch(self.frame.placements, view, self.quality)
+        configure_engine().prefetch(self.frame.placements, view, self.quality)
 
     def draw(self, occluder: Array | None, with_depth: bool, progress: Callable[[float], None]) -> Layer:
         """The splats in front of `occluder`, a depth image of the window."""
@@ -75,7 +77,7 @@ class Shot:
             def report(done: float, index: int = index) -> None:
                 progress((index + done) / len(self._samples))
 
-            frame = self.engine.render(
+            frame = configure_engine().render(
                 moment.placements, moment.view, self.quality, surface, self.window, with_depth, report
             )
             self.reports.append(frame.report)
