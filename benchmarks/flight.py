@@ -13,6 +13,7 @@ from splat_addon.lod.quality import Quality
 from splat_addon.lod.sight import Sight
 from splat_addon.lod.view import View, look_at
 from splat_addon.pipeline.engine import Engine
+from splat_addon.pipeline.results import Status
 
 from . import common
 
@@ -46,7 +47,7 @@ def camera(step: int, radius: float, size: tuple[int, int]) -> View:
 
 
 def blank_leaves(engine: Engine, placement: Placement, view: View) -> int:
-    """Leaves that draw nothing although their coarsest splats are in view, as are those of the level they show."""
+    """Leaves that draw nothing, though both their coarsest level and the one chosen are in view."""
     part, known = engine.viewport("flight").stream.shown.parts[0], engine.library.shelf(placement.scene).known
     table, sight = part.survey.table, Sight(placement, view)
     levels = np.full(table.size, NOTHING)
@@ -69,8 +70,8 @@ def fly(
 ) -> Flight:
     viewport, flight = engine.viewport("flight"), Flight()
 
-    def step(view: View, navigating: bool):
-        status = viewport.step([placement], view, quality, None, navigating, quality.splat_budget // 2)
+    def step(view: View, navigating: bool) -> Status:
+        status = viewport.step([placement], view, quality, None, navigating, (quality.splat_budget or 0) // 2)
         flight.most_splats = max(flight.most_splats, status.splats_drawn)
         flight.messages.update(status.messages)
         return status

@@ -4,6 +4,7 @@ import json
 import math
 import sys
 import time
+from typing import Any
 
 import bpy
 from mathutils import Matrix
@@ -13,10 +14,10 @@ def main(ply: str, engine: str, pose: str, fov_y: str, output: str) -> None:
     bpy.ops.wm.read_factory_settings(use_empty=True)
     started = time.perf_counter()
     bpy.ops.wm.ply_import(filepath=ply, forward_axis="Y", up_axis="Z")
-    splats = bpy.context.selected_objects[0]
+    splats: Any = bpy.context.selected_objects[0]
     assert splats.data.type == "GAUSSIAN_SPLAT"
 
-    scene = bpy.context.scene
+    scene: Any = bpy.context.scene
     scene.camera = bpy.data.objects.new("Camera", bpy.data.cameras.new("Camera"))
     scene.collection.objects.link(scene.camera)
     scene.camera.matrix_world = Matrix(json.loads(pose))

@@ -73,7 +73,12 @@ def track() -> None:
             ]
             times.append(processes.cold_seconds(command, 1))
         firsts = [min(folder.glob(pattern)) for pattern in ("ours*.png", "theirs*.webp")]
-        _row("24 frames of breig, converter", *times, *(_decibels(first, reference) for first in firsts))
+        _row(
+            "24 frames of breig, converter",
+            times[0],
+            times[1],
+            *(_decibels(first, reference) for first in firsts),
+        )
 
 
 def native() -> None:
@@ -107,13 +112,6 @@ def native() -> None:
                 _row("garden, first coarse picture, Workbench", first, blender("BLENDER_WORKBENCH"), "", "")
 
 
-def first_picture() -> None:
-    reference = common.references()["garden-1"]
-    print(
-        f"garden, import to the first coarse picture: {statistics.median(_first_picture(reference) for _ in range(3)):.2f} s"
-    )
-
-
 def _first_picture(reference: dict[str, Any]) -> float:
     """What the import operator does, then redraws until every leaf in view is drawn. The cache is cold."""
     shutil.rmtree(os.environ["SPLAT_STREAM_CACHE"], ignore_errors=True)
@@ -124,7 +122,7 @@ def _first_picture(reference: dict[str, Any]) -> float:
         viewport = engine.viewport("first")
         while True:
             status = viewport.step([Placement(scene)], common.view_of(reference), Quality(3_000_000))
-            if viewport.stream.has_floor:
+            if viewport.stream.has_floor and viewport.layer.texture:
                 viewport.layer.texture.read(1)
                 return time.perf_counter() - started
             while not status.redraw and not engine.poll():

@@ -7,6 +7,7 @@ import numpy as np
 
 from splat_addon.errors import SplatError
 from splat_addon.lod.greedy import NOTHING
+from splat_addon.lod.leaf_table import leaf_table
 from splat_addon.lod.placement import Placement
 from splat_addon.lod.quality import ALLOCATORS, Quality
 from splat_addon.lod.view import View
@@ -24,14 +25,15 @@ _UNDO_FRAMES = 10
 
 def curves(scene: str) -> None:
     views = [v for name, v in common.references().items() if name.rpartition("-")[0] == scene]
-    budgets, totals, by_view = BUDGETS[scene], {name: [] for name in ALLOCATORS}, []
+    budgets, by_view = BUDGETS[scene], []
+    totals: dict[str, list[float]] = {name: [] for name in ALLOCATORS}
     common.print_head(["scene", "splat budget", *ALLOCATORS, "least lead of auto over distance on one view"])
     with common.running_engine() as engine:
         placements = [Placement(engine.open(str(common.scene_path(views[0]))))]
         for budget in budgets:
             errors, cells = {}, []
             for allocator in ALLOCATORS:
-                if allocator == "error" and placements[0].scene.layout.errors is None:
+                if allocator == "error" and leaf_table(placements[0]).errors is None:
                     cells.append("as distance")
                     continue
                 errors[allocator] = [
@@ -55,7 +57,7 @@ def curves(scene: str) -> None:
 
 def _error(engine: Engine, placements: list[Placement], reference: dict, quality: Quality) -> float:
     frame = engine.render(placements, common.view_of(reference), quality)
-    if frame.report.splats_drawn > quality.splat_budget:
+    if frame.report.splats_drawn > (quality.splat_budget or 0):
         raise SplatError(f"{quality} drew {frame.report.splats_drawn:,} splats")
     return common.squared_error(frame.color, reference)
 

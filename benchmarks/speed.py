@@ -20,6 +20,11 @@ from .selecting import selection
 from .synthetic import LEVELS, write_manifest
 
 
+def _decode_images(images: list[bytes]) -> None:
+    for image in images:
+        Image.open(io.BytesIO(image)).load()
+
+
 def decoding() -> None:
     common.print_head(["chunk", "splats", "Pillow (ms)", "to the packed form", "with its pages' bounds"])
     for name in ("breig-0", "playbot-0", "garden-0"):
@@ -27,9 +32,7 @@ def decoding() -> None:
         source = open_scene(str(manifest), Access()).chunks[0]
         folder = (manifest.parent / json.loads(manifest.read_text())["filenames"][0]).parent
         images = [path.read_bytes() for path in folder.glob("*.webp")]
-        pillow = common.median_seconds(
-            lambda images=images: [Image.open(io.BytesIO(i)).load() for i in images], 9
-        )
+        pillow = common.median_seconds(partial(_decode_images, images), 9)
         packed = common.median_seconds(partial(source.load, Access()), 9)
         bounds = common.median_seconds(partial(page_bounds, chunk := source.load(Access())), 9)
         ratios = (f"{packed / pillow:.2f}x", f"{(packed + bounds) / pillow:.2f}x")

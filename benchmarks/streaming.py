@@ -84,7 +84,7 @@ def _peak_memory(command: list[str]) -> int:
         while process.poll() is None:
             with suppress(OSError):
                 children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-                peak = max(peak, sum(map(private_bytes, [process.pid, *children])))
+                peak = max(peak, sum(map(private_bytes, [str(process.pid), *children])))
             time.sleep(0.02)
     if process.returncode:
         sys.exit(f"{' '.join(command)} failed")
@@ -92,7 +92,7 @@ def _peak_memory(command: list[str]) -> int:
 
 
 def manifests() -> None:
-    figures = {}
+    figures: dict[str, list[tuple[float, int]]] = {}
     for leaves in (10_000, 100_000):
         with tempfile.TemporaryDirectory() as folder:
             opening = partial(open_scene, str(write_manifest(Path(folder), leaves)), Access())

@@ -3,12 +3,12 @@
 import cProfile
 import itertools
 import math
-import pstats
 import statistics
 from functools import partial
 
 import numpy as np
 
+from splat_addon.lod.leaf_table import leaf_table
 from splat_addon.lod.placement import Placement
 from splat_addon.lod.quality import Quality
 from splat_addon.lod.view import View, look_at
@@ -22,7 +22,7 @@ _SPACING = 60.0
 def _islands(engine: Engine, splats: int) -> tuple[list[Placement], float]:
     """Enough copies of the sample to hold this many splats, in a square, and its side."""
     scene = engine.open(str(common.SAMPLE))
-    count = math.ceil(splats / scene.layout.count[:, 0].sum())
+    count = math.ceil(splats / leaf_table(Placement(scene)).count[0].sum())
     side = math.ceil(math.sqrt(count))
     placements = []
     for key in range(count):
@@ -39,14 +39,14 @@ def _overlooking(side: float, degrees: float, size: tuple[int, int]) -> View:
 
 
 def frame_times() -> None:
-    from_head = [
+    columns = [
         "splats",
         "sort in compute (ms)",
         "sort by numpy (ms)",
         "draw quads (ms)",
         "draw triangles (ms)",
     ]
-    common.print_head(from_head)
+    common.print_head(columns)
     for splats in (1_000_000, 4_000_000, 10_000_000):
         with common.running_engine() as engine:
             _frame_times(engine, splats)
@@ -109,8 +109,7 @@ def python_share() -> None:
 def _own_seconds(work: partial) -> float:
     with cProfile.Profile() as profile:
         work()
+    # Built-in functions are named by text, and those of the `gpu` module have its name in theirs.
     return sum(
-        own_time
-        for (file, _, name), (_, _, own_time, _, _) in pstats.Stats(profile).stats.items()
-        if not (file == "~" and "gpu" in name.lower())
+        e.inlinetime for e in profile.getstats() if not (isinstance(e.code, str) and "gpu" in e.code.lower())
     )

@@ -114,7 +114,7 @@ class AutoLeaves:
         return float(lost.sum()), float(supply.pixels_below(row, np.full_like(row, GRADES)).sum())
 
     def costs(self, known: Known, cautious: bool) -> tuple[Array, Array]:
-        """Splats and pages in sight. `cautious` prices a decoded run that has not been cut at its whole size."""
+        """Splats and pages in sight. `cautious` prices a decoded run as whole until it is cut."""
         survey = self.survey
         share = np.maximum(survey.share_in_sight(), _LEAST_SHARE)
         if cautious:

@@ -34,7 +34,7 @@ class Purchase:
 
 
 def buy(offers: Sequence[Offer], splat_limit: float, page_limit: float, fill: bool = True) -> Purchase:
-    """Buy steps best first until one does not fit. With `fill`, go on with the leaves whose steps still do."""
+    """Buy steps best first until one does not fit. With `fill`, go on with the leaves that still can."""
     if not offers:
         return Purchase([], 0.0, False)
     priority, splats, pages = (

@@ -60,7 +60,8 @@ class Planner:
         earlier = dict(zip(self._names, self._memories, strict=True))
         self._names = [survey.name for survey in self.surveys]
         self._memories = [
-            earlier.pop(s.name, None) or (LeafMemory(s.table.size), RowSelector()) for s in self.surveys
+            earlier.pop(s.name) if s.name in earlier else (LeafMemory(s.table.size), RowSelector())
+            for s in self.surveys
         ]
         pairs = zip(self.surveys, self._memories, strict=True)
         self._autos = (

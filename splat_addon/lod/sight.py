@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from .view import Projection, View, Window
 # The screen filter and the smallest dot reach this far past a splat's own size.
 _FILTER_PIXELS = 3.5
 _JACOBIAN_OVERSHOOT = 0.15
+# Spark's dense splats reach 5.7 deviations, where others reach 3.
+_DENSE_FOOTPRINT = 1.9
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Margin:
 EXACT = Margin()
 
 
-def frustum(view: View, window: Window, margin: Margin = EXACT) -> tuple[Array, Array]:
+def frustum(view: View, window: Window, margin: Margin, dense: bool) -> tuple[Array, Array]:
     """Camera-space planes, positive inside, and how far past each a splat's unit reach still shows."""
     if view.projection == Projection.EQUIRECTANGULAR:
         return np.zeros((0, 4)), np.zeros(0)
@@ -34,16 +37,21 @@ def frustum(view: View, window: Window, margin: Margin = EXACT) -> tuple[Array, 
     if math.isfinite(view.far):
         planes.append((0.0, 0.0, 1.0, view.far))
         reaches.append(0.0)
+    in_perspective = view.projection == Projection.PERSPECTIVE
+    # A footprint is shrunk to fit the picture, so past the outer sides no splat shows, whatever its size.
+    largest = min(view.width, view.height) * (_DENSE_FOOTPRINT if dense else 1)
     sides = ((window.x, window.width, view.width), (window.y, window.height, view.height))
-    for axis, (start, length, whole) in enumerate(sides):
-        focal, centre = view.focal[axis], view.centre[axis]
-        pad = _FILTER_PIXELS + margin.share * whole
-        steepest = (max(centre, whole - centre) + _JACOBIAN_OVERSHOOT * whole) / focal
-        for sign, edge in ((1.0, start - pad), (-1.0, start + length + pad)):
-            x, y, limit = sign * (axis == 0), sign * (axis == 1), sign * (edge - centre) / focal
-            in_perspective = view.projection == Projection.PERSPECTIVE
-            planes.append((x, y, limit, 0.0) if in_perspective else (x, y, 0.0, -limit))
-            reaches.append(math.hypot(1, steepest) if in_perspective else 1.0)
+    for beyond in (largest, 0):
+        for axis, (start, length, whole) in enumerate(sides):
+            focal, centre = view.focal[axis], view.centre[axis]
+            steepest = (max(centre, whole - centre) + _JACOBIAN_OVERSHOOT * whole) / focal
+            # A turn of the camera moves the outer sides further than the inner ones.
+            growth = 2 + (steepest + beyond / focal) ** 2 if beyond and in_perspective else 1
+            pad = beyond + _FILTER_PIXELS + margin.share * whole * growth
+            for sign, edge in ((1.0, start - pad), (-1.0, start + length + pad)):
+                x, y, limit = sign * (axis == 0), sign * (axis == 1), sign * (edge - centre) / focal
+                planes.append((x, y, limit, 0.0) if in_perspective else (x, y, 0.0, -limit))
+                reaches.append(0.0 if beyond else math.hypot(1, steepest) if in_perspective else 1.0)
     result = np.array(planes)
     result[:, 3] += margin.distance * np.linalg.norm(result[:, :3], axis=1)
     return result, np.array(reaches)
@@ -60,7 +68,7 @@ def covers(earlier: View, margin: Margin, now: View) -> bool:
         return bool(np.allclose(motion[:3, :3], np.eye(3), atol=1e-7))
     pixels = np.array([(0, 0), (now.width, 0), (0, now.height), (now.width, now.height)])
     rays = np.column_stack([(pixels - now.centre) / now.focal, -np.ones(4)]) @ motion[:3, :3].T
-    sides = frustum(earlier, earlier.whole, margin)[0][-4:, :3]
+    sides = frustum(earlier, earlier.whole, margin, False)[0][-4:, :3]
     return bool((rays @ sides.T >= 0).all())
 
 
@@ -74,10 +82,14 @@ class Sight:
         self.to_camera = view.world_to_camera @ placement.matrix
         self._margin = margin
 
+    @cached_property
+    def _frustum(self) -> tuple[Array, Array]:
+        planes, reaches = frustum(self.view, self.window, self._margin, self.placement.scene.format == "RAD")
+        return planes @ self.to_camera, reaches
+
     def sees(self, middle: Array, half: Array, reach: Array | None = None) -> Array:
         """False only for boxes of centres that surely add nothing to the window."""
-        planes, reaches = frustum(self.view, self.window, self._margin)
-        planes = planes @ self.to_camera
+        planes, reaches = self._frustum
         inside = planes[:, :3] @ middle.T + np.abs(planes[:, :3]) @ half.T + planes[:, 3:]
         if reach is not None:
             inside += np.outer(reaches * self.placement.stretch, reach)

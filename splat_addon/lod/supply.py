@@ -31,8 +31,9 @@ class Supply:
         self._survey = survey
         self._grades = np.zeros((0, PAGE_ROWS), np.uint8)
         # Of each slice.
-        self._best = self._mean = np.zeros(0, np.uint8)
-        self._pixels = np.zeros(0, np.float32)
+        self._best: Array = np.zeros(0, np.uint8)
+        self._mean: Array = np.zeros(0, np.uint8)
+        self._pixels: Array = np.zeros(0, np.float32)
         # Each measured run has a row in the tables below. Row 0 is for the others.
         self.row = np.zeros(survey.count.shape, np.intp)
         self._splats_from = np.zeros((1, GRADES + 1), np.float32)  # at this grade or above

@@ -101,7 +101,7 @@ class View:
 
 def look_at(eye: ArrayLike, target: ArrayLike, up: ArrayLike) -> Array:
     """The camera-to-world matrix of a camera at `eye`."""
-    back = np.subtract(eye, target, dtype=np.float64)
+    back = np.asarray(eye, dtype=np.float64) - np.asarray(target, dtype=np.float64)
     right = np.cross(np.asarray(up, dtype=np.float64), back)
     if not np.linalg.norm(back) > 0:
         raise SplatError("the camera's eye and target are the same point")

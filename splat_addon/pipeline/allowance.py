@@ -115,7 +115,7 @@ def selection_of(plan: Plan) -> Selection:
 
 
 class Fitter:
-    """Allocators price shared pages and palettes by estimate. This corrects their limits until a plan fits."""
+    """Allocators price shared pages and palettes by estimate. This corrects their limits to fit."""
 
     def __init__(self) -> None:
         self._page_scale = 1.0

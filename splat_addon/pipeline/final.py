@@ -113,7 +113,7 @@ class FinalFrame:
         return plan
 
     def _refined(self, budget: int) -> Plan | None:
-        """Measure what is seen, choose, and measure the choice. None when not even the floor can be measured."""
+        """Measure what is seen, choose, and measure the choice. None when the floor outgrows VRAM."""
         complete, pages = self._loader.complete, self._allowance.pages
         plan = complete(lambda knowledge: self._planner.floor(knowledge, Capacity(budget, pages)))
         if not demand(self._library, selection_of(plan)).fits(self._allowance):
@@ -174,8 +174,8 @@ class FinalFrame:
                 self._draw(selection, half, color, depth)
         else:
             raise SplatError(
-                f"{request.placements[0].scene.name}: a VRAM budget of {self._budget.limit_bytes / MB:.3g} MB "
-                "cannot hold the splats that cover one spot of the picture"
+                f"{request.placements[0].scene.name}: a VRAM budget of "
+                f"{self._budget.limit_bytes / MB:.3g} MB cannot hold the splats that cover one spot of the picture"
             )
 
     def _draw_slabs(self, passes: list[Slab], tile: Window, color: Array, depth: Array | None) -> None:

@@ -138,7 +138,8 @@ class Stock:
 
     def draw_list(self, selection: Selection) -> DrawList:
         """Every page of the selection must be resident."""
-        parts, tables = [], []
+        parts = []
+        tables: list[Table] = []
         rows: dict[tuple[int, int], int] = {}
         directories, directory_length = [np.zeros(0, np.int64)], 0
         for placement, spans in selection:

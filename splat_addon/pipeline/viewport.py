@@ -192,7 +192,7 @@ class Viewport:
         )
 
     def _selection(self, now: Situation) -> Selection:
-        """What is shown, with each placement as it is now: its look may have changed, or a frozen one moved."""
+        """What is shown, with each placement as it is now: with another look or, if frozen, moved."""
         current = {(p.key, p.scene): p for p in now.placements}
         parts = self.stream.shown.parts
         is_same = [p.selection_signature for p in now.placements] == [

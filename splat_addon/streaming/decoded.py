@@ -65,8 +65,8 @@ class Decoded:
     def chunk(self) -> Chunk:
         """Raises OSError or ValueError when the cache entry has gone."""
         entry_bytes = PALETTE_ENTRY_BYTES[self.coding.sh_bands] or 16
-        palette = self._array("palette").view(np.uint8).ravel()
-        palette = palette[: len(palette) // entry_bytes * entry_bytes].reshape(-1, entry_bytes)
+        raw = self._array("palette").view(np.uint8).ravel()
+        palette = raw[: len(raw) // entry_bytes * entry_bytes].reshape(-1, entry_bytes)
         records = self._array("records").view(np.uint8).reshape(-1, 16)
         return Chunk(self.coding, records, self._array("extras").ravel(), palette, self.links)
 

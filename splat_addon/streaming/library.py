@@ -171,7 +171,7 @@ class Library:
 
     def poll(self) -> bool:
         """Returns whether a scene or a chunk arrived or failed."""
-        # Workers are given enough to last until the next poll, and no more: a job in line cannot be cancelled.
+        # Workers get enough to last until the next poll and no more: a job in line cannot be cancelled.
         before, self._polled_at = self._polled_at, time.monotonic()
         jobs_per_poll = math.ceil((self._polled_at - before) / _TYPICAL_JOB_SECONDS)
         self._line_depth = min(jobs_per_poll + 1, _LONGEST_LINE) if self.workers.jobs else self._line_depth

@@ -53,7 +53,7 @@ class Shelf:
                 row_palette_pages=self._row_palette_pages.copy(),
                 links={chunk: decoded.links for chunk, decoded in self.chunks.items()},
                 # A copy of the description, not of the arrays, so that allocators notice the change.
-                measured=self._analysis or (self.comparison and replace(self.comparison.measured)),
+                measured=self._analysis or (replace(self.comparison.measured) if self.comparison else None),
             )
         return self._known
 
@@ -122,7 +122,7 @@ class Shelf:
         return page_keys(self.number, chunk, page)
 
     def palette_keys(self, chunk: Array, page: Array) -> tuple[Array, Array, Array]:
-        """The palette pages that these pages need; and for each page, its first among them and their count."""
+        """The palette pages that these pages need; and for each page, where its own start and how many."""
         known = self.known
         if not (known.palette_pages.any() or known.row_palette_pages.any()):
             return page[:0].astype(np.int64), np.zeros(len(page), np.int64), np.zeros(len(page), np.int64)

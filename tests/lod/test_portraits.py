@@ -10,7 +10,7 @@ from tests.support.worlds import patch
 
 
 def write_scene(folder):
-    """Level 1 of leaf 0 is level 0 again; of leaf 1, a flat grey for speckles; of leaf 2, the wrong colour."""
+    """Level 1 is, leaf by leaf: level 0 again, a flat grey for speckles, the wrong colour."""
     same = patch((0, 0, 0), 48)
     leaves = [
         [same, same, patch((0, 0, 0), 8, colour=0.5)],

@@ -22,7 +22,7 @@ def manifest_only(counts, errors=None, middles=None):
 
 
 def patch(centre, side, width=2.0, colour=None, seed=0, bands=0):
-    """An opaque square of side x side splats that faces +Z, in rows of 8 x 8 tiles; speckled unless given a colour."""
+    """An opaque square that faces +Z, stored in 8 x 8 tiles. Without a colour it is speckled."""
     random = np.random.default_rng(seed)
     row, column = np.divmod(np.arange(side * side), side)
     order = np.lexsort((column // 8, row // 8))

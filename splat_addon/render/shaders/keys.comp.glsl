@@ -42,6 +42,7 @@ bool may_touch_region(Splat s)
   vec2 tangent = clamped_tangent(s);
   reach *= sqrt(1.0 + tangent * tangent) / s.depth;
 #  endif
+  reach = min(reach, min(picture.x, picture.y) * (s.model == 2 ? 1.9 : 1.0));
   vec2 outside = abs(splat_pixel(s) - region.xy - 0.5 * region.zw) - 0.5 * region.zw;
   return outside.x < reach.x + 3.5 && outside.y < reach.y + 3.5;
 #endif
