@@ -55,7 +55,7 @@ def script():
         scene.render.engine = engine
         for frame in (1, 2, 3):
             scene.frame_set(frame)
-            (folder / f"press-f12-for-{engine}{frame}").touch()
+            (folder / f"press-F12-for-{engine}{frame}").touch()
             yield from until_rendered()
             bpy.data.images["Render Result"].save_render(str(folder / f"{engine}{frame}.png"))
 
@@ -64,6 +64,10 @@ def script():
     log["animation"] = yield from render(animation=True)
 
     scene.render.use_lock_interface = False
+    scene.frame_end, scene.render.filepath = 10_000, str(folder / "long" / "#")
+    bpy.app.handlers.render_write.append(lambda *_: (folder / "press-Escape-once").touch())
+    log["escaped"] = yield from render(animation=True)
+
     bpy.data.objects[veil.stem].splat_stream.filepath = str(folder / "gone.sog")
     scene.render.filepath = str(folder / "broken#")
     log["broken"] = yield from render(animation=True)

@@ -1,7 +1,11 @@
 """What is added to the user's file: it is added once, it goes again, and the user's own nodes work."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
+
+from tests.support.pictures import load_picture
 
 pytestmark = pytest.mark.gpu
 
@@ -46,7 +50,7 @@ def users_tree(bpy, *kinds):
     tree = bpy.data.node_groups.new("Mine", "CompositorNodeTree")
     tree.interface.new_socket("Image", in_out="OUTPUT", socket_type="NodeSocketColor")
     nodes = [tree.nodes.new(kind) for kind in ("CompositorNodeRLayers", *kinds, "NodeGroupOutput")]
-    for before, after in zip(nodes, nodes[1:], strict=False):  # noqa: RUF007
+    for before, after in pairwise(nodes):
         tree.links.new(before.outputs[0], after.inputs[0])
     if bpy.app.version >= (5, 3):
         scene.compositor_effects.clear()
@@ -161,7 +165,7 @@ def test_a_file_saved_in_mid_render_is_put_right(bpy, stage, card, picture, tmp_
 
 
 def test_a_linked_scan_in_a_collection_instance_renders(bpy, stage, card, picture, tmp_path):
-    scene = stage.new_shot()
+    stage.new_shot()
     collection = bpy.data.collections.new("Scan")
     collection.objects.link(stage.add_splats(card))
     bpy.data.libraries.write(str(tmp_path / "library.blend"), {collection})
@@ -173,3 +177,28 @@ def test_a_linked_scan_in_a_collection_instance_renders(bpy, stage, card, pictur
     instance.instance_type, instance.instance_collection = "COLLECTION", linked.collections[0]
     scene.collection.objects.link(instance)
     np.testing.assert_allclose(picture()[32, 48], stage.CARD_COLOR, atol=0.01)
+
+
+def test_a_scene_strip_holds_its_splats(bpy, stage, card, tmp_path):
+    shot = stage.new_shot(samples=1)
+    stage.add_splats(card)
+    edit = bpy.data.scenes.new("Edit")
+    edit.render.resolution_x, edit.render.resolution_y = stage.SIZE
+    edit.view_settings.view_transform, edit.render.filepath = "Standard", str(tmp_path / "edit.png")
+    edit.sequence_editor_create().strips.new_scene("Shot", shot, 1, 1)
+    before = inventory(bpy)
+    bpy.ops.render.render(write_still=True, scene="Edit")
+    np.testing.assert_allclose(load_picture(tmp_path / "edit.png")[32, 48], stage.CARD_COLOR, atol=0.01)
+    assert inventory(bpy) == before
+
+
+def test_an_animation_that_cannot_start_leaves_nothing_behind(bpy, stage, card, picture):
+    scene = stage.new_shot(samples=1)
+    stage.add_splats(card)
+    before = inventory(bpy)
+    scene.render.resolution_percentage = 1
+    with pytest.raises(RuntimeError, match="too small"):
+        bpy.ops.render.render(animation=True)
+    scene.render.resolution_percentage = 100
+    np.testing.assert_allclose(picture()[32, 48], stage.CARD_COLOR, atol=0.01)
+    assert inventory(bpy) == before

@@ -65,9 +65,18 @@ def test_f12_and_render_animation_in_a_window(program, card, veil, tmp_path):
     with program.start("--python-expr", source, "--", card, veil, tmp_path, window=True) as running:
         pressed, deadline = set(), time.monotonic() + PATIENCE
         while running.process.poll() is None and time.monotonic() < deadline:
-            for request in set(tmp_path.glob("press-f12-*")) - pressed:
+            for request in set(tmp_path.glob("press-*")) - pressed:
                 pressed.add(request)
-                press = ["xdotool", "mousemove", "400", "300", "sleep", "0.2", "key", "F12"]
+                press = [
+                    "xdotool",
+                    "mousemove",
+                    "400",
+                    "300",
+                    "sleep",
+                    "0.2",
+                    "key",
+                    request.name.split("-")[1],
+                ]
                 subprocess.run(press, env=running.environment, check=True)
             time.sleep(0.1)
         result = running.wait(1)
@@ -76,7 +85,7 @@ def test_f12_and_render_animation_in_a_window(program, card, veil, tmp_path):
     for prefix in (*ENGINES, "animation"):
         check_acts(tmp_path, prefix)
     log = json.loads((tmp_path / "log.json").read_text())
-    assert (log["animation"], log["broken"]) == ("complete", "cancel")
+    assert (log["animation"], log["escaped"], log["broken"]) == ("complete", "cancel", "cancel")
     assert sorted(path.name for path in tmp_path.glob("broken*")) == ["broken1.png", "broken2.png"]
     assert "gone.sog" in result.stderr
     assert log["after"] == log["before"]

@@ -5,6 +5,8 @@ import math
 import numpy as np
 import pytest
 
+from tests.support.pictures import load_picture
+
 pytestmark = pytest.mark.gpu
 
 
@@ -23,8 +25,6 @@ def mirror_shot(stage, card):
 
 def test_a_mirror_reflects_the_scan(stage, card, picture, tmp_path, capfd):
     import bpy
-
-    from tests.support.pictures import load_picture
 
     scene, splats = mirror_shot(stage, card)
     assert picture().max() == 0

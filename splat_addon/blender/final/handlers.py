@@ -8,6 +8,7 @@ import bpy
 from bpy.app.handlers import persistent
 
 from . import main_thread, outcome, rigging, session
+from .camera import ENGINE
 from .session import Session
 
 _WATCH_SECONDS = 0.5
@@ -87,6 +88,7 @@ def _render_begins(scene: bpy.types.Scene, *_arguments: Any) -> None:
 
     with current.guarded():
         main_thread.call(begin)
+    current.stop_if_failed()
 
 
 @persistent
@@ -100,6 +102,9 @@ def _evaluated(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph | None = N
     if session.running and depsgraph and depsgraph.mode == "RENDER" and not session.running[-1].is_idle:
         with session.running[-1].guarded():
             session.running[-1].observe(scene, depsgraph)
+        # Our own engine evaluates the times within the shutter while it holds the GPU.
+        if scene.render.engine != ENGINE:
+            session.running[-1].stop_if_failed()
 
 
 @persistent

@@ -37,12 +37,13 @@ class Join:
 
 
 def sources(tree: bpy.types.NodeTree, scene: bpy.types.Scene, is_first: bool) -> list[Source]:
-    """The group input of a scene's first tree is a render too."""
+    """From Blender 5.3 on, the group input of a scene's first tree is a render too."""
+    takes_render = is_first and bpy.app.version >= (5, 3)
     found = []
     for node in tree.nodes:
         if node.type == "R_LAYERS" and node.scene and layer_scenes.role(node.scene) == "USER":
             found.append(Source(node, node.scene, node.layer))
-        elif node.type == "GROUP_INPUT" and is_first and node.outputs[0].type == "RGBA":
+        elif node.type == "GROUP_INPUT" and takes_render and node.outputs[0].type == "RGBA":
             found.append(Source(node, scene, scene.view_layers[0].name))
     return found
 
@@ -70,11 +71,14 @@ def update(
     return joins
 
 
-def add_trigger(tree: bpy.types.NodeTree, scene: bpy.types.Scene) -> None:
-    """Have `scene` rendered after the scenes that the tree names already."""
-    node = tree.nodes.new("CompositorNodeRLayers")
-    node[ROLE], node.scene, node.hide, node.select = _TRIGGER, scene, True, False
-    node.location = (min(n.location.x for n in tree.nodes), max(n.location.y for n in tree.nodes) + 60)
+def add_triggers(tree: bpy.types.NodeTree, scenes: list[bpy.types.Scene]) -> None:
+    """Have `scenes` rendered, in order, after those that the tree names already. The last is temporary."""
+    for scene in scenes:
+        # Each new node adds a user to the context's scene that Blender never takes back.
+        with bpy.context.temp_override(scene=scenes[-1]):
+            node = tree.nodes.new("CompositorNodeRLayers")
+        node[ROLE], node.scene, node.hide, node.select = _TRIGGER, scene, True, False
+        node.location = (min(n.location.x for n in tree.nodes), max(n.location.y for n in tree.nodes) + 60)
 
 
 def remove_triggers(tree: bpy.types.NodeTree) -> None:
@@ -115,7 +119,7 @@ def _insert(tree: bpy.types.NodeTree, outlet: bpy.types.NodeSocket, source: bpy.
     node[ROLE], node.node_tree, node.name = JOIN, node_groups.group(JOIN), "Splat Stream"
     node.select = False
     x, y = outlet.node.location_absolute
-    node.location = (x + outlet.node.width + 80, y + 280)
+    node.location = (x + outlet.node.width + 80, y + 320)
     passes = {name: source.outputs.get(name) for name in ("Alpha", "Depth") if source.type == "R_LAYERS"}
     for name, socket in {"Image": outlet, **passes}.items():
         targets = [link.to_socket for link in socket.links if not _is_denoised(link)] if socket else []
@@ -135,7 +139,7 @@ def _wire(tree: bpy.types.NodeTree, join: Join, scene: bpy.types.Scene) -> None:
         node[ROLE], node.name, node.label, node.select = _LAYER, "Splat Layer", "Splat Layer", False
         node.show_preview = False
         x, y = join.node.location_absolute
-        node.location = (x - node.width - 80, y)
+        node.location = (x - node.width - 80, y + 140)
     layer = layer_scenes.layer_for(scene, join.source.layer).name
     if node.scene != scene or node.layer != layer:
         node.scene = scene

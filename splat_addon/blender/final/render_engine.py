@@ -55,6 +55,10 @@ class SplatStreamEngine(bpy.types.RenderEngine):
             self.report({"ERROR"}, outcome.latest.failure)
             self.error_set(outcome.latest.failure)
 
+    def render_frame_finish(self) -> None:
+        if session.running:
+            session.running[-1].stop_if_failed()
+
     def _splats_alone(self, current: Session, depsgraph: bpy.types.Depsgraph) -> dict[str, Array]:
         scene, name = depsgraph.scene, depsgraph.view_layer.name
         shot = Shot(depsgraph, self.camera_override.original)

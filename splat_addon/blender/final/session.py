@@ -83,8 +83,7 @@ class Session:
         finally:
             if (further or scene in holding) and (trees := compositors.of(scene)):
                 self._check = layer_scenes.new_check(next(iter(holding.values())))
-                for other in (*further, self._check):
-                    joins.add_trigger(trees[-1], other)
+                joins.add_triggers(trees[-1], [*further, self._check])
 
     def _join(self, holding: rigging.Holders) -> list[bpy.types.Scene]:
         """Returns the layer scenes that are to be rendered."""
@@ -183,8 +182,11 @@ class Session:
         except Exception as error:
             self.failed = True
             outcome.fail(error)
-            if self._check:
-                main_thread.call(partial(setattr, self._check, "camera", None))
+
+    def stop_if_failed(self) -> None:
+        """Not while an engine holds the GPU: the main thread may be waiting for it, to draw a viewport."""
+        if self.failed and self._check and self._check.camera:
+            main_thread.call(partial(setattr, self._check, "camera", None))
 
     def end(self) -> None:
         """On the render's thread; `tidy` follows on the main one."""

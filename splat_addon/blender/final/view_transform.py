@@ -20,7 +20,7 @@ def follow(scene: bpy.types.Scene) -> None:
     prefix = "view_settings." if owner == scene else "render.image_settings.view_settings."
 
     def drive(socket: bpy.types.NodeSocket, name: str | None, otherwise: float) -> None:
-        _drive(socket, scene, prefix + name if settings and name else None, otherwise)
+        _drive(socket, prefix + name if settings and name else None, otherwise)
 
     for role, side in ((node_groups.TO_DISPLAY, "Input"), (node_groups.FROM_DISPLAY, "Output")):
         for tree in node_groups.with_role(role):
@@ -66,15 +66,14 @@ def _assign(owner: bpy.types.bpy_struct, name: str, *choices: str) -> None:
             return
 
 
-def _drive(socket: bpy.types.NodeSocket, scene: bpy.types.Scene, path: str | None, otherwise: float) -> None:
+def _drive(socket: bpy.types.NodeSocket, path: str | None, otherwise: float) -> None:
     """A driver follows animation. It has no expression, so it runs where scripts are not trusted."""
     socket.driver_remove("default_value")
-    if not path:
-        socket.default_value = otherwise
-        return
-    socket.default_value = scene.path_resolve(path)
-    curve = socket.driver_add("default_value")
-    curve.keyframe_points.clear()
-    curve.driver.type = "SUM"
-    target = curve.driver.variables.new().targets[0]
-    target.id_type, target.id, target.data_path = "SCENE", scene, path
+    socket.default_value = otherwise
+    if path:
+        curve = socket.driver_add("default_value")
+        curve.keyframe_points.clear()
+        curve.driver.type = "SUM"
+        variable = curve.driver.variables.new()
+        variable.type = "CONTEXT_PROP"
+        variable.targets[0].context_property, variable.targets[0].data_path = "ACTIVE_SCENE", path
