@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from splat_addon.formats.unpack import positions
 from splat_addon.lod.greedy import NOTHING
 from splat_addon.lod.placement import Placement
 from splat_addon.lod.quality import Quality
@@ -47,22 +48,22 @@ def camera(step: int, radius: float, size: tuple[int, int]) -> View:
 
 
 def blank_leaves(engine: Engine, placement: Placement, view: View) -> int:
-    """Leaves that draw nothing, though both their coarsest level and the one chosen are in view."""
-    part, known = engine.viewport("flight").stream.shown.parts[0], engine.library.shelf(placement.scene).known
+    """Leaves that draw nothing, though the level chosen, or else the coarsest, has a centre in view."""
+    part, shelf = engine.viewport("flight").stream.shown.parts[0], engine.library.shelf(placement.scene)
     table, sight = part.survey.table, Sight(placement, view)
     levels = np.full(table.size, NOTHING)
     levels[part.survey.leaves] = part.levels
-
-    def in_view(level: np.ndarray) -> np.ndarray:
-        leaves = np.flatnonzero((level != NOTHING) & known.decoded[table.chunk[level, np.arange(table.size)]])
-        slices = table.slices(leaves, level[leaves])
-        seen = slices.leaf[sight.sees_pages(known.page_bounds(slices.chunk, slices.page))]
-        return np.bincount(seen, minlength=table.size) > 0
-
-    expected = in_view(table.floor) & (table.count[-1] > 0) & ((levels == NOTHING) | in_view(levels))
-    expected &= sight.sees(table.middle, table.half)
-    expected[part.survey.slices.leaf[part.slices]] = False
-    return int(expected.sum())
+    levels[levels == NOTHING] = table.levels - 1
+    suspect = sight.sees(table.middle, table.half) & (table.count[levels, table.numbers] > 0)
+    suspect[part.survey.slices.leaf[part.slices]] = False
+    blank = 0
+    for leaf in np.flatnonzero(suspect):
+        chunk, offset, count = (
+            values[levels[leaf], leaf] for values in (table.chunk, table.offset, table.count)
+        )
+        centres = positions(shelf.chunks[chunk].chunk(), np.arange(offset, offset + count))
+        blank += int(sight.sees(centres, np.zeros_like(centres)).any())
+    return blank
 
 
 def fly(

@@ -174,8 +174,8 @@ class FinalFrame:
                 self._draw(selection, half, color, depth)
         else:
             raise SplatError(
-                f"{request.placements[0].scene.name}: a VRAM budget of "
-                f"{self._budget.limit_bytes / MB:.3g} MB cannot hold the splats that cover one spot of the picture"
+                f"{request.placements[0].scene.name}: the splats that cover one spot of the picture "
+                f"do not fit in a VRAM budget of {self._budget.limit_bytes / MB:.3g} MB"
             )
 
     def _draw_slabs(self, passes: list[Slab], tile: Window, color: Array, depth: Array | None) -> None:

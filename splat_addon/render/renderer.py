@@ -32,7 +32,8 @@ _SCENE = {
 _KEYS = Source(
     "keys",
     ("spans", "splat"),
-    constants=_CAMERA | {"region": "VEC4", "slab": "VEC2", "key_byte": "INT", "keep_keys": "INT"},
+    constants=_CAMERA
+    | {"region": "VEC4", "slab": "VEC2", "key_byte": "INT", "keep_keys": "INT", "last": "INT"},
     samplers=_SCENE,
     written={"keys": "R32UI"},
     updated={"elements": "R32UI"},
@@ -261,6 +262,7 @@ class Renderer:
                 region=shot.region,
                 slab=np.clip(shot.slab, -_LARGEST_FLOAT, _LARGEST_FLOAT).tolist(),
                 key_byte=key_byte,
+                last=draw_list.splats - 1,
                 keep_keys=int(keep_keys),
                 keys=sorter.spare,
                 elements=sorter.order,

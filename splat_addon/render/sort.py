@@ -9,6 +9,7 @@ from .programs import Source, compiled
 from .sizes import BLOCK, SORT_BITS, counter_tiers, rows_for
 
 _CULLED_KEY = 0xFFFFFFFF
+_NUMBER_MASK = 0xFFFFFF
 _COUNT = Source(
     "radix",
     constants={"count": "INT", "digit_shift": "INT"},
@@ -59,12 +60,13 @@ class Sorter:
         keys = self.spare.read(rows).ravel()[:count]
         drawn = keys != _CULLED_KEY
         pairs = np.empty((np.count_nonzero(drawn), 2), np.uint32)
-        pairs[:, 0] = self.order.read(rows).ravel()[:count][drawn] & 0xFFFFFF
+        # Elements start in falling order of their numbers, and ties keep it.
+        pairs[:, 0] = ~self.order.read(rows).ravel()[:count][drawn] & _NUMBER_MASK
         pairs[:, 1] = keys[drawn]
         pairs.view(np.uint64).ravel().sort()
         step = max(1, staging_bytes // 4 >> SORT_BITS) << SORT_BITS
         for first in range(0, len(pairs), step):
-            numbers = pairs[first : first + step, 0].astype(np.float32)
+            numbers = (pairs[first : first + step, 0] ^ _NUMBER_MASK).astype(np.float32)
             with self._memory.array_of("staging", numbers, SORT_BITS, "R32F") as staging:
                 compiled(_STORE_ORDER).dispatch(
                     len(numbers), count=len(numbers), first=first, staging=staging, elements=self.order

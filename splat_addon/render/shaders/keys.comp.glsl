@@ -73,7 +73,8 @@ void main()
     return;
   }
   uint key = splat_key(number, span.x);
-  ivec2 place = at(key_byte == 0 ? element_of(span, number & 63u) : index, SORT_BITS);
+  /* Backwards, so that of two splats at one depth the earlier row is in front, as the makers draw it. */
+  ivec2 place = at(key_byte == 0 ? uint(last) - element_of(span, number & 63u) : index, SORT_BITS);
   imageStore(elements, place, uvec4(number | (byte_of(key, uint(key_byte)) << 24u)));
   if (keep_keys != 0) {
     imageStore(keys, place, uvec4(key));
