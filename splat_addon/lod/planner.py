@@ -68,6 +68,11 @@ class Planner:
             [AutoLeaves(survey, memory, quality) for survey, (memory, _) in pairs] if is_auto else []
         )
 
+    @property
+    def covers_all_directions(self) -> bool:
+        """True when nothing that is out of view is left out."""
+        return self._surround and not (self._autos and any(survey.table.size for survey in self.surveys))
+
     def measures(self, splats: float) -> bool:
         """Whether measuring what is seen could change a selection of this many splats."""
         if self.allocator != "auto" or not any(survey.table.own_leaves for survey in self.surveys):

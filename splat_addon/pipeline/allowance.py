@@ -44,14 +44,17 @@ class Allowance:
         )
 
 
-def divide(budget_bytes: int, target_bytes: int, placements: Sequence[Placement]) -> Allowance:
+def sharing(placements: Sequence[Placement]) -> float:
+    """Copies of a scene share pages, but each is sorted."""
+    return max(1.0, len(placements) / max(1, len({placement.scene for placement in placements})))
+
+
+def divide(budget_bytes: int, target_bytes: int, copies: float) -> Allowance:
     if budget_bytes < SMALLEST_BUDGET:
         raise SplatError(f"a VRAM budget of {budget_bytes / MB:.2g} MB is too small: the least is 1 MB")
     scratch = int(np.clip(budget_bytes * _SCRATCH_SHARE, *_SCRATCH_RANGE)) >> 14 << 14
     rest = budget_bytes - target_bytes - 2 * scratch - sizes.WORK_ROUNDING
-    # Copies of a scene share pages, but each is sorted.
-    sharing = min(_MOST_SHARING, len(placements) / max(1, len({p.scene for p in placements})))
-    work_per_page = 1.04 * _WORK_PER_PAGE * max(1.0, sharing)
+    work_per_page = 1.04 * _WORK_PER_PAGE * min(copies, _MOST_SHARING)
     pages = sizes.whole_rows(int(rest / (sizes.PAGE_BYTES + work_per_page)))
     return Allowance(scratch, rest + sizes.WORK_ROUNDING - pages * sizes.PAGE_BYTES, pages)
 

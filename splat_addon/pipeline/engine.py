@@ -106,12 +106,12 @@ class Engine:
 
     def try_open(self, location: str) -> Scene | None:
         with self.turn() as mine:
-            return self.library.try_open(location) if mine else self.library.opened(location)
+            return self.library.try_open(location) if mine else self.library.catalogue.scenes.get(location)
 
     def forget(self, location: str) -> None:
         with self.turn() as mine:
             if mine:
-                self.library.forget(location)
+                self.library.catalogue.forget(location)
 
     def retain(self, locations: Iterable[str]) -> None:
         """Let go of every other scene. With none left, the workers and all GPU memory go too."""
@@ -172,6 +172,7 @@ class Engine:
             # The frame has the whole budget. Pages that it does not displace are still there afterwards.
             for viewport in self.viewports.values():
                 viewport.release()
+                self._has_news = True
             while True:
                 try:
                     frame = FinalFrame(request, self.library, stock, self.budget).render()
@@ -211,7 +212,7 @@ class Engine:
     def close_viewports(self, keep: Iterable[Hashable] = ()) -> None:
         with self.turn() as mine:
             for key in self.viewports.keys() - set(keep) if mine else ():
-                self.viewports.pop(key).release()
+                self.viewports.pop(key).forget_scenes()
 
     def halve_budget(self, error: AllocationError) -> None:
         """The pool is rebuilt by whatever draws next."""

@@ -24,7 +24,7 @@ from ..render.renderer import Shot
 from ..render.surface import upload_surface
 from ..streaming.budget import MB, Budget
 from ..streaming.library import Library
-from .allowance import TARGET_SHARE, Fitter, Selection, demand, divide, page_overflow, selection_of
+from .allowance import TARGET_SHARE, Fitter, Selection, demand, divide, page_overflow, selection_of, sharing
 from .loading import Loader
 from .results import Frame, Report
 from .slabs import Slab, halves, in_window, slabs, tiles
@@ -62,9 +62,8 @@ class FinalFrame:
         view, bytes_per_pixel = request.view, 16 + 4
         pixels = min(view.width * view.height, _LARGEST_TILE_PIXELS)
         target_bytes = min(pixels * bytes_per_pixel, int(budget.limit_bytes * TARGET_SHARE))
-        self._allowance = divide(budget.limit_bytes, target_bytes, request.placements)
-        self._tile_pixels = max(1, target_bytes // bytes_per_pixel)
-        self._tile_pixels = max(1, self._tile_pixels // (2 if request.depth else 1))
+        self._allowance = divide(budget.limit_bytes, target_bytes, sharing(request.placements))
+        self._tile_pixels = max(1, target_bytes // bytes_per_pixel // (2 if request.depth else 1))
 
     def render(self) -> Frame:
         request, window = self._request, self._request.window

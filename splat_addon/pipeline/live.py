@@ -12,7 +12,7 @@ from ..lod.placement import Placement
 from ..lod.plan import Plan
 from ..lod.planner import Planner
 from ..lod.quality import Quality
-from ..lod.sight import EXACT, Margin, covers
+from ..lod.sight import EXACT, Margin, covers, lengths
 from ..lod.view import Projection, View
 from ..streaming.library import Library
 from .allowance import MOST_CHUNKS, Allowance, Fitter, demand, page_overflow, selection_of
@@ -21,6 +21,7 @@ from .wanting import Floor, Wanted, floor_in_view, wanted_plan
 # A selection covers a little more than the view, so that it serves many frames of a move.
 _MARGIN_SHARE = 0.05
 _MARGIN_DEPTH_SHARE = 0.04
+_DEPTH_SAMPLING = 64
 # Old levels stay until their replacements are resident, so the targets leave room for both.
 _POOL_SHARE = 0.9
 _FLOOR_SHARE = 0.45
@@ -33,9 +34,10 @@ class Aim:
     quality: Quality
     margin: Margin
 
-    def serves(self, placements: Sequence[Placement], view: View, quality: Quality, exact: bool) -> bool:
-        if quality != self.quality or _signatures(placements) != _signatures(self.placements):
-            return False
+    def is_about(self, placements: Sequence[Placement], quality: Quality) -> bool:
+        return quality == self.quality and _signatures(placements) == _signatures(self.placements)
+
+    def serves(self, view: View, exact: bool) -> bool:
         if self.margin == EXACT:
             return view.signature == self.view.signature and exact
         return not exact and (view.signature == self.view.signature or covers(self.view, self.margin, view))
@@ -67,12 +69,21 @@ class LiveSelection:
 
     def plan(self, stage: Stage, allowance: Allowance, viewports: int, beside: Plan | None = None) -> Plan:
         """`beside` is a plan that stays resident too."""
+        surveys, most = self.planner.surveys, int(allowance.pages * _POOL_SHARE * _FLOOR_SHARE)
+        if stage == Stage.MOVING:
+            self.floor = self._floor.wanted(self._library, surveys, self.knowledge(), most, most // viewports)
+        plan = self._fitted(stage, allowance, viewports, beside)
+        if stage == Stage.MOVING and plan.partial and not self._floor.is_whole:
+            # What is in view comes before the surround.
+            self.floor = Wanted.nothing()
+            plan = self._fitted(stage, allowance, viewports, beside)
+        self._typical_depth = _typical_depth(plan, self.knowledge()) or self._typical_depth
+        return plan
+
+    def _fitted(self, stage: Stage, allowance: Allowance, viewports: int, beside: Plan | None) -> Plan:
         assert self.aim is not None
         library, knowledge = self._library, self.knowledge()
         pool = int(allowance.pages * _POOL_SHARE)
-        self.floor = self._floor.wanted(
-            library, self.planner.surveys, knowledge, int(pool * _FLOOR_SHARE / viewports**0.5)
-        )
         shared = len(self.floor.keys) if self._floor.is_whole else 0
         pages = shared + (pool - shared) / viewports
         kept = [self.floor.keys] + ([wanted_plan(library, beside, 0).keys] if beside else [])
@@ -91,32 +102,28 @@ class LiveSelection:
             of_sort = needs.overflow(allowance)
             return (max(of_pages, of_sort), 0.0) if stage == Stage.EXPLORING else (of_pages, of_sort)
 
-        plan = self._fitters[stage].fit(
+        return self._fitters[stage].fit(
             lambda capacity: self.planner.plan(knowledge, capacity, stage),
             overflows,
             self.aim.quality.splat_budget or math.inf,
             allowance.splats,
             pages - len(self.floor.keys) / 2,
         )
-        self._typical_depth = _typical_depth(plan) or self._typical_depth
-        return plan
 
 
 def _signatures(placements: Sequence[Placement]) -> list[object]:
     return [placement.selection_signature for placement in placements]
 
 
-def _typical_depth(plan: Plan) -> float:
-    """The geometric mean over the picture."""
-    total = weight = 0.0
-    for part in plan.parts:
-        sight = part.survey.sight
-        bounded = ~part.survey.table.never_culled[part.survey.leaves]
-        scale = abs(np.linalg.det(sight.to_camera[:3, :3])) ** (1 / 3)
-        depths = scale * sight.view.focal[1] / part.survey.magnification[bounded]
-        total += float(part.worth[bounded] @ np.log(depths))
-        weight += float(part.worth[bounded].sum())
-    return math.exp(total / weight) if weight else 0.0
+def _typical_depth(plan: Plan, knowledge: list[Known]) -> float:
+    """The median distance of a sample of the selected pages."""
+    distances = [np.zeros(0)]
+    for part, known in zip(plan.parts, knowledge, strict=True):
+        sample, to_camera = part.spans[::_DEPTH_SAMPLING], part.survey.sight.to_camera[:3]
+        middles = known.page_bounds(sample.chunk, sample.page)[:, :3]
+        distances.append(lengths(to_camera[:, :3] @ middles.T + to_camera[:, 3:]))
+    joined = np.concatenate(distances)
+    return float(np.median(joined)) if len(joined) else 0.0
 
 
 def with_budget(quality: Quality, budget: int | None) -> Quality:

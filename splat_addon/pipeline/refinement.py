@@ -1,5 +1,6 @@
 """When a viewport plans and measures: now and then while it moves, and in rounds once it rests."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ from ..lod.view import View
 from ..streaming.library import Library
 from .allowance import Allowance
 from .live import LiveSelection
+
+_PLANNING_SHARE_OF_TIME = 0.2
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,10 @@ class Refinement:
         self.candidates: Plan | None = None
         self.rounds = 0  # measurements taken of this resting view
         self.is_finished = False
+        self.is_behind = False  # the target is of an earlier view
         self._library = library
         self._splats = 0
+        self._next_turn = 0.0
         self._question: object = None
         self._planned_for: object = None
         # The last finished refinement, so that navigating without moving does not cost another.
@@ -56,8 +61,16 @@ class Refinement:
         failures = [self._library.shelf(p.scene).known.failed.tobytes() for p in now.placements]
         seen = (now.view.signature, [p.selection_signature for p in now.placements], now.occluder)
         question = (seen, now.quality, now.allowance, now.viewports, failures) if now.resting else None
-        is_served = selection.aim and selection.aim.serves(now.placements, now.view, now.quality, now.resting)
-        if not is_served or question != self._question:
+        is_about_same = selection.aim is not None and selection.aim.is_about(now.placements, now.quality)
+        is_served = (
+            is_about_same and selection.aim is not None and selection.aim.serves(now.view, now.resting)
+        )
+        # A selection that covers every direction only gets blurrier as it ages, so it can wait its turn.
+        may_wait = (
+            is_about_same and not (now.resting or self._question) and selection.planner.covers_all_directions
+        )
+        self.is_behind = may_wait and not is_served and time.perf_counter() < self._next_turn
+        if not (is_served or self.is_behind) or question != self._question:
             selection.point(now.placements, now.view, now.quality, now.resting)
             self._question, self._planned_for = question, None
             self.rounds, self.is_finished, self.candidates = 0, False, None
@@ -68,7 +81,9 @@ class Refinement:
         if self.is_finished or occasion == self._planned_for:
             return
         if self.rounds == 0:
+            started = time.perf_counter()
             self._adopt(selection.plan(Stage.MOVING, now.allowance, now.viewports))
+            self._next_turn = started + (time.perf_counter() - started) / _PLANNING_SHARE_OF_TIME
         elif self._planned_for is None:
             settled = selection.plan(Stage.SETTLED, now.allowance, now.viewports)
             self._adopt(self.target if settled.partial and not self.target.partial else settled)
@@ -79,6 +94,9 @@ class Refinement:
             self.candidates = selection.plan(
                 Stage.EXPLORING, now.allowance, now.viewports, beside=self.target
             )
+
+            if self.candidates.partial:
+                self.finish()
 
     def measured(self, plan: Plan, is_round: bool) -> None:
         """`plan` has been measured, so plan again. A measurement of an earlier view is not a round."""

@@ -13,7 +13,7 @@ from ..lod.view import View
 from ..render.draw_list import DrawList
 from ..render.picking import surface_at
 from ..streaming.budget import AllocationError
-from .allowance import TARGET_SHARE, Selection, divide
+from .allowance import TARGET_SHARE, Selection, divide, sharing
 from .layer import BYTES_PER_PIXEL, Layer, Pacer, affordable_size
 from .live import with_budget
 from .measuring import Measurer
@@ -32,6 +32,7 @@ _PARTIAL = "The picture is partial: the budget cannot hold even the coarsest lev
 class Viewport:
     def __init__(self, engine: "Engine") -> None:
         self.placements: Sequence[Placement] = ()
+        self.view: View | None = None
         self.layer = Layer()
         self.status = Status()
         self._engine = engine
@@ -99,6 +100,19 @@ class Viewport:
             found = surface_at(stock.renderer, lists, now.view, (x, y), now.occluder)
             return found and (found[0], selection[found[1]][0].key)
 
+    def fit_layer(self, most_bytes: float) -> int:
+        """Come within a share of the budget. Returns the bytes that the layer may take."""
+        assert self.view is not None
+        width, height = self._size = affordable_size(self.view, most_bytes)
+        texture = self.layer.texture
+        if texture is not None and texture.width * texture.height > width * height:
+            self.layer.free()
+        return width * height * BYTES_PER_PIXEL
+
+    def collect_measurement(self) -> None:
+        if self._parts is not None:
+            self._parts[2].collect()
+
     def free_layer(self) -> None:
         self.layer.free()
         self._draw_list = self._listed_for = None
@@ -113,7 +127,8 @@ class Viewport:
 
     def forget_scenes(self) -> None:
         self.release()
-        self._parts, self._now, self._seen, self.placements = None, None, None, ()
+        self._parts = self._now = self._seen = self.view = None
+        self.placements = ()
 
     def _machinery(self) -> tuple[Refinement, Stream, Measurer]:
         if self._parts is None:
@@ -138,30 +153,27 @@ class Viewport:
         self._seen, self.placements = seen, placements
 
         engine.stock.renderer.memory.frames_are_presented = engine.has_window
-        others = [v for v in engine.viewports.values() if v is not self and v._now is not None]
-        most_bytes = engine.budget.limit_bytes * TARGET_SHARE / (len(others) + 1)
-        target_bytes = 0
-        for viewport, its_view in [(self, view), *((v, v._now.view) for v in others if v._now)]:
-            width, height = viewport._size = affordable_size(its_view, most_bytes)
-            target_bytes += width * height * BYTES_PER_PIXEL
-            texture = viewport.layer.texture
-            if texture is not None and texture.width * texture.height > width * height:
-                viewport.layer.free()
+        self.view = view
+        showing = [viewport for viewport in engine.viewports.values() if viewport.view is not None]
+        target_bytes = sum(
+            viewport.fit_layer(engine.budget.limit_bytes * TARGET_SHARE / len(showing))
+            for viewport in showing
+        )
         # Rounded up so that dragging a viewport's edge does not rebuild the pool at every pixel.
-        grain = engine.budget.limit_bytes // 32
-        crowd = max([placements, *(v.placements for v in others)], key=len)
-        allowance = divide(engine.budget.limit_bytes, target_bytes + -target_bytes % grain, crowd)
+        target_bytes += -target_bytes % max(1, engine.budget.limit_bytes // 32)
+        allowance = divide(
+            engine.budget.limit_bytes, target_bytes, max(sharing(v.placements) for v in showing)
+        )
         resting = not navigating and self._still_steps >= _STILL_STEPS_BEFORE_REST
         quality = with_budget(quality, navigation_budget if navigating else None)
-        return Situation(placements, view, quality, occluder, resting, allowance, len(others) + 1)
+        return Situation(placements, view, quality, occluder, resting, allowance, len(showing))
 
     def _step(self, now: Situation, splat_limit: int, navigating: bool, scale: float, frozen: bool) -> Status:
         engine, stock = self._engine, self._engine.stock
         refinement, stream, measurer = self._machinery()
         # A measurement in flight holds a share of the sort's memory, which any viewport may now need.
         for viewport in engine.viewports.values():
-            if viewport._parts is not None:
-                viewport._parts[2].collect()
+            viewport.collect_measurement()
         stock.allow(now.allowance)
         frozen = frozen and self._now is not None and now.allowance == self._now.allowance
         self._now = now
@@ -178,7 +190,7 @@ class Viewport:
             measurer.start_if_due(shot, now)
 
         about_to_rest = not (navigating or frozen or now.resting)
-        redraw = stream.has_work or measurer.is_pending or about_to_rest
+        redraw = stream.has_work or measurer.is_pending or about_to_rest or refinement.is_behind
         partial = refinement.target.partial or stream.shown.partial
         planner = refinement.selection.planner
         return Status(

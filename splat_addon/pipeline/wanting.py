@@ -89,9 +89,9 @@ class Floor:
         self._answer = Wanted.nothing()
 
     def wanted(
-        self, library: Library, surveys: list[Survey], knowledge: list[Known], most_pages: int
+        self, library: Library, surveys: list[Survey], knowledge: list[Known], most_pages: int, own_pages: int
     ) -> Wanted:
-        """Where it does not all fit, the leaves that would be largest on screen for their pages."""
+        """All of it within `most_pages`, or else the leaves that would look largest, within `own_pages`."""
         pairs = zip(surveys, knowledge, strict=True)
         distinct = {(s.table, s.sight.placement.look.sh_bands > 0): (s, known) for s, known in pairs}
         question = (most_pages, [(name, known) for name, (_, known) in distinct.items()])
@@ -105,13 +105,13 @@ class Floor:
                 pixels = table.area * survey.sight.magnification(table.middle, table.half) ** 2
                 leaves = np.argsort(-pixels / table.floor_count.clip(1))
                 pages = (table.floor_count[leaves] / PAGE_ROWS + 1).cumsum()
-                leaves = leaves[: np.searchsorted(pages, most_pages / len(distinct))]
+                leaves = leaves[: np.searchsorted(pages, own_pages / len(distinct))]
             parts.append(_floor_of(library, survey.sight.placement, survey, known, leaves))
         wanted = Wanted.join(parts)
         # Palettes were not counted above.
         firsts = np.sort(np.unique(wanted.keys, return_index=True)[1])
         self.is_whole &= len(firsts) <= most_pages
-        kept = firsts[:most_pages]
+        kept = firsts[: most_pages if self.is_whole else own_pages]
         self._question, self._answer = (
             question,
             Wanted(wanted.keys[kept], wanted.priorities[kept], wanted.chunks),

@@ -4,16 +4,15 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import gpu
 import numpy as np
 
 from ..lod.view import Projection, View, Window
 from ..streaming.budget import Budget
-from . import device
+from . import device, passes
 from .draw_list import DrawList
 from .memory import GpuMemory, Texture
 from .pool import Pool
-from .programs import SPLATS_PER_INSTANCE, Source, compiled
+from .programs import SPLATS_PER_INSTANCE, compiled
 from .sizes import FOOTPRINT_BITS, LIST_BITS, PLACEMENT_BITS, TABLE_TEXELS, rows_for, work_bytes
 from .sort import Sorter
 from .surface import Surface
@@ -21,47 +20,6 @@ from .surface import Surface
 FOOTPRINT_BYTES = 32
 _SMALLEST_BATCH = 1 << 14
 _LARGEST_FLOAT = 3e38
-_CAMERA = {"lens": "VEC4", "picture": "VEC4", "pool_bits": "INT", "count": "INT"}
-_SCENE = {
-    "records": "UINT_2D",
-    "extras": "UINT_2D",
-    "spans": "FLOAT_2D",
-    "tables": "FLOAT_2D",
-    "placements": "FLOAT_2D",
-}
-_KEYS = Source(
-    "keys",
-    ("spans", "splat"),
-    constants=_CAMERA
-    | {"region": "VEC4", "slab": "VEC2", "key_byte": "INT", "keep_keys": "INT", "last": "INT"},
-    samplers=_SCENE,
-    written={"keys": "R32UI"},
-    updated={"elements": "R32UI"},
-)
-_PROJECT = Source(
-    "project",
-    ("spans", "splat", "harmonics", "footprint"),
-    constants=_CAMERA | {"first": "INT"},
-    samplers=_SCENE | {"order": "UINT_2D"},
-    written={"footprints": "RGBA32UI"},
-)
-
-
-def _draw_source(occluded: bool) -> Source:
-    return Source(
-        "draw",
-        ("footprint",),
-        constants={"region": "VEC4", "depth_mapping": "VEC3", "turn": "VEC2"}
-        | dict.fromkeys(("count", "copies", "paint_depth", *["keep_behind"] * occluded), "INT"),
-        samplers={"footprints": "UINT_2D"} | ({"occluder": "FLOAT_2D"} if occluded else {}),
-        corner="VEC3",
-        smooth={"offset": "VEC2"},
-        flat={"colour": "VEC4", "limits": "VEC2"},
-    )
-
-
-_DRAW = (_draw_source(occluded=False), _draw_source(occluded=True))
-_PRESENT = Source("present", samplers={"layer": "FLOAT_2D"}, corner="VEC2", smooth={"place": "VEC2"})
 
 
 @dataclass(frozen=True)
@@ -98,8 +56,8 @@ class Renderer:
         self._listed: DrawList | None = None
         self._sorted: tuple[object, ...] | None = None
         self._sorted_count = 0
-        self._splat_batches = (_splat_batch(software=False), _splat_batch(software=True))
-        self._screen_batch = _batch(np.array([(0, 0), (2, 0), (0, 2)], np.float32))
+        self._splat_batches = [passes.splat_batch(software) for software in (False, True)]
+        self._screen_batch = passes.screen_batch()
 
     @property
     def batch_size(self) -> int:
@@ -173,7 +131,7 @@ class Renderer:
     def project(self, shot: Shot, first: int, count: int, colour: bool) -> Texture:
         assert self._footprints is not None
         bands = shot.draw_list.bands if colour else 0
-        compiled(_PROJECT, PROJECTION=shot.view.projection, BANDS=bands).dispatch(
+        compiled(passes.PROJECT, PROJECTION=shot.view.projection, BANDS=bands).dispatch(
             count,
             first=first,
             count=count,
@@ -186,7 +144,7 @@ class Renderer:
     def draw_projected(self, shot: Shot, count: int, surface: Surface | None, depth: bool = False) -> None:
         view, draw_list, occluded = shot.view, shot.draw_list, surface is not None
         program = compiled(
-            _DRAW[occluded], OCCLUDED=occluded, DENSE=draw_list.has_cores, SPARK=draw_list.has_spark
+            passes.DRAW[occluded], OCCLUDED=occluded, DENSE=draw_list.has_cores, SPARK=draw_list.has_spark
         )
         copies = 2 if view.projection == Projection.EQUIRECTANGULAR else 1
         program.bind(
@@ -203,7 +161,7 @@ class Renderer:
         self._splat_batches[self.suits_software].draw_instanced(program.shader, instance_count=instances)
 
     def present(self, layer: Texture) -> None:
-        program = compiled(_PRESENT)
+        program = compiled(passes.PRESENT)
         layer.handle.filter_mode(True)
         with device.drawing("ALPHA_PREMULT"):
             program.bind(layer=layer)
@@ -252,7 +210,7 @@ class Renderer:
 
     def _sort(self, shot: Shot) -> int:
         draw_list, sorter = shot.draw_list, self.sorter
-        program = compiled(_KEYS, PROJECTION=shot.view.projection, CROPS=draw_list.has_crops)
+        program = compiled(passes.KEYS, PROJECTION=shot.view.projection, CROPS=draw_list.has_crops)
 
         def key_pass(key_byte: int, keep_keys: bool) -> None:
             count = draw_list.splats if key_byte else draw_list.span_count * 64
@@ -284,27 +242,3 @@ class Renderer:
             "extras": self.pool.extras,
             **self._list_textures,
         }
-
-
-def _batch(corners: Any, triangles: Any = None) -> Any:
-    layout = gpu.types.GPUVertFormat()
-    layout.attr_add(id="corner", comp_type="F32", len=corners.shape[1], fetch_mode="FLOAT")
-    vertices = gpu.types.GPUVertBuf(layout, len(corners))
-    vertices.attr_fill("corner", corners)
-    indices = None if triangles is None else gpu.types.GPUIndexBuf(type="TRIS", seq=triangles)
-    return gpu.types.GPUBatch(type="TRIS", buf=vertices, elem=indices)
-
-
-def _splat_batch(software: bool) -> Any:
-    """Each outline holds the unit circle. A GPU pays for area, and a software driver for each triangle."""
-    if software:
-        outline, triangles = (
-            np.array([(-math.sqrt(3), -1), (math.sqrt(3), -1), (0, 2)]),
-            np.array([(0, 1, 2)]),
-        )
-    else:
-        outline, triangles = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]), np.array([(0, 1, 2), (0, 2, 3)])
-    splat = np.arange(SPLATS_PER_INSTANCE)
-    corners = np.column_stack([np.tile(outline, (len(splat), 1)), np.repeat(splat, len(outline))])
-    indices = (splat[:, None, None] * len(outline) + triangles).reshape(-1, 3)
-    return _batch(corners.astype(np.float32), indices.astype(np.int32))

@@ -2,25 +2,20 @@
 
 import itertools
 import math
-import os
 import time
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..errors import SplatError
-from ..formats.opening import is_url, open_scene
+from ..formats.opening import open_scene
 from ..formats.scene import Access, Scene
+from .catalogue import Catalogue
 from .decoded import decode
 from .portraying import portraits, sitting, stored_analysis
+from .retries import Retries
 from .shelf import Shelf
 from .workers import Outcome, Workers
 
 RAM_LIMIT_BYTES = 256 << 20
-_FIRST_RETRY_SECONDS = 0.25
-_LONGEST_RETRY_SECONDS = 30.0
-# After this many failures a chunk is tried again only when a viewport redraws for its own reasons.
-_UNPROMPTED_TRIES = 8
-_TRIES_AFTER_DEATH = 3
 _CANCEL_AFTER_SECONDS = 1.0
 _TYPICAL_JOB_SECONDS = 0.05
 _LONGEST_LINE = 16
@@ -32,13 +27,6 @@ type ChunkJob = tuple[Shelf, int]
 class _PortraitJob:
     shelf: Shelf
     chunk: int
-
-
-@dataclass
-class Failure:
-    message: str
-    tries: int
-    retry_at: float
 
 
 @dataclass
@@ -55,16 +43,13 @@ class Library:
     def __init__(self) -> None:
         self.access = Access()
         self.workers = Workers()
+        self.catalogue = Catalogue()
         self.ram_limit_bytes = RAM_LIMIT_BYTES
         # Chunks that were unloaded or whose source changed: their resident pages are useless.
         self.stale: list[ChunkJob] = []
         self._shelves: dict[Scene, Shelf] = {}
-        self._scenes: dict[str, Scene] = {}
-        self._opening: set[str] = set()
         self._wishes: dict[Hashable, Wishes] = {}
-        self._stamps: dict[Scene, object] = {}
-        self._failures: dict[Hashable, Failure] = {}
-        self._deaths: dict[Hashable, int] = {}
+        self._retries = Retries()
         self._clock = itertools.count(1)
         self._polled_at = time.monotonic()
         self._line_depth = 1
@@ -75,13 +60,12 @@ class Library:
 
     @property
     def busy(self) -> bool:
-        return bool(self.workers.jobs or self._opening) or any(map(self.awaits, self._wishes))
+        return bool(self.workers.jobs or self.catalogue.opening) or any(map(self.awaits, self._wishes))
 
     def awaits(self, owner: Hashable) -> bool:
         """Whether a load that `owner` wants is still to come without anyone asking again."""
-        failures = self._failures
         wanted = _outstanding([self._wishes[owner]] if owner in self._wishes else [])
-        return any(job not in failures or failures[job].tries < _UNPROMPTED_TRIES for job in wanted)
+        return any(map(self._retries.is_hopeful, wanted))
 
     def shelf(self, scene: Scene) -> Shelf:
         if scene not in self._shelves:
@@ -91,53 +75,35 @@ class Library:
         return self._shelves[scene]
 
     def open(self, location: str) -> Scene:
-        """Blocks. A local scene is checked against its files each time; a remote one is kept."""
-        known = self._scenes.get(location)
-        if known is not None and (is_url(location) or self._is_current(location, known)):
-            return known
-        self.forget(location)
-        scene = open_scene(location, self.access)
-        self._adopt(location, scene)
+        """Blocks. Gives the same object for as long as the files are unchanged."""
+        scene = self.catalogue.scenes.get(location)
+        if scene is None or not self.catalogue.is_current(location, self.shelf(scene), self.access):
+            self.catalogue.forget(location)
+            scene = open_scene(location, self.access)
+            self.catalogue.add(location, scene)
         return scene
 
-    def opened(self, location: str) -> Scene | None:
-        return self._scenes.get(location)
-
     def try_open(self, location: str) -> Scene | None:
-        if location in self._scenes:
-            return self._scenes[location]
-        failure = self._failures.get(location)
-        if failure is None or time.monotonic() >= failure.retry_at:
-            self._opening.add(location)
-            self.start_jobs()
-        if failure is not None:
-            raise SplatError(failure.message)
-        return None
-
-    def forget(self, location: str) -> None:
-        if (scene := self._scenes.pop(location, None)) is not None:
-            del self._stamps[scene]
-        self._failures.pop(location, None)
-        self._opening.discard(location)
+        try:
+            return self.catalogue.ask(location)
+        finally:
+            if self.catalogue.opening:
+                self.start_jobs()
 
     def retain(self, locations: Iterable[str]) -> list[Shelf]:
         """Returns the shelves that were dropped."""
         kept = set(locations)
-        for location in {
-            *self._scenes,
-            *self._opening,
-            *(k for k in self._failures if isinstance(k, str)),
-        } - kept:
-            self.forget(location)
-        scenes = set(self._scenes.values())
+        self.catalogue.retain(kept)
+        scenes = set(self.catalogue.scenes.values())
         dropped = [self._shelves.pop(scene) for scene in list(self._shelves) if scene not in scenes]
         for wishes in self._wishes.values():
             wishes.facts = {job: worth for job, worth in wishes.facts.items() if job[0] not in dropped}
             wishes.portraits = [job for job in wishes.portraits if job[0] not in dropped]
             wishes.bulk = {job: worth for job, worth in wishes.bulk.items() if job[0] not in dropped}
-        for records in (self._failures, self._deaths):
-            for job in [job for job in records if isinstance(job, tuple) and job[0] in dropped]:
-                del records[job]
+        for job in self._retries.jobs:
+            if isinstance(job, tuple) and job[0] in dropped:
+                self._retries.forget(job)
+        self.stale = [job for job in self.stale if job[0] not in dropped]
         if not kept:
             self.workers.stop()
         return dropped
@@ -160,13 +126,12 @@ class Library:
         self._wishes.pop(owner, None)
 
     def failure(self, job: ChunkJob) -> str | None:
-        return self._failures[job].message if job in self._failures else None
+        return self._retries.message(job)
 
     def forgive(self, shelf: Shelf) -> None:
         """Try this scene's failed chunks afresh."""
         for chunk in shelf.failed.nonzero()[0].tolist():
-            self._failures.pop((shelf, chunk), None)
-            self._deaths.pop((shelf, chunk), None)
+            self._retries.forget((shelf, chunk))
             shelf.mark_failed(chunk, False)
 
     def poll(self) -> bool:
@@ -184,18 +149,13 @@ class Library:
         return any(not isinstance(outcome.job, _PortraitJob) for outcome in outcomes)
 
     def start_jobs(self) -> None:
-        wanted, now = _outstanding(self._wishes.values()), time.monotonic()
-        running = self.workers.jobs
-        due = [
-            j
-            for j in wanted
-            if j not in running and (j not in self._failures or self._failures[j].retry_at <= now)
-        ]
+        wanted, running = _outstanding(self._wishes.values()), self.workers.jobs
+        due = [job for job in wanted if job not in running and self._retries.is_due(job)]
         if due and running:
             self.workers.cancel_slow(
                 lambda j: isinstance(j, tuple) and j not in wanted, _CANCEL_AFTER_SECONDS
             )
-        for location in self._opening - running:
+        for location in self.catalogue.opening - running:
             if self.workers.has_room(self._line_depth):
                 self.workers.submit(location, open_scene, location, self.access)
         for shelf, chunk in sorted(due, key=wanted.__getitem__, reverse=True):
@@ -222,35 +182,19 @@ class Library:
 
     def _receive(self, outcome: Outcome) -> None:
         job = outcome.job
-        if outcome.died:
-            self._deaths[job] = self._deaths.get(job, 0) + 1
-            if self._deaths[job] < _TRIES_AFTER_DEATH:
-                return
-        self._deaths.pop(job, None)
-        if isinstance(job, _PortraitJob):
+        if isinstance(job, str):
+            self.catalogue.receive(job, outcome)
+        elif self._retries.excuses(outcome):
+            return
+        elif isinstance(job, _PortraitJob):
             # A chunk that cannot be read is reported by whoever needs its splats.
             job.shelf.add_portraits(job.chunk, outcome.value)
-        elif isinstance(job, str):
-            if job in self._opening:
-                self._opening.remove(job)
-                if not self._failed(outcome, "the scene"):
-                    self._adopt(job, outcome.value)
         elif isinstance(job, tuple) and self._shelves.get(job[0].scene) is job[0]:
             shelf, chunk = job
-            failed = self._failed(outcome, shelf.scene.chunks[chunk].name)
+            failed = self._retries.record(outcome, shelf.scene.chunks[chunk].name)
             shelf.mark_failed(chunk, failed)
             if not failed and shelf.add(chunk, outcome.value):
                 self.stale.append(job)
-
-    def _failed(self, outcome: Outcome, name: str) -> bool:
-        earlier = self._failures.pop(outcome.job, None)
-        if outcome.error is None and outcome.crash is None:
-            return False
-        tries = earlier.tries + 1 if earlier else 1
-        delay = min(_FIRST_RETRY_SECONDS * 2.0 ** min(tries - 1, 20), _LONGEST_RETRY_SECONDS)
-        message = outcome.error or f"{name}: it could not be read ({outcome.crash})"
-        self._failures[outcome.job] = Failure(message, tries, time.monotonic() + delay)
-        return True
 
     def _trim(self) -> None:
         """Keep RAM bounded: drop bulk that the cache could not take, then facts that nobody wants."""
@@ -269,24 +213,8 @@ class Library:
         for shelf, chunk in loaded:
             if excess > 0 and (shelf, chunk) not in held:
                 excess -= shelf.chunks[chunk].ram_bytes
-                self._unload(shelf, chunk)
-
-    def _unload(self, shelf: Shelf, chunk: int) -> None:
-        shelf.unload(chunk)
-        self.stale.append((shelf, chunk))
-
-    def _adopt(self, location: str, scene: Scene) -> None:
-        self._scenes[location] = scene
-        self._stamps[scene] = _stamp(location, scene)
-
-    def _is_current(self, location: str, scene: Scene) -> bool:
-        if _stamp(location, scene) != self._stamps[scene]:
-            return False
-        chunks = self._shelves[scene].chunks if scene in self._shelves else {}
-        try:
-            return all(scene.chunks[c].fingerprint(self.access) == d.fingerprint for c, d in chunks.items())
-        except SplatError:
-            return False
+                shelf.unload(chunk)
+                self.stale.append((shelf, chunk))
 
 
 def _outstanding(all_wishes: Iterable[Wishes]) -> dict[ChunkJob, float]:
@@ -300,9 +228,3 @@ def _outstanding(all_wishes: Iterable[Wishes]) -> dict[ChunkJob, float]:
             if not shelf.has_bulk(chunk):
                 wanted[shelf, chunk] = max(priority, wanted.get((shelf, chunk), 0.0))
     return wanted
-
-
-def _stamp(location: str, scene: Scene) -> object:
-    """Changes when the file does, or the one that was found inside a folder."""
-    paths = () if is_url(location) else filter(os.path.exists, (location, scene.name))
-    return [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, paths)]

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..errors import SplatError
+
 _LENGTH_BYTES = 8
 _PIPE_BYTES = 1 << 20
 _MOST_WORKERS = 6
@@ -46,7 +48,6 @@ class _Worker:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             bufsize=0,
-            pipesize=_PIPE_BYTES if sys.platform == "linux" else -1,
             env=environment,
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
@@ -55,6 +56,12 @@ class _Worker:
         self._input, self._output = self.process.stdin, self.process.stdout
         os.set_blocking(self._input.fileno(), False)
         os.set_blocking(self._output.fileno(), False)
+        if sys.platform == "linux":
+            import fcntl
+
+            # Room for a few answers lets a worker go on while Blender starts. A system may refuse it.
+            with suppress(OSError):
+                fcntl.fcntl(self._output.fileno(), fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self.jobs: list[Hashable] = []
         self.busy_since = 0.0
         self._unsent = bytearray()
@@ -72,6 +79,7 @@ class _Worker:
         with suppress(BlockingIOError):
             while data := os.read(self._output.fileno(), _PIPE_BYTES):
                 self._received += data
+        self._finish_answer()
         outcomes = []
         while len(self._received) >= (end := _LENGTH_BYTES + int.from_bytes(self._received[:_LENGTH_BYTES])):
             value, failure = pickle.loads(self._received[_LENGTH_BYTES:end])
@@ -83,6 +91,24 @@ class _Worker:
                 is_ours, text = failure
                 outcomes.append(Outcome(job, error=text) if is_ours else Outcome(job, crash=text))
         return outcomes
+
+    def _finish_answer(self) -> None:
+        """An answer that has begun is ready whole, and a small pipe would dole it out over many polls."""
+        end = 0
+        while end < len(self._received):
+            self._read_up_to(end + _LENGTH_BYTES)
+            end += _LENGTH_BYTES + int.from_bytes(self._received[end : end + _LENGTH_BYTES])
+            self._read_up_to(end)
+
+    def _read_up_to(self, end: int) -> None:
+        if len(self._received) < end:
+            pipe = self._output.fileno()
+            os.set_blocking(pipe, True)
+            while len(self._received) < end and (
+                data := os.read(pipe, min(end - len(self._received), _PIPE_BYTES))
+            ):
+                self._received += data
+            os.set_blocking(pipe, False)
 
     def stop(self) -> None:
         self.process.kill()
@@ -116,7 +142,12 @@ class Workers:
 
     def submit(self, job: Hashable, function: Callable[..., Any], *arguments: Any) -> None:
         if len(self._workers) < self.count and all(worker.jobs for worker in self._workers):
-            self._workers.append(_Worker())
+            try:
+                self._workers.append(_Worker())
+            except OSError as error:
+                raise SplatError(
+                    f"{sys.executable}: a worker process could not be started: {error.strerror}"
+                ) from None
         worker = min(self._workers, key=lambda worker: len(worker.jobs))
         worker.send(job, pickle.dumps((function, arguments), pickle.HIGHEST_PROTOCOL))
 

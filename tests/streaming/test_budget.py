@@ -37,7 +37,7 @@ def test_a_charge_past_the_limit_is_refused_and_not_counted():
 @given(st.integers(MB, 64_000 * MB), st.floats(0, 0.37))
 def test_the_parts_of_a_budget_never_add_up_to_more(limit, target_share):
     targets = int(limit * target_share)
-    allowance = divide(limit, targets, [])
+    allowance = divide(limit, targets, 1)
     assert allowance.pages > 0
     assert sizes.rounded_up(allowance.pages) == allowance.pages
     assert (
