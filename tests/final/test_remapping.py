@@ -34,8 +34,9 @@ def test_a_malformed_rule_is_refused(remap, monkeypatch):
 
 
 @pytest.mark.gpu
-def test_a_windows_path_renders_elsewhere(stage, card, picture, monkeypatch):
+@pytest.mark.parametrize("folder", ["S:\\scans\\", "//../scans/", "//"])
+def test_a_windows_or_relative_path_renders_elsewhere(stage, card, picture, monkeypatch, folder):
     stage.new_shot("SPLAT_STREAM")
-    stage.add_splats(card).splat_stream.filepath = rf"S:\scans\{card.name}"
-    monkeypatch.setenv("SPLAT_STREAM_PATH_MAP", rf"S:\scans=>{card.parent}")
+    stage.add_splats(card).splat_stream.filepath = folder + card.name
+    monkeypatch.setenv("SPLAT_STREAM_PATH_MAP", f"{folder}=>{card.parent}")
     assert picture()[32, 48, 1] == pytest.approx(stage.CARD_COLOR[1], abs=0.01)

@@ -5,6 +5,8 @@
 
 from types import ModuleType
 
+import bpy
+
 
 def _modules() -> tuple[ModuleType, ...]:
     # Imported late: they need `placements`, which needs `remapping` from this package.
@@ -14,10 +16,24 @@ def _modules() -> tuple[ModuleType, ...]:
 
 
 def register() -> None:
+    if bpy.app.timers.is_registered(_unregister_when_idle):
+        bpy.app.timers.unregister(_unregister_when_idle)
+        return
     for module in _modules():
         module.register()
 
 
 def unregister() -> None:
+    if _unregister_when_idle():
+        bpy.app.timers.register(_unregister_when_idle, persistent=True)
+
+
+def _unregister_when_idle() -> float | None:
+    """Blender crashes if a render engine is unregistered during a render that uses it."""
+    from . import handlers
+
+    if handlers.stop_render():
+        return 0.2
     for module in reversed(_modules()):
         module.unregister()
+    return None

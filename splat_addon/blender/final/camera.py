@@ -105,5 +105,5 @@ def _focus_distance(camera: bpy.types.Object) -> float:
     matrix = target.matrix_world
     if target.pose and (bone := target.pose.bones.get(dof.focus_subtarget)):
         matrix = matrix @ bone.matrix
-    axis = Vector(camera.matrix_world.col[2][:3]).normalized()
+    axis = (camera.matrix_world.to_3x3() @ Vector((0, 0, 1))).normalized()
     return math.fabs(axis.dot(matrix.translation - camera.matrix_world.translation))

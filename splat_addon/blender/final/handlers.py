@@ -7,6 +7,7 @@ from typing import Any
 import bpy
 from bpy.app.handlers import persistent
 
+from ...errors import SplatError
 from . import main_thread, outcome, rigging, session
 from .camera import ENGINE
 from .session import Session
@@ -49,7 +50,15 @@ def _put_right(*_arguments: Any) -> None:
 
 
 @persistent
+def _leaving(*_arguments: Any) -> None:
+    main_thread.is_away = True
+
+
+@persistent
 def _loaded(*_arguments: Any) -> None:
+    main_thread.is_away = False
+    if bpy.app.is_job_running("RENDER"):  # the file could not be read, and the render goes on
+        return
     _abandon()
     outcome.reset()
     _put_right()
@@ -99,12 +108,13 @@ def _frame_begins(*_arguments: Any) -> None:
 
 @persistent
 def _evaluated(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph | None = None) -> None:
-    if session.running and depsgraph and depsgraph.mode == "RENDER" and not session.running[-1].is_idle:
-        with session.running[-1].guarded():
-            session.running[-1].observe(scene, depsgraph)
+    current = session.running[-1] if session.running else None
+    if current and not current.is_idle and depsgraph and depsgraph.mode == "RENDER":
+        with current.guarded():
+            current.observe(scene, depsgraph)
         # Our own engine evaluates the times within the shutter while it holds the GPU.
         if scene.render.engine != ENGINE:
-            session.running[-1].stop_if_failed()
+            current.stop_if_failed()
 
 
 @persistent
@@ -126,7 +136,10 @@ def _after_render() -> None:
 
 _HANDLERS = (
     ("depsgraph_update_post", _depsgraph_updated),
+    ("load_pre", _leaving),
+    ("exit_pre", _leaving),
     ("load_post", _loaded),
+    ("load_post_fail", _loaded),
     ("undo_post", _put_right),
     ("redo_post", _put_right),
     ("render_init", _render_begins),
@@ -135,6 +148,17 @@ _HANDLERS = (
     ("render_complete", _render_ends),
     ("render_cancel", _render_ends),
 )
+
+
+def stop_render() -> bool:
+    """Make a render that is under way fail at its next frame. Returns whether there is one."""
+    if not bpy.app.is_job_running("RENDER"):
+        return False
+    for current in session.running:
+        if not current.is_idle:
+            current.fail(SplatError("the add-on was disabled during the render"))
+            current.stop_if_failed()
+    return True
 
 
 def register() -> None:

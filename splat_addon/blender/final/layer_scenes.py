@@ -100,7 +100,7 @@ def rest() -> None:
 def _new(name: str, role: str) -> bpy.types.Scene:
     scene = bpy.data.scenes.new(name)
     scene.splat_stream_render.role = role
-    scene.render.engine = ENGINE
+    scene.render.engine = ENGINE  # type: ignore[assignment]
     # Blender 5.2.2 crashes on compositing a new scene that has never been evaluated.
     scene.view_layers[0].update()
     return scene

@@ -37,7 +37,8 @@ def shutter_weights(render: bpy.types.RenderSettings) -> Array:
     """How far the shutter is open, in even steps across its interval."""
     mapping = render.motion_blur_shutter_curve
     steps = (np.arange(_CURVE_STEPS) + 0.5) / _CURVE_STEPS
-    weights = np.array([mapping.evaluate(mapping.curves[0], step) for step in steps]).clip(0)
+    openings: list[float] = [mapping.evaluate(mapping.curves[0], step) for step in steps]
+    weights = np.array(openings).clip(0)
     return weights if weights.any() else np.ones(_CURVE_STEPS)
 
 

@@ -19,9 +19,9 @@ def with_role(role: str) -> list[bpy.types.NodeTree]:
 
 def group(role: str) -> bpy.types.NodeTree:
     """The file's own group for `role`, made on first use."""
-    for tree in with_role(role):
-        if not tree.library:
-            return tree
+    for existing in with_role(role):
+        if not existing.library:
+            return existing
     name, build = _RECIPES[role]
     tree = bpy.data.node_groups.new(name, "CompositorNodeTree")
     tree[ROLE] = role

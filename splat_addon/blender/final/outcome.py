@@ -31,9 +31,9 @@ def reset() -> None:
 
 
 def fail(error: Exception) -> None:
-    if not isinstance(error, SplatError):
-        traceback.print_exception(error)
     if not latest.failure:
+        if not isinstance(error, SplatError):
+            traceback.print_exception(error)
         latest.failure = printable(str(error) if isinstance(error, SplatError) else repr(error))
         _print(f"error: {latest.failure}")
 

@@ -23,10 +23,10 @@ def remap(location: str) -> str:
 
 
 def _rules() -> list[tuple[str, str]]:
-    rules = []
+    rules: list[tuple[str, str]] = []
     for text in filter(str.strip, os.environ.get(VARIABLE, "").split(";")):
         old, _, new = (part.strip() for part in text.partition("=>"))
         if not old or not new:
             raise SplatError(f"{VARIABLE}: rule {len(rules) + 1} is not of the form OLD=>NEW")
-        rules.append((old.replace("\\", "/").rstrip("/"), new.rstrip("/\\")))
+        rules.append((old.replace("\\", "/").removesuffix("/"), new.rstrip("/\\")))
     return rules

@@ -50,7 +50,9 @@ class SplatStreamEngine(bpy.types.RenderEngine):
                 self._write(depsgraph, scene, self._splats_alone(current, depsgraph))
             elif role == "LAYER" and (name := layer_scenes.source_layer(depsgraph.view_layer)):
                 source = scene.splat_stream_render.source
-                self._write(depsgraph, current.scene, current.passes(self, source, name, self._progress()))
+                self._write(
+                    depsgraph, current.scene, current.passes(self, source, name, self._progress(current))
+                )
         if current.failed and role == "USER":
             self.report({"ERROR"}, outcome.latest.failure)
             self.error_set(outcome.latest.failure)
@@ -69,7 +71,7 @@ class SplatStreamEngine(bpy.types.RenderEngine):
             for time in (*np.linspace(*motion.shutter_interval(render, frame), _SHUTTER_MOMENTS), frame):
                 self.frame_set(int(time // 1), float(time % 1))
                 shot.add_moment(depsgraph)
-        layer = shot.draw(None, True, self._progress())
+        layer = shot.draw(None, True, self._progress(current))
         current.offer(scene, name, shot, layer)
         assert layer.depth is not None
         return {
@@ -78,12 +80,12 @@ class SplatStreamEngine(bpy.types.RenderEngine):
             "Opacity": layer.color[..., 3],
         }
 
-    def _progress(self) -> Callable[[float], None]:
+    def _progress(self, current: Session) -> Callable[[float], None]:
         self.update_stats("", "Drawing splats")
 
         def progress(done: float) -> None:
             self.update_progress(done)
-            if self.test_break():
+            if self.test_break() or current.failed:
                 raise Cancelled
 
         return progress

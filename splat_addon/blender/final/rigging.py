@@ -19,6 +19,9 @@ def holders() -> Holders:
 
 def update() -> None:
     """Act when a scene has gained its first splat object or lost its last. Other edits are left alone."""
+    # The add-on's other half is gone while a render that outlived it winds down.
+    if not hasattr(bpy.types.Object, "splat_stream"):
+        return
     holding = {scene: obj for scene, obj in holders().items() if not scene.library}
     layers = [scene for scene in layer_scenes.with_role("LAYER") if not scene.library]
     sources = [scene.splat_stream_render.source for scene in layers]

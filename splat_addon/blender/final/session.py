@@ -180,8 +180,11 @@ class Session:
         except Cancelled:
             pass
         except Exception as error:
-            self.failed = True
-            outcome.fail(error)
+            self.fail(error)
+
+    def fail(self, error: Exception) -> None:
+        self.failed = True
+        outcome.fail(error)
 
     def stop_if_failed(self) -> None:
         """Not while an engine holds the GPU: the main thread may be waiting for it, to draw a viewport."""
