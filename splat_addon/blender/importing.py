@@ -24,6 +24,10 @@ def measure(location: str) -> tuple[Array, Array]:
         timer.tidy_soon()
 
 
+def _is_open(collection: bpy.types.Collection) -> bool:
+    return collection.is_editable and not collection.override_library
+
+
 class ChoosesScene:
     """An operator that asks for a scene, in the file browser or as a URL."""
 
@@ -123,7 +127,7 @@ class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
         obj.splat_stream.up_axis = self.up_axis
         proxy.set_bounds(obj, low, high)
         obj.splat_stream.is_scene = True
-        context.collection.objects.link(obj)
+        (context.collection if _is_open(context.collection) else context.scene.collection).objects.link(obj)
         for other in context.selected_objects:
             other.select_set(False)
         obj.select_set(True)

@@ -31,12 +31,14 @@ def probe() -> None:
     view = preferences.view
     if view.is_property_readonly("show_statusbar_vram"):
         return
-    screen = bpy.data.window_managers[0].windows[0].screen
+    window = bpy.data.window_managers[0].windows[0]
     was_shown, was_dirty = view.show_statusbar_vram, preferences.is_dirty
     texts = []
     for shown in (True, False):
         view.show_statusbar_vram = shown
-        texts.append(screen.statusbar_info())
+        # The text also counts the scene's objects, and a timer has no scene of its own.
+        with bpy.context.temp_override(window=window):
+            texts.append(window.screen.statusbar_info())
     view.show_statusbar_vram = was_shown
     preferences.is_dirty = was_dirty
     total_bytes = parse(*texts)

@@ -59,6 +59,15 @@ def test_a_scene_with_no_extent_still_has_a_box(bpy, add, tmp_path, splats):
     assert min(obj.dimensions) > 0
 
 
+def test_import_works_while_a_linked_collection_is_active(bpy, add, tmp_path):
+    bpy.data.libraries.write(str(tmp_path / "library.blend"), {bpy.data.collections.new("Set")})
+    with bpy.data.libraries.load(str(tmp_path / "library.blend"), link=True) as (_, linked):
+        linked.collections = ["Set"]
+    bpy.context.scene.collection.children.link(linked.collections[0])
+    with bpy.context.temp_override(collection=linked.collections[0]):
+        assert add().users_collection == (bpy.context.scene.collection,)
+
+
 def _missing(folder):
     return folder / "gone.sog", "gone.sog"
 

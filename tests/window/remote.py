@@ -4,7 +4,7 @@ import pickle
 import socket
 import textwrap
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,13 +23,14 @@ class Remote:
         variables = {
             name: str(value) if isinstance(value, Path) else value for name, value in variables.items()
         }
-        with socket.socket(socket.AF_UNIX) as connection:
+        answer = b""
+        with socket.socket(socket.AF_UNIX) as connection, suppress(ConnectionError):
             connection.settimeout(_PATIENCE_SECONDS)
             connection.connect(str(self._address))
             connection.sendall(pickle.dumps((textwrap.dedent(source), variables)))
             with connection.makefile("rb") as stream:
                 answer = stream.read()
-        assert answer, f"Blender has died:\n{self.printed()}"
+        assert answer, f"Blender has died ({self.running.process.wait()}):\n{self.printed()}"
         error, value = pickle.loads(answer)
         assert error is None, error
         return value

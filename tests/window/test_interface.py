@@ -21,6 +21,8 @@ def test_every_panel_draws_in_every_state(blender, tmp_path):
         "ops('splat_stream.add_crop'); ops('splat_stream.analyze', 'INVOKE_DEFAULT')",
         "properties.spaces.active.context = 'RENDER'; obj.splat_stream.filepath += '.gone'",
         "obj.splat_stream.filepath = ''",
+        "properties.type, bpy.context.preferences.active_section = 'PREFERENCES', 'ADDONS'\n"
+        "ops('preferences.addon_expand', module=MODULE)",
     ):
         blender(change, path=manifest)
         blender.settle()

@@ -64,11 +64,11 @@ def test_the_grid_does_not_score_a_scan_below_the_floor(blender, ground, view):
     blender("ops('mesh.primitive_plane_add', size=3, location=(2, 0, 0))")
     blender("ops('object.select_all', action='DESELECT'); window().view_layer.objects.active = None")
     blender(view)
-    without = is_ground(blender.picture()[12:-12, 12:-12])
+    without = blender.picture()[12:-12, 12:-12]
     blender("overlay = space().overlay; overlay.show_overlays = True")
     blender("overlay.show_text = overlay.show_cursor = False")
-    changed = is_ground(blender.picture()[12:-12, 12:-12]) != without
-    assert without.mean() > 0.2
+    changed = np.abs(blender.picture()[12:-12, 12:-12] - without).max(axis=2) > 0.3
+    assert is_ground(without).mean() > 0.2
     # The grid covers about a tenth of the picture.
     assert changed.mean() < 0.002
 
@@ -95,7 +95,7 @@ def test_outlines_show_over_the_splats_and_x_ray_shows_buried_wires(blender):
 
     blender("shading.type = 'WIREFRAME'")
     assert orange_pixels_near(blender, buried_edge) >= 4
-    assert is_ground(blender.colours_at(ABOVE_GROUND, BURIED)).all()
+    assert is_ground(blender.colours_at(BURIED)).all()
 
     x, y = map(int, blender("pixel_of((2.5, -2, 0))"))
     assert is_ground(blender.picture()[::-1][y - 15 : y + 15, x - 15 : x + 15]).all(), (

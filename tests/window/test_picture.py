@@ -147,6 +147,20 @@ def test_hiding_local_view_and_instances(blender, tmp_path):
         assert blender.colours_at((0, 0, 0), (3, 0, 0)) == colours(*expected), source
 
 
+def test_the_only_scene_comes_back_however_it_was_hidden(blender, ground):
+    blender("""
+        collection = bpy.data.collections.new("Set")
+        window().scene.collection.children.link(collection)
+        layer = window().view_layer.active_layer_collection = window().view_layer.layer_collection.children[0]
+    """)
+    blender("obj = add(path)", path=ground)
+    for switch in ("layer.exclude", "collection.hide_viewport", "obj.hide_viewport"):
+        blender(f"{switch} = True")
+        assert blender.colours_at((1, 1, 0)) == colours(BLACK), switch
+        blender(f"{switch} = False")
+        assert blender.colours_at((1, 1, 0)) == colours(GREEN), switch
+
+
 def test_quad_view_shows_each_side(blender, markers):
     blender("add(path); look((2, -4, 3)); ops('screen.region_quadview')", path=markers)
     blender("for region in regions(): region.data.view_distance = 5")

@@ -101,6 +101,7 @@ def test_save_reopen_lose_the_scene_and_relink(blender, ground, tmp_path):
     shutil.copytree(ground.parent, tmp_path / "scan")
     blender("add(path)", path=tmp_path / "scan" / "lod-meta.json")
     before = blender.picture()
+    blender("window().scene.splat_stream.freeze_selection = True")
     blender("ops('wm.save_as_mainfile', filepath=path)", path=tmp_path / "shot.blend")
     blender("ops('wm.revert_mainfile')")
     assert_close(blender.picture()[12:-12, 12:-12], before[12:-12, 12:-12], 45)

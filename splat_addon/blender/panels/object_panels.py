@@ -86,7 +86,10 @@ class Levels(Section):
 
     def draw(self, context: bpy.types.Context) -> None:
         layout, settings = self.form(), context.object.splat_stream
+        scene, _ = _opened(context.object)
+        has_levels = bool(scene and isinstance(scene.layout, Leaves) and scene.layout.count.shape[1] > 1)
         column = layout.column(align=True)
+        column.active = has_levels
         column.prop(settings, "finest_level", text="Finest")
         column.prop(settings, "coarsest_level", text="Coarsest")
         location = locations.location_of(context.object)
@@ -95,10 +98,8 @@ class Levels(Section):
             bar(row, analysis.job.share_done, f"Analyzing {analysis.job.share_done:.0%}")
             row.operator("splat_stream.cancel_analysis", text="", icon="X")
             return
-        scene, _ = _opened(context.object)
         row = layout.row()
-        has_levels = scene and isinstance(scene.layout, Leaves) and scene.layout.count.shape[1] > 1
-        row.enabled = bool(has_levels and not analysis.job)
+        row.enabled = has_levels and not analysis.job
         row.operator("splat_stream.analyze", icon="VIEWZOOM")
         if analysis.outcome and analysis.outcome.location == location:
             error = analysis.outcome.error

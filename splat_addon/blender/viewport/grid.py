@@ -19,34 +19,50 @@ _REACHES = (1, 1, 2, 4, 8)
 _UNKNOWN = -1
 
 
-def erase(depth: Array, overlay_alpha: Array, view: View, projection: Array) -> None:
+def erase(depth: Array, overlay: Array, view: View, projection: Array) -> None:
     """Give the grid's pixels the depth of what lies behind them, judged from their neighbours."""
     planes = _floor_planes(view, projection)
     if planes is None:
         return
-    columns, rows = np.arange(view.width, dtype=np.float32), np.arange(view.height, dtype=np.float32)[:, None]
-    floor, nearest, farthest = (
-        (columns * x + (rows * y + origin)).reshape(-1) for x, y, origin in planes.astype(np.float32)
-    )
-    flat = depth.reshape(-1)
-    pixels = np.flatnonzero((flat >= nearest) & (flat <= farthest) & (flat < 1))
+    nearest, floor, farthest = planes
+    is_candidate = depth < 1
+    plane = np.empty_like(depth)
+    is_candidate &= depth >= _evaluate(nearest, plane)
+    is_candidate &= depth <= _evaluate(farthest, plane)
+    pixels, flat = np.flatnonzero(is_candidate), depth.reshape(-1)
+
     # A mesh that lies right on the floor has its exact depth, over more than a line's width.
-    is_exact = np.abs(flat - floor) <= _DEPTH_STEPS
+    is_exact = (
+        np.abs(np.subtract(depth, _evaluate(floor, plane), out=plane), out=plane) <= _DEPTH_STEPS
+    ).ravel()
     is_mesh = is_exact[pixels]
     for step in (1, view.width, view.width + 1, view.width - 1):
-        is_mesh &= np.logical_or(*_either_side(is_exact, pixels, step))
-    # Other meshes near it have no overlay on them. Nor have the faintest dashes, but those stand alone.
-    beside = [np.minimum(*_either_side(flat, pixels, step)) for step in (1, view.width)]
-    pixels = pixels[~is_mesh & ((overlay_alpha.reshape(-1)[pixels] > 0) | (np.maximum(*beside) == 1))]
+        runs = [_either_side(is_exact, pixels[is_mesh], step * length) for length in (1, 2, 3)]
+        is_mesh[is_mesh] = np.all(runs, axis=0).any(axis=0)
+    pixels = pixels[~is_mesh]
+    # Other meshes near it have neither overlay nor background colour on them. Nor have the faintest
+    # dashes over a rendered world, but those stand alone.
+    is_grid = overlay.view(np.uint32).reshape(-1)[pixels] != 0
+    beside = [np.minimum(*_either_side(flat, pixels[~is_grid], step)) for step in (1, view.width)]
+    is_grid[~is_grid] = np.maximum(*beside) == 1
+    pixels = pixels[is_grid]
+
+    least = _evaluate(nearest, plane).reshape(-1)
     flat[pixels] = _UNKNOWN
     for reach in _REACHES:
-        behind = np.max(
-            [_either_side(flat, pixels, step) for step in (reach, reach * view.width)], axis=(0, 1)
+        behind = np.maximum(
+            *(np.maximum(*_either_side(flat, pixels, reach * step)) for step in (1, view.width))
         )
-        is_found = behind >= nearest[pixels]
-        flat[pixels[is_found]] = behind[is_found]
+        is_found = behind >= least[pixels]
+        flat[pixels] = np.where(is_found, behind, _UNKNOWN)
         pixels = pixels[~is_found]
     flat[pixels] = 1
+
+
+def _evaluate(plane: Array, out: Array) -> Array:
+    rows, columns = np.ogrid[: out.shape[0], : out.shape[1]]
+    across, up = columns * plane[0], rows * plane[1] + plane[2]
+    return np.add(across.astype(np.float32), up.astype(np.float32), out=out)
 
 
 def _either_side(flat: Array, pixels: Array, step: int) -> list[Array]:
@@ -54,7 +70,7 @@ def _either_side(flat: Array, pixels: Array, step: int) -> list[Array]:
 
 
 def _floor_planes(view: View, projection: Array) -> Array | None:
-    """The floor's depth, and the grid's least and greatest, as coefficients of (column, row, 1)."""
+    """The grid's least depth, the floor's, and the grid's greatest, as coefficients of (column, row, 1)."""
     world_to_clip = projection @ view.world_to_camera
     from_floor = world_to_clip[:, [0, 1, 3]]
     to_screen = from_floor[[0, 1, 3]]
@@ -70,4 +86,4 @@ def _floor_planes(view: View, projection: Array) -> Array | None:
     push = _PUSH if view.projection == Projection.PERSPECTIVE else (0, 0)
     band = floor + np.outer(push, pixel_to_floor[2]) / 2
     band[:, 2] += np.array([-1, 1]) * (np.abs(floor[:2]).sum() * _PIXELS_OFF + _DEPTH_STEPS)
-    return np.vstack([floor, band]) if np.abs(band).max() < 1e6 else None
+    return np.array([band[0], floor, band[1]]) if np.abs(band).max() < 1e6 else None

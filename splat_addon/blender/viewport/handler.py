@@ -84,9 +84,10 @@ def _step(context: bpy.types.Context, region: state.RegionState, placed: list[Pl
         navigating=moved or region.rests_at is not None,
         navigation_budget=max(1, round(settings.splat_budget * settings.navigation_share / 100)),
         target_fps=settings.target_fps,
-        frozen=settings.freeze_selection,
+        frozen=settings.freeze_selection and region.can_freeze,
     )
     viewport.present()
+    region.can_freeze |= region.status.settled or not settings.freeze_selection
     region.wants_redraw = region.status.redraw
     if moved:
         region.rests_at = time.monotonic() + _REST_SECONDS

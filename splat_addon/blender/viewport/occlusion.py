@@ -63,5 +63,5 @@ def _depth(context: bpy.types.Context, view: View) -> Array:
     overlay = context.space_data.overlay
     if overlay.show_overlays and (overlay.show_floor or overlay.show_axis_x or overlay.show_axis_y):
         projection = np.array(context.region_data.window_matrix, np.float64)
-        grid.erase(depth, overlays.read(view.whole)[..., 3], view, projection)
+        grid.erase(depth, overlays.read(view.whole), view, projection)
     return depth

@@ -29,6 +29,8 @@ class RegionState:
     pose: object = None
     # While navigating: the monotonic time at which the view counts as at rest.
     rests_at: float | None = None
+    # False in a viewport that has opened frozen, until it has a selection worth keeping.
+    can_freeze: bool = False
     wants_redraw: bool = False
     # Drawn while a render may have held the engine.
     is_stale: bool = False
