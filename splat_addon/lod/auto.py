@@ -10,7 +10,7 @@ from ..arrays import Array
 from ..formats.chunk import PAGE_ROWS
 from .greedy import NOTHING, Offer
 from .hull import hull_offer
-from .level_errors import HOLE_ERROR, THINNING_ERROR, LevelErrors, level_errors, spacing_pixels
+from .level_errors import HOLE_ERROR, LevelErrors, level_errors, spacing_pixels, thinning_error
 from .measured import Measured
 from .pages import Known
 from .quality import Quality
@@ -136,8 +136,8 @@ class AutoLeaves:
         splats, pages = costs
         error = self.errors * weights
         if thinning.splat:
-            splats, pages, lost = self._thinned(splats, pages, thinning, second_chance)
-            error += np.float32(THINNING_ERROR) * lost * self._worth
+            splats, pages, added_error = self._thinned(splats, pages, thinning, second_chance)
+            error += added_error * self._worth
         if stage == Stage.SETTLED:
             error[~self._supply.is_measured & survey.has_splats] = np.inf
         if known.failed.any():
@@ -158,7 +158,7 @@ class AutoLeaves:
     def _thinned(
         self, splats: Array, pages: Array, thinning: Thinning, second_chance: float
     ) -> tuple[Array, Array, Array]:
-        """Splats, pages and pixels lost.
+        """The splats and pages that stay, and the error of losing the rest.
 
         A run that has not been measured is taken to be like its leaf's latest, with the same pixels
         shared among its own number of splats.
@@ -174,7 +174,8 @@ class AutoLeaves:
             grade_of(least / second_chance), grade_of(least_for_pages / second_chance)
         )
         lost = np.maximum(supply.pixels_below(row, grade), lost_with_pages) * survey.has_splats
-        return kept.astype(np.float32), np.where(is_measured, held, pages), lost
+        supplied = supply.pixels_below(row, np.full_like(row, GRADES))
+        return kept.astype(np.float32), np.where(is_measured, held, pages), thinning_error(lost, supplied)
 
 
 def _palette_share(chunk: Array, pages: Array, known: Known, bands: int) -> Array | float:

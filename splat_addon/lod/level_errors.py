@@ -15,8 +15,8 @@ from .survey import Survey
 
 # Of a pixel whose splats are all missing.
 HOLE_ERROR = 8.0
-# Of a pixel's worth of faint splats left out here and there: what lies behind them is usually alike.
-THINNING_ERROR = 2.0
+# Of one more pixel's worth of faint splats, from a run that has lost some already: see `thinning_error`.
+THINNING_ERROR = 3.0
 # Errors grow with a leaf's contrast, but few rays measure it, so it is trusted only by its square root.
 _TRUST = 0.5
 # A manifest's errors and our estimate count equally.
@@ -33,6 +33,14 @@ class LevelErrors:
     errors: Array  # (levels, columns)
     # For each column, how much a flaw shows in it compared with a typical leaf.
     sensitivity: Array
+
+
+def thinning_error(lost: Array, supplied: Array) -> Array:
+    """Of leaving out splats that supply `lost` of a run's pixels.
+
+    What lies behind a few faint splats is usually alike. By the time half is gone, it is a hole.
+    """
+    return lost * (1 + 2 * (HOLE_ERROR - 1) * lost / supplied.clip(1e-6))
 
 
 def spacing_pixels(survey: Survey) -> Array:
