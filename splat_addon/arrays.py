@@ -13,3 +13,9 @@ def expand_ranges(starts: Array, counts: Array) -> tuple[Array, Array]:
     owner = np.repeat(np.arange(len(counts)), counts)
     firsts = np.cumsum(counts) - counts
     return np.arange(len(owner)) + (starts - firsts)[owner], owner
+
+
+def distinct(values: Array) -> Array:
+    """In order. `np.unique` hashes integers, which is several times slower on keys that are nearly sorted."""
+    ordered = np.sort(values)
+    return ordered[np.flatnonzero(np.diff(ordered, prepend=ordered[:1] - 1))]

@@ -76,10 +76,9 @@ class AutoLeaves:
         return self._gaze * self._level_errors.sensitivity * dither.astype(np.float32)
 
     def learn(self, measured: Measured | None) -> None:
-        if measured is not self._measured:
-            self._measured = measured
-            for name in ("errors", "_level_errors", "_worth"):
-                vars(self).pop(name, None)
+        self._measured = measured
+        for name in ("errors", "_level_errors", "_worth"):
+            vars(self).pop(name, None)
 
     def observe(self, levels: Array, slices: Array, pixels: Array, grades: Array | None) -> None:
         """Take a measurement of these slices of the runs at `levels`."""

@@ -19,8 +19,10 @@ _MOST_CANDIDATES = 4
 # many times too poor. Where bytes run out there is no room for that.
 _SECOND_CHANCE = 16.0
 _SECOND_CHANCE_IF_SHORT_OF_BYTES = 2.0
-# A splat always stays if it supplies this share of what the budget's mean splat does.
-_CEILING = 0.5
+# A splat always stays if it supplies this share of what the budget's mean splat does, or this many
+# pixels. Larger gaps may cost little PSNR, but the eye sees them as holes.
+_CEILING_SHARE = 0.5
+_CEILING_PIXELS = 0.5
 _PRICE_RANGE = 4096
 _PRICE_ROUNDS = 8
 _CUT_ROUNDS = 3
@@ -89,9 +91,8 @@ class Bidding:
     def _find_thinning(self) -> Purchase:
         """Thinning frees splats for levels, which lowers their price. Bisect for where the two meet."""
         supplied = sum(leaves.memory.supply or 0.0 for leaves, _ in self._bidders)
-        high = ceiling = (
-            _CEILING * max(supplied, 1) / max(min(self._limits.splats, self._limits.pages * PAGE_ROWS), 1)
-        )
+        mean = max(supplied, 1) / max(min(self._limits.splats, self._limits.pages * PAGE_ROWS), 1)
+        high = ceiling = min(_CEILING_SHARE * mean, _CEILING_PIXELS)
         low = high / _PRICE_RANGE
 
         def attempt_at(least: float) -> Purchase:

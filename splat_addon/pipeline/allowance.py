@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, distinct
 from ..errors import SplatError
 from ..formats.chunk import PAGE_ROWS
 from ..lod.placement import Placement
@@ -107,10 +107,8 @@ def demand(library: Library, selection: Selection) -> Demand:
 
 def page_overflow(keys: Array, pages: float, chunks: float = MOST_CHUNKS) -> float:
     """Above 1 when these pages cannot be resident together."""
-    distinct = np.sort(keys)
-    distinct = distinct[np.diff(distinct, prepend=-1) != 0]
-    chunk_count = np.count_nonzero(np.diff(chunk_of(distinct), prepend=-1))
-    return max(len(distinct) / max(pages, 1), float(chunk_count / chunks))
+    keys = distinct(keys)
+    return max(len(keys) / max(pages, 1), np.count_nonzero(np.diff(chunk_of(keys), prepend=-1)) / chunks)
 
 
 def selection_of(plan: Plan) -> Selection:

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, distinct
 from ..errors import SplatError
 from ..lod.auto import Stage
 from ..lod.occluder import Occluder
@@ -152,7 +152,7 @@ class FinalFrame:
     def _resident(self, selection: Selection) -> DrawList:
         stock = self._stock
         with self._loader.stopwatch("upload"):
-            keys = np.unique(demand(self._library, selection).keys)
+            keys = distinct(demand(self._library, selection).keys)
             priorities = np.ones(len(keys))
             stock.residency.touch(self, keys, priorities)
             regrowing = stock.residency.limits.pages > 0

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, distinct
 
 _PAGE_BITS = 24
 _PALETTE = 1 << _PAGE_BITS
@@ -101,7 +101,7 @@ class Residency:
         self._wishes.pop(owner, None)
 
     def pinned(self) -> Array:
-        return np.unique(np.concatenate([np.zeros(0, np.int64), *self._pins.values()]))
+        return distinct(np.concatenate([np.zeros(0, np.int64), *self._pins.values()]))
 
     def reserve(self, keys: Array, priorities: Array) -> tuple[Array, Array]:
         """Make room for as many of these distinct pages as deserve it. Returns their keys and slots."""
@@ -155,7 +155,7 @@ class Residency:
 
     def wanted(self) -> Array:
         """Every page that someone wants or has pinned, in order."""
-        return np.unique(np.concatenate([self.pinned(), *(keys for keys, _ in self._wishes.values())]))
+        return distinct(np.concatenate([self.pinned(), *(keys for keys, _ in self._wishes.values())]))
 
     def priorities(self, keys: Array) -> Array:
         """The most that any owner wants each of these ordered keys."""

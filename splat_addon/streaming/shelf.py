@@ -52,8 +52,7 @@ class Shelf:
                 palette_pages=self._palette_pages[self.palette_owner],
                 row_palette_pages=self._row_palette_pages.copy(),
                 links={chunk: decoded.links for chunk, decoded in self.chunks.items()},
-                # A copy of the description, not of the arrays, so that allocators notice the change.
-                measured=self._analysis or (replace(self.comparison.measured) if self.comparison else None),
+                measured=self._analysis or (self.comparison.measured if self.comparison else None),
             )
         return self._known
 
@@ -89,10 +88,9 @@ class Shelf:
         return self.comparison is not None and chunk not in self.comparison.portrayed
 
     def add_portraits(self, chunk: int, portraits: Portraits | None) -> None:
+        """`known` stays the same object: better errors are used by the next plan, but are no reason for one."""
         assert self.comparison is not None
         self.comparison.add(chunk, portraits)
-        if self._analysis is None:
-            self._known = None
 
     @property
     def is_analysed(self) -> bool:
