@@ -117,3 +117,17 @@ def test_render_visibility_and_view_layers(stage, card, picture):
     scene.view_layers.new("Everything")
     scene.view_layers[0].use = False
     assert shown() == [False, True, True]
+
+
+def test_a_users_frame_handler_may_edit_the_scene(stage, card, picture):
+    import bpy
+
+    def stamp(scene, *_):
+        scene.render.stamp_note_text += "."
+
+    stage.new_shot(samples=4)
+    cube_card_and_hidden_wall(stage, lambda scale: stage.add_splats(card))
+    bpy.data.objects["Card"].location.x = -5
+    plain = picture()
+    bpy.app.handlers.frame_change_post.append(stamp)
+    assert np.array_equal(picture(), plain)

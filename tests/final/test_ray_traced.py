@@ -52,3 +52,10 @@ def test_a_mirror_reflects_the_scan(stage, card, picture, tmp_path, capfd):
     with bpy.data.libraries.load(str(tmp_path / "busy.blend")) as (saved, _):
         assert not saved.pointclouds
         assert len(saved.objects) == 3
+
+    # Seen directly, they are the same as any other splats.
+    stage.new_shot(samples=4)
+    splats = stage.half_buried_cube(lambda scale: stage.add_splats(card))
+    plain = picture()
+    splats.splat_stream_render.use_ray_tracing = True
+    np.testing.assert_allclose(picture(), plain, atol=0.01)

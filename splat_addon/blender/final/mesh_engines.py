@@ -6,33 +6,33 @@ from ...lod.view import View
 from . import borrowing, main_thread, mist
 from .matte import Meshes
 
+_FILM = "render.film_transparent"
 _WITH_MIST = ("CYCLES", "BLENDER_EEVEE")
 
 
 def switch_on_passes(scene: bpy.types.Scene, layer_name: str) -> None:
     names = ["z", "environment", "mist"] if _mist_is_free(scene) else ["z", "environment"]
     for name in names:
-        borrowing.switch(scene, f"{scene.view_layers[layer_name].path_from_id()}.use_pass_{name}", True)
+        borrowing.change(scene, f"{scene.view_layers[layer_name].path_from_id()}.use_pass_{name}", True)
 
 
 def adjust(depsgraph: bpy.types.Depsgraph, view: View | None) -> None:
-    """Change the evaluated copies, which the engine reads; the user's own settings stay as they are.
-
-    `view` is None for a view layer without splats, which may inherit the copies of another.
-    """
-    scene, evaluated = depsgraph.scene, depsgraph.scene_eval
-    # Only transparent film gives the meshes' coverage.
-    transparent = scene.render.film_transparent or bool(view)
+    """For a frame handler, after which Blender evaluates the changes. No view means no splats."""
+    scene = depsgraph.scene
+    wanted: dict[str, bool | float | str] = {}
+    if not borrowing.users_value(scene, _FILM):
+        # Only transparent film gives the meshes' coverage.
+        wanted[_FILM] = bool(view)
+        if view and scene.render.engine == "CYCLES":
+            wanted["cycles.film_transparent_glass"] = False
+    if view and _has_linear_mist(depsgraph):
+        wanted |= {f"world.mist_settings.{name}": value for name, value in mist.linear_settings(view).items()}
 
     def change() -> None:
-        if evaluated.render.film_transparent != transparent:
-            evaluated.render.film_transparent = transparent
-            if scene.render.engine == "CYCLES":
-                evaluated.cycles.film_transparent_glass = False
-        if view and _has_linear_mist(depsgraph):
-            mist.make_linear(evaluated.world, view)
+        for path, value in wanted.items():
+            borrowing.change(scene, path, value)
 
-    if view or evaluated.render.film_transparent != transparent:
+    if any(scene.path_resolve(path) != value for path, value in wanted.items()):
         main_thread.call(change)
 
 
@@ -42,7 +42,7 @@ def describe(depsgraph: bpy.types.Depsgraph) -> Meshes:
     output = world.node_tree.get_output_node("ALL") if world and world.node_tree else None
     return Meshes(
         engine=render.engine,
-        restore_world=not render.film_transparent,
+        restore_world=not borrowing.users_value(depsgraph.scene, _FILM),
         world_color=tuple(world.color) if world else (0.0, 0.0, 0.0),
         has_linear_mist=_has_linear_mist(depsgraph),
         has_shadow_catcher=render.engine == "CYCLES" and any(o.is_shadow_catcher for o in depsgraph.objects),
@@ -60,9 +60,8 @@ def _mist_is_free(scene: bpy.types.Scene) -> bool:
     return (
         scene.render.engine in _WITH_MIST
         and scene.world is not None
-        and all(
-            borrowing.is_borrowed(scene, f"{layer.path_from_id()}.use_pass_mist")
+        and not any(
+            borrowing.users_value(scene, f"{layer.path_from_id()}.use_pass_mist")
             for layer in scene.view_layers
-            if layer.use_pass_mist
         )
     )

@@ -1,6 +1,5 @@
 """The Mist pass as an antialiased depth: unlike the Depth pass, it is averaged over a pixel's samples."""
 
-import bpy
 import numpy as np
 
 from ...arrays import Array
@@ -11,10 +10,8 @@ _LONGEST_RANGE = 1e4
 _LEAST_ALPHA = {"CYCLES": 0.05, "BLENDER_EEVEE": 0.9995}
 
 
-def make_linear(world: bpy.types.World, view: View) -> None:
-    """`world` is an evaluated copy."""
-    settings = world.mist_settings
-    settings.start, settings.depth, settings.falloff = 0, _range(view), "LINEAR"
+def linear_settings(view: View) -> dict[str, float | str]:
+    return {"start": 0.0, "depth": _range(view), "falloff": "LINEAR"}
 
 
 def mean_depth(mist: Array, alpha: Array, engine: str, view: View, window: Window) -> Array:

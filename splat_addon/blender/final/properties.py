@@ -61,7 +61,7 @@ class SplatStreamSceneRender(bpy.types.PropertyGroup):
         options={"HIDDEN"},
     )
     source: PointerProperty(type=bpy.types.Scene, options={"HIDDEN"})
-    borrowed_switches: StringProperty(options={"HIDDEN"})
+    borrowed_settings: StringProperty(options={"HIDDEN"})
     suspended_compositor: PointerProperty(type=bpy.types.NodeTree, options={"HIDDEN"})
 
 

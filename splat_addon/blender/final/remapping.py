@@ -5,6 +5,8 @@ SPLAT_STREAM_PATH_MAP holds rules such as `S:\\scans=>/mnt/scans;/Volumes/scans=
 
 import os
 
+import bpy
+
 from ...errors import SplatError
 
 VARIABLE = "SPLAT_STREAM_PATH_MAP"
@@ -28,5 +30,7 @@ def _rules() -> list[tuple[str, str]]:
         old, _, new = (part.strip() for part in text.partition("=>"))
         if not old or not new:
             raise SplatError(f"{VARIABLE}: rule {len(rules) + 1} is not of the form OLD=>NEW")
-        rules.append((old.replace("\\", "/").removesuffix("/"), new.rstrip("/\\")))
+        if old.startswith("//"):
+            old = os.path.abspath(bpy.path.abspath(old.replace("\\", "/")))
+        rules.append((old.replace("\\", "/").rstrip("/"), new.rstrip("/\\")))
     return rules

@@ -110,7 +110,7 @@ class Session:
             return
         layer_scenes.add_reader(layer_scene, name)
         mesh_engines.switch_on_passes(source, name)
-        borrowing.switch(self.scene, "render.use_render_cache", True)
+        borrowing.change(self.scene, "render.use_render_cache", True)
         self._files = self._files or mesh_passes.ResultFiles()
 
     def next_frame(self) -> None:
