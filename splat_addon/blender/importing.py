@@ -51,7 +51,7 @@ class ChoosesScene:
         options={"SKIP_SAVE"},
     )
 
-    def invoke(self: Any, context: bpy.types.Context, _event: bpy.types.Event) -> set[str]:
+    def invoke(self: Any, context: Any, event: Any) -> set[Any]:
         # A dropped file arrives with its path set.
         if self.filepath:
             return self.execute(context)

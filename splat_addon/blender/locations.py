@@ -2,6 +2,7 @@
 
 import os
 from pathlib import PurePosixPath
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import bpy
@@ -22,7 +23,7 @@ def resolve(path: str, library: bpy.types.Library | None = None) -> str:
 
 def path_owner(obj: bpy.types.Object) -> bpy.types.Object:
     """A library override that has not changed the path means what its library meant by it."""
-    reference = obj.override_library.reference if obj.override_library else None
+    reference: Any = obj.override_library.reference if obj.override_library else None
     return reference if reference and reference.splat_stream.filepath == obj.splat_stream.filepath else obj
 
 

@@ -24,45 +24,42 @@ def erase(depth: Array, overlay: Array, view: View, projection: Array) -> None:
     planes = _floor_planes(view, projection)
     if planes is None:
         return
-    nearest, floor, farthest = planes
-    is_candidate = depth < 1
-    plane = np.empty_like(depth)
-    is_candidate &= depth >= _evaluate(nearest, plane)
-    is_candidate &= depth <= _evaluate(farthest, plane)
-    pixels, flat = np.flatnonzero(is_candidate), depth.reshape(-1)
-
-    # A mesh that lies right on the floor has its exact depth, over more than a line's width.
-    is_exact = (
-        np.abs(np.subtract(depth, _evaluate(floor, plane), out=plane), out=plane) <= _DEPTH_STEPS
-    ).ravel()
-    is_mesh = is_exact[pixels]
-    for step in (1, view.width, view.width + 1, view.width - 1):
-        runs = [_either_side(is_exact, pixels[is_mesh], step * length) for length in (1, 2, 3)]
-        is_mesh[is_mesh] = np.all(runs, axis=0).any(axis=0)
-    pixels = pixels[~is_mesh]
-    # Other meshes near it have neither overlay nor background colour on them. Nor have the faintest
-    # dashes over a rendered world, but those stand alone.
+    nearest, floor, farthest = (_evaluate(plane, view) for plane in planes)
+    flat = depth.reshape(-1)
+    pixels = np.flatnonzero((flat >= nearest) & (flat <= farthest) & (flat < 1))
+    pixels = pixels[~_is_floor_mesh(np.abs(flat - floor) <= _DEPTH_STEPS, pixels, view.width)]
+    # Other meshes near the floor have neither overlay nor background colour on them. Nor have the
+    # faintest dashes over a rendered world, but those stand alone.
     is_grid = overlay.view(np.uint32).reshape(-1)[pixels] != 0
     beside = [np.minimum(*_either_side(flat, pixels[~is_grid], step)) for step in (1, view.width)]
     is_grid[~is_grid] = np.maximum(*beside) == 1
-    pixels = pixels[is_grid]
+    _fill(flat, pixels[is_grid], nearest, view.width)
 
-    least = _evaluate(nearest, plane).reshape(-1)
+
+def _is_floor_mesh(is_exact: Array, pixels: Array, width: int) -> Array:
+    """A mesh that lies right on the floor has its exact depth, for a few pixels along every direction."""
+    is_mesh = is_exact[pixels]
+    for step in (1, width, width + 1, width - 1):
+        runs = [_either_side(is_exact, pixels[is_mesh], step * length) for length in (1, 2, 3)]
+        is_mesh[is_mesh] = np.all(runs, axis=0).any(axis=0)
+    return is_mesh
+
+
+def _fill(flat: Array, pixels: Array, nearest: Array, width: int) -> None:
+    """From the farthest neighbour that is not itself in front of the floor."""
     flat[pixels] = _UNKNOWN
     for reach in _REACHES:
-        behind = np.maximum(
-            *(np.maximum(*_either_side(flat, pixels, reach * step)) for step in (1, view.width))
-        )
-        is_found = behind >= least[pixels]
-        flat[pixels] = np.where(is_found, behind, _UNKNOWN)
+        around = _either_side(flat, pixels, reach) + _either_side(flat, pixels, reach * width)
+        behind = np.max(around, axis=0)
+        is_found = behind >= nearest[pixels]
+        flat[pixels[is_found]] = behind[is_found]
         pixels = pixels[~is_found]
     flat[pixels] = 1
 
 
-def _evaluate(plane: Array, out: Array) -> Array:
-    rows, columns = np.ogrid[: out.shape[0], : out.shape[1]]
-    across, up = columns * plane[0], rows * plane[1] + plane[2]
-    return np.add(across.astype(np.float32), up.astype(np.float32), out=out)
+def _evaluate(plane: Array, view: View) -> Array:
+    across, up = np.arange(view.width) * plane[0], np.arange(view.height) * plane[1] + plane[2]
+    return (up.astype(np.float32)[:, None] + across.astype(np.float32)).reshape(-1)
 
 
 def _either_side(flat: Array, pixels: Array, step: int) -> list[Array]:

@@ -1,5 +1,7 @@
 """Drawing the meshes' depth where Blender draws none: in EEVEE and Cycles with overlays off."""
 
+from typing import Any
+
 import bpy
 import gpu
 import numpy as np
@@ -20,7 +22,8 @@ _lists: dict[int, dict[bpy.types.Object, list[tuple[gpu.types.GPUBatch, Matrix]]
 
 
 def is_missing(scene: bpy.types.Scene, space: bpy.types.SpaceView3D) -> bool:
-    is_rendered = space.shading.type == "RENDERED" and scene.render.engine != "BLENDER_WORKBENCH"
+    engine: str = scene.render.engine
+    is_rendered = space.shading.type == "RENDERED" and engine != "BLENDER_WORKBENCH"
     return (is_rendered or space.shading.type == "MATERIAL") and not space.overlay.show_overlays
 
 
@@ -67,8 +70,8 @@ def _list_meshes(shader: gpu.types.GPUShader, depsgraph: bpy.types.Depsgraph) ->
 def _triangles(shader: gpu.types.GPUShader, mesh: bpy.types.Mesh) -> gpu.types.GPUBatch | None:
     if not mesh.loop_triangles:
         return None
-    positions = np.empty((len(mesh.vertices), 3), np.float32)
-    corners = np.empty((len(mesh.loop_triangles), 3), np.int32)
+    positions: Any = np.empty((len(mesh.vertices), 3), np.float32)
+    corners: Any = np.empty((len(mesh.loop_triangles), 3), np.int32)
     mesh.attributes["position"].data.foreach_get("vector", positions.reshape(-1))
     mesh.loop_triangles.foreach_get("vertices", corners.reshape(-1))
     return batch_for_shader(shader, "TRIS", {"pos": positions}, indices=corners)

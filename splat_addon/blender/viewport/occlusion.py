@@ -57,7 +57,7 @@ def _depth(context: bpy.types.Context, view: View) -> Array:
         mesh_depth.draw(context)
     else:
         mesh_depth.free_if_unused(context.scene)
-    depth = np.empty((view.height, view.width), np.float32)
+    depth: Array = np.empty((view.height, view.width), np.float32)
     target = gpu.types.Buffer("FLOAT", depth.size, depth)
     gpu.state.active_framebuffer_get().read_depth(0, 0, view.width, view.height, data=target)
     overlay = context.space_data.overlay

@@ -1,6 +1,7 @@
 """Blender's overlays, which are drawn before the splats. Some must be lifted and put back on top."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import bpy
 import gpu
@@ -26,7 +27,7 @@ class Lifted:
 
 def read(window: Window) -> Array:
     """The bound target holds only the overlays; the viewport's background has no alpha there."""
-    colours = np.empty((window.height, window.width, 4), np.uint8)
+    colours: Array = np.empty((window.height, window.width, 4), np.uint8)
     target = gpu.types.Buffer("UBYTE", colours.size, colours)
     framebuffer = gpu.state.active_framebuffer_get()
     framebuffer.read_color(window.x, window.y, window.width, window.height, 4, 0, "UBYTE", data=target)
@@ -40,7 +41,7 @@ def lift_wires(context: bpy.types.Context, window: Window) -> Lifted:
     colours = colours[rows, columns]
     red, green, blue, alpha = colours.T
     most, least = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
-    dark = min(context.preferences.themes[0].view_3d.grid[:3]) * 255 / 2
+    dark = np.array(context.preferences.themes[0].view_3d.grid)[:3].min() * 255 / 2
     is_wire = (alpha > _OPAQUE) | (most - least > _COLOURFUL) | (most < dark)
     return Lifted(np.column_stack([columns + window.x, rows + window.y])[is_wire], colours[is_wire])
 
@@ -65,10 +66,11 @@ def lift_markers(context: bpy.types.Context) -> list[Lifted]:
 def put_back(context: bpy.types.Context, lifted: Lifted) -> None:
     if not len(lifted.pixels):
         return
-    positions = np.zeros((len(lifted.pixels), 3), np.float32)
+    positions: Array = np.zeros((len(lifted.pixels), 3), np.float32)
     positions[:, :2] = (lifted.pixels + 0.5) / (context.region.width, context.region.height) * 2 - 1
     shader = gpu.shader.from_builtin("POINT_FLAT_COLOR")
-    batch = batch_for_shader(shader, "POINTS", {"pos": positions, "color": lifted.colours / np.float32(255)})
+    points: dict[str, Any] = {"pos": positions, "color": lifted.colours / np.float32(255)}
+    batch = batch_for_shader(shader, "POINTS", points)
     gpu.state.blend_set("ALPHA")
     gpu.state.point_size_set(1)
     with gpu.matrix.push_pop(), gpu.matrix.push_pop_projection():
