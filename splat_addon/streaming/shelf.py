@@ -88,7 +88,7 @@ class Shelf:
         return self.comparison is not None and chunk not in self.comparison.portrayed
 
     def add_portraits(self, chunk: int, portraits: Portraits | None) -> None:
-        """`known` stays the same object: better errors are used by the next plan, but are no reason for one."""
+        """`known` stays the same object: the next plan uses better errors, but they do not cause one."""
         assert self.comparison is not None
         self.comparison.add(chunk, portraits)
 
