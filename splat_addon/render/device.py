@@ -20,9 +20,13 @@ sys.exit(not egl.eglInitialize(surfaceless, None, None))
 """
 
 
+def backend() -> str:
+    return gpu.platform.backend_type_get()
+
+
 def has_context() -> bool:
     try:
-        gpu.platform.backend_type_get()
+        backend()
     except SystemError:
         return False
     return True

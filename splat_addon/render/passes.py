@@ -48,6 +48,7 @@ def _draw_source(occluded: bool) -> Source:
 
 
 DRAW = (_draw_source(occluded=False), _draw_source(occluded=True))
+FENCE = Source("fence")
 PRESENT = Source("present", samplers={"layer": "FLOAT_2D"}, corner="VEC2", smooth={"place": "VEC2"})
 
 

@@ -45,6 +45,8 @@ class Renderer:
         self.device = device.describe()
         # The paths that measure faster on a software driver. Tests and benchmarks switch to the others.
         self.suits_software = self.device.software
+        # OpenGL lets a dispatch overwrite the footprints while the draw before it still reads them.
+        self._needs_fences = device.backend() == "OPENGL"
         self.memory = GpuMemory(budget)
         self.pool: Pool | None = None
         # Set by the owner of the budget; `release_work` must follow a reduction.
@@ -130,6 +132,8 @@ class Renderer:
 
     def project(self, shot: Shot, first: int, count: int, colour: bool) -> Texture:
         assert self._footprints is not None
+        if self._needs_fences:
+            compiled(passes.FENCE).dispatch(1)
         bands = shot.draw_list.bands if colour else 0
         compiled(passes.PROJECT, PROJECTION=shot.view.projection, BANDS=bands).dispatch(
             count,
