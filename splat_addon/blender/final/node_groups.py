@@ -23,7 +23,7 @@ def group(role: str) -> bpy.types.NodeTree:
         if not existing.library:
             return existing
     name, build = _RECIPES[role]
-    tree = bpy.data.node_groups.new(name, "CompositorNodeTree")
+    tree: Any = bpy.data.node_groups.new(name, "CompositorNodeTree")
     tree[ROLE] = role
     build(_Builder(tree))
     return tree
