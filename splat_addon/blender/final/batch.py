@@ -19,7 +19,7 @@ from ...formats.scene import Access
 from ..preferences import overriding
 from . import outcome
 
-_FORMATS = {
+_FORMATS: dict[str, Any] = {
     ".png": "PNG",
     ".exr": "OPEN_EXR",
     ".jpg": "JPEG",

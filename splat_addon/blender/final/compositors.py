@@ -1,6 +1,7 @@
 """A scene's compositor trees. Blender 5.2 has one tree; 5.3 has a stack of effects."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import bpy
 
@@ -35,7 +36,7 @@ def ensure(scene: bpy.types.Scene) -> None:
         tree[_DEVICE] = scene.render.compositor_device
         scene.render.compositor_device = "CPU"
     for tree in filter(_is_untouched, of(scene)):
-        (node,) = (node for node in tree.nodes if node.type == "R_LAYERS" and ROLE not in node)
+        (node,) = (node for node in tree.nodes if node.type == "R_LAYERS" and not node.get(ROLE))
         # A copy of a scene shares the original's compositor, and would render the original.
         if node.scene != scene and tree.users > 1:
             _detach(scene, tree)
@@ -73,7 +74,7 @@ def remove_stand_in(scene: bpy.types.Scene) -> None:
 
 
 def _is_untouched(tree: bpy.types.NodeTree) -> bool:
-    kinds = sorted(node.type for node in tree.nodes if ROLE not in node)
+    kinds = sorted(node.type for node in tree.nodes if not node.get(ROLE))
     return tree.get(ROLE) == _OURS and kinds == ["GROUP_OUTPUT", "R_LAYERS"]
 
 
@@ -82,7 +83,7 @@ def _first_layer(scene: bpy.types.Scene) -> str:
 
 
 def _attach_new(scene: bpy.types.Scene, role: str) -> bpy.types.NodeTree:
-    tree = bpy.data.node_groups.new("Compositor Nodes", "CompositorNodeTree")
+    tree: Any = bpy.data.node_groups.new("Compositor Nodes", "CompositorNodeTree")
     tree[ROLE] = role
     tree.interface.new_socket("Image", in_out="OUTPUT", socket_type="NodeSocketColor")
     layers, output = tree.nodes.new("CompositorNodeRLayers"), tree.nodes.new("NodeGroupOutput")

@@ -62,7 +62,7 @@ def update(
         if source not in joined:
             for outlet in _outlets(source.node):
                 _insert(tree, outlet, source.node)
-    joins = [Join(node, source) for node in _with_role(tree, JOIN) if (source := _source_of(node, wanted))]
+    joins = [Join(node, found) for node in _with_role(tree, JOIN) if (found := _source_of(node, wanted))]
     for join in joins:
         _wire(tree, join, layer_scene(join.source.scene))
     for node in _with_role(tree, _LAYER):
@@ -90,22 +90,31 @@ def _with_role(tree: bpy.types.NodeTree, role: str) -> list[bpy.types.Node]:
     return [node for node in tree.nodes if node.get(ROLE) == role]
 
 
-def _source_of(node: bpy.types.Node, among: list[Source]) -> Source | None:
+def _feed(socket: bpy.types.NodeSocket) -> bpy.types.NodeSocket | None:
+    return next((link.from_socket for link in socket.links), None)
+
+
+def _origin(node: bpy.types.Node) -> bpy.types.Node:
     """Follows the first input upstream."""
     passed = set()
-    while node not in passed and node.inputs and node.inputs[0].is_linked:
+    while node not in passed and node.inputs and (feed := _feed(node.inputs[0])) and feed.node:
         passed.add(node)
-        node = node.inputs[0].links[0].from_node
-    return next((source for source in among if source.node == node), None)
+        node = feed.node
+    return node
+
+
+def _source_of(node: bpy.types.Node, among: list[Source]) -> Source | None:
+    origin = _origin(node)
+    return next((source for source in among if source.node == origin), None)
 
 
 def _outlets(source: bpy.types.Node) -> list[bpy.types.NodeSocket]:
     """Where the render's picture leaves for the user's nodes: after a denoiser, which would smear splats."""
-    outlets = []
+    outlets: list[bpy.types.NodeSocket] = []
     for socket in (source.outputs[0], source.outputs.get("Noisy Image")):
         for link in socket.links if socket else ():
             outlet = link.to_node.outputs[0] if _is_denoised(link) else socket
-            if outlet.is_linked and outlet not in outlets:
+            if outlet and outlet.is_linked and outlet not in outlets:
                 outlets.append(outlet)
     return outlets
 
@@ -118,7 +127,7 @@ def _insert(tree: bpy.types.NodeTree, outlet: bpy.types.NodeSocket, source: bpy.
     node = tree.nodes.new("CompositorNodeGroup")
     node[ROLE], node.node_tree, node.name = JOIN, node_groups.group(JOIN), "Splat Stream"
     node.select = False
-    x, y = outlet.node.location_absolute
+    x, y = outlet.node.location_absolute[:]
     node.location = (x + outlet.node.width + 80, y + 320)
     passes = {name: source.outputs.get(name) for name in ("Alpha", "Depth") if source.type == "R_LAYERS"}
     for name, socket in {"Image": outlet, **passes}.items():
@@ -132,13 +141,13 @@ def _insert(tree: bpy.types.NodeTree, outlet: bpy.types.NodeSocket, source: bpy.
 
 def _wire(tree: bpy.types.NodeTree, join: Join, scene: bpy.types.Scene) -> None:
     """A Blender without the add-on drops these links, and a user may delete the layer node or scene."""
-    far = join.node.inputs["Far"]
-    node = far.links[0].from_node if far.is_linked else None
+    feed = _feed(join.node.inputs["Far"])
+    node = feed.node if feed else None
     if not node or node.get(ROLE) != _LAYER:
         node = tree.nodes.new("CompositorNodeRLayers")
         node[ROLE], node.name, node.label, node.select = _LAYER, "Splat Layer", "Splat Layer", False
         node.show_preview = False
-        x, y = join.node.location_absolute
+        x, y = join.node.location_absolute[:]
         node.location = (x - node.width - 80, y + 140)
     layer = layer_scenes.layer_for(scene, join.source.layer).name
     if node.scene != scene or node.layer != layer:
@@ -152,10 +161,8 @@ def _wire(tree: bpy.types.NodeTree, join: Join, scene: bpy.types.Scene) -> None:
 def _dissolve(tree: bpy.types.NodeTree, node: bpy.types.Node) -> None:
     """Remove a join, and give its users back what it took from them."""
     if node.node_tree:
-        feeds = {s.name: s.links[0].from_socket for s in node.inputs if s.is_linked}
-        origin = node
-        while origin.inputs and origin.inputs[0].is_linked and origin.inputs[0].links[0].is_valid:
-            origin = origin.inputs[0].links[0].from_node
+        feeds = {socket.name: _feed(socket) for socket in node.inputs}
+        origin = _origin(node)
         feeds["Alpha"] = origin.outputs.get("Alpha") if origin != node else None
         for output in node.outputs:
             if feed := feeds.get(output.name):

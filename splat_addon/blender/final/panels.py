@@ -1,5 +1,7 @@
 """Panels for the settings of final frames."""
 
+from typing import Any
+
 import bpy
 
 from ..objects import is_splat_object
@@ -8,14 +10,15 @@ from . import layer_scenes, outcome, ray_traced
 from .camera import ENGINE
 
 
-class _PropertiesPanel:
+class _PropertiesPanel(bpy.types.Panel):
     bl_space_type = "PROPERTIES"
     bl_region_type = "WINDOW"
 
     def split_layout(self) -> bpy.types.UILayout:
-        self.layout.use_property_split = True
-        self.layout.use_property_decorate = False
-        return self.layout
+        layout: Any = self.layout
+        layout.use_property_split = True
+        layout.use_property_decorate = False
+        return layout
 
 
 class _OwnEnginePanel(_PropertiesPanel):
@@ -28,7 +31,7 @@ class _OwnEnginePanel(_PropertiesPanel):
         return context.engine == ENGINE and layer_scenes.role(context.scene) == "USER"
 
 
-class SPLAT_STREAM_PT_final(_PropertiesPanel, bpy.types.Panel):
+class SPLAT_STREAM_PT_final(_PropertiesPanel):
     bl_label = "Splat Stream Render"
     bl_context = "render"
 
@@ -55,14 +58,14 @@ class SPLAT_STREAM_PT_final(_PropertiesPanel, bpy.types.Panel):
             sentence(context, layout, f"The last render failed: {outcome.latest.failure}")
 
 
-class SPLAT_STREAM_PT_final_film(_OwnEnginePanel, bpy.types.Panel):
+class SPLAT_STREAM_PT_final_film(_OwnEnginePanel):
     bl_label = "Film"
 
     def draw(self, context: bpy.types.Context) -> None:
         self.split_layout().prop(context.scene.render, "film_transparent", text="Transparent")
 
 
-class SPLAT_STREAM_PT_final_motion_blur(_OwnEnginePanel, bpy.types.Panel):
+class SPLAT_STREAM_PT_final_motion_blur(_OwnEnginePanel):
     bl_label = "Motion Blur"
     bl_options = {"DEFAULT_CLOSED"}
 
@@ -77,7 +80,7 @@ class SPLAT_STREAM_PT_final_motion_blur(_OwnEnginePanel, bpy.types.Panel):
         layout.template_curve_mapping(render, "motion_blur_shutter_curve")
 
 
-class SPLAT_STREAM_PT_final_panorama(_PropertiesPanel, bpy.types.Panel):
+class SPLAT_STREAM_PT_final_panorama(_PropertiesPanel):
     bl_label = "Panorama"
     bl_context = "data"
 

@@ -1,6 +1,6 @@
 """The Splat Stream render engine: frames of splats alone, and the layer for other engines' frames."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import bpy
 import numpy as np
@@ -29,6 +29,7 @@ class SplatStreamEngine(bpy.types.RenderEngine):
         self, scene: bpy.types.Scene | None = None, renderlayer: bpy.types.ViewLayer | None = None
     ) -> None:
         role = layer_scenes.role(scene)
+        passes: Sequence[tuple[str, str, str]]
         if role == "USER":
             passes = _OWN_PASSES
         elif role == "LAYER" and layer_scenes.source_layer(renderlayer):
@@ -110,7 +111,8 @@ def _scene_linear(layer: Layer, transparent: bool) -> Array:
     alpha = layer.color[..., 3:] if transparent else np.ones_like(layer.color[..., 3:])
     shown = (layer.color[..., :3] / np.maximum(alpha, 1e-12)).clip(0)
     linear = np.where(shown <= 0.04045, shown / 12.92, ((shown + 0.055) / 1.055) ** 2.4)
-    to_working = np.float32([Color(primary).from_rec709_linear_to_scene_linear() for primary in np.eye(3)])
+    primaries = [Color(primary).from_rec709_linear_to_scene_linear() for primary in np.eye(3)]
+    to_working = np.array(primaries, np.float32)
     return np.concatenate([linear @ to_working * alpha, alpha], axis=-1)
 
 

@@ -67,7 +67,8 @@ def unrig_linked() -> None:
 
 
 def _first_splat_object(scene: bpy.types.Scene) -> bpy.types.Object | None:
-    pending, seen = [], set()
+    pending: list[bpy.types.Collection] = []
+    seen: set[bpy.types.Collection] = set()
     backdrop: bpy.types.Scene | None = scene
     while backdrop:
         pending.append(backdrop.collection)

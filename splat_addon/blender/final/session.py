@@ -101,7 +101,8 @@ class Session:
             if key not in self._joined:
                 self._switch_on(join.source.scene, join.source.layer)
             self._joined[key] = self._joined.get(key, False) or join.wants_depth
-        return list(dict.fromkeys(layer_scenes.find(join.source.scene) for join in active))
+        sources = dict.fromkeys(join.source.scene for join in active)
+        return [layer_scenes.ensure(source, holding[source]) for source in sources]
 
     def _switch_on(self, source: bpy.types.Scene, name: str) -> None:
         layer_scene = layer_scenes.find(source)
@@ -134,7 +135,7 @@ class Session:
 
     def _note(self, key: Key, scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
         shot = Shot(depsgraph, scene.camera) if instances(depsgraph, objects_in(depsgraph)) else None
-        if scene.render.engine == "CYCLES":
+        if str(scene.render.engine) == "CYCLES":
             ray_traced.supply(scene, shot, depsgraph.scene_eval.splat_stream_render.ray_traced_budget)
         if shot and key in self._joined:
             self._frame.shots[key] = shot, mesh_engines.describe(depsgraph)
