@@ -1,6 +1,7 @@
 """A Blender window that a test drives by sending it Python. `inside.py` has the names that it can use."""
 
 import pickle
+import re
 import socket
 import textwrap
 import time
@@ -30,7 +31,7 @@ class Remote:
             connection.sendall(pickle.dumps((textwrap.dedent(source), variables)))
             with connection.makefile("rb") as stream:
                 answer = stream.read()
-        assert answer, f"Blender has died ({self.running.process.wait()}):\n{self.printed()}"
+        assert answer, f"Blender has died ({self.running.process.wait()}):\n{self.printed()}{self._crash()}"
         error, value = pickle.loads(answer)
         assert error is None, error
         return value
@@ -41,6 +42,11 @@ class Remote:
 
     def printed(self):
         return "".join(self.running.output())
+
+    def _crash(self):
+        return "".join(
+            Path(path).read_text() for path in re.findall(r"Writing: (.*crash\.txt)", self.printed())
+        )
 
     def wait(self, condition, what):
         deadline = time.monotonic() + _PATIENCE_SECONDS
