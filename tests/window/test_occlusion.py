@@ -56,7 +56,11 @@ def test_a_half_buried_cube_in_orthographic(blender):
 
 @pytest.mark.parametrize(
     "view",
-    ["look((1, -9, 7))", "look((1, -9, 1))", "look((1, -9, 7)); ops('view3d.view_persportho')"],
+    [
+        "look((1, -9, 7))",
+        "look((1, -9, 1))",
+        "look((1, -9, 7)); ops('view3d.view_persportho'); obj.scale = (2, 2, 1)",
+    ],
     ids=["from above", "grazing", "orthographic"],
 )
 def test_the_grid_does_not_score_a_scan_below_the_floor(blender, ground, view):
