@@ -39,7 +39,7 @@ def curves(scene: str) -> None:
                 errors[allocator] = [
                     _error(engine, placements, view, Quality(budget, allocator)) for view in views
                 ]
-                totals[allocator].append(common.decibels(np.mean(errors[allocator])))
+                totals[allocator].append(common.decibels(float(np.mean(errors[allocator]))))
                 cells.append(f"{totals[allocator][-1]:.1f}")
             by_view.append([common.decibels(error) for error in errors["auto"]])
             lead = min(

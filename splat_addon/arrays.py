@@ -16,6 +16,6 @@ def expand_ranges(starts: Array, counts: Array) -> tuple[Array, Array]:
 
 
 def distinct(values: Array) -> Array:
-    """In order. `np.unique` hashes integers, which is several times slower on keys that are nearly sorted."""
+    """In order. `np.unique` hashes integers, which is slower on keys that are nearly sorted."""
     ordered = np.sort(values)
     return ordered[np.flatnonzero(np.diff(ordered, prepend=ordered[:1] - 1))]

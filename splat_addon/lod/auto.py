@@ -146,7 +146,8 @@ class AutoLeaves:
 
         # A leaf that the coarsest level leaves empty competes for its first step like any other.
         empty_error = np.where(survey.has_splats[-1], _FLOOR_FIRST * (weights + 1), HOLE_ERROR * weights)
-        return self.memory.steady(hull_offer(error, empty_error, splats, pages, page_price), survey.leaves)
+        error, cost = self.memory.steady(survey.leaves, error, splats + np.float32(page_price) * pages)
+        return hull_offer(error, empty_error, cost, splats, pages)
 
     def _least(self, thinning: Thinning) -> tuple[Array, Array]:
         splat, page = (

@@ -9,12 +9,11 @@ from .greedy import NOTHING, Offer
 _SMALLEST_COST = 0.25
 
 
-def hull_offer(error: Array, empty_error: Array, splats: Array, pages: Array, page_price: float) -> Offer:
+def hull_offer(error: Array, empty_error: Array, cost: Array, splats: Array, pages: Array) -> Offer:
     """Arrays are (levels, leaves), and an infinite error rules a level out. Leaves start as nothing.
 
-    A step's priority is the error it removes over its cost, a page costing `page_price` splats.
+    A step's priority is the error that it removes over the cost that it adds.
     """
-    cost = splats + np.float32(page_price) * pages if page_price else splats
     count = error.shape[1]
     leaf = np.arange(count)
     here_error, rate = empty_error, np.full(count, np.inf, np.float32)

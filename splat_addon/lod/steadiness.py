@@ -1,17 +1,15 @@
 """What a viewport remembers of a placement's leaves from one view to the next."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ..arrays import Array
-from .greedy import NOTHING, Offer
+from .greedy import NOTHING
 
-# A step that is held must fall this far below the price before it is given up.
-_HOLD = 1.5
-# And this far, or rise as far above it, to undo a recent change.
-_RECENT_HOLD = 64.0
+# The level that a leaf holds seems this many times cheaper, so that small changes of price do not move it.
+_HOLD = np.float32(1.5)
 _RECENT_SELECTIONS = 12
+# Going back on a recent change costs more than any level's error, but less than leaving a leaf out.
+_UNDOING_ERROR = np.float32(1e9)
 
 
 class LeafMemory:
@@ -34,18 +32,14 @@ class LeafMemory:
     def forget_changes(self) -> None:
         self._changed_at[:] = self._selections - _RECENT_SELECTIONS
 
-    def steady(self, offer: Offer, leaves: Array) -> Offer:
-        """Favour the steps that are held, and do not undo a recent change."""
+    def steady(self, leaves: Array, error: Array, cost: Array) -> tuple[Array, Array]:
+        """(levels, leaves) errors and costs that favour the levels held, and forbid undoing a recent change."""
         if not self._selections:
-            return offer
-        held, rose = self._level[leaves], self._rose[leaves]
-        recent = self._selections - self._changed_at[leaves] < _RECENT_SELECTIONS
-        to_keep = np.where(held == NOTHING, 1, np.where(recent & rose, _RECENT_HOLD, _HOLD))
-        to_add = np.where(recent & ~rose, 1 / _RECENT_HOLD, 1)
-        # A leaf's steps up to the last that is no finer than its level, so priorities still never rise.
-        steps = np.arange(len(offer.leaf))
-        within = np.flatnonzero(offer.level >= held[offer.leaf])
-        last_held = np.full(len(leaves), -1)
-        last_held[offer.leaf[within]] = within
-        factor = np.where(steps <= last_held[offer.leaf], to_keep[offer.leaf], to_add[offer.leaf])
-        return replace(offer, priority=offer.priority * factor.astype(np.float32))
+            return error, cost
+        held, levels = self._level[leaves], np.arange(len(error))[:, None]
+        is_recent = (self._selections - self._changed_at[leaves] < _RECENT_SELECTIONS) & (held != NOTHING)
+        undoes = is_recent & np.where(self._rose[leaves], levels > held, levels < held)
+        # Only what it costs beyond the cheapest is discounted: the cheapest must stay the first step.
+        cheapest = np.where(np.isfinite(error), cost, np.float32(np.inf)).min(axis=0)
+        discount = np.maximum(cost - cheapest, 0) * (1 - 1 / _HOLD)
+        return error + _UNDOING_ERROR * undoes, cost - discount * (levels == held)

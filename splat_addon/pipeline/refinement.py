@@ -102,6 +102,7 @@ class Refinement:
         """`plan` has been measured, so plan again. A measurement of an earlier view is not a round."""
         if is_round and [part.survey for part in plan.parts] == self.selection.planner.surveys:
             self.rounds += 1
+        self.selection.planner.forget_changes()
         self._planned_for = None
 
     def finish(self) -> None:
@@ -111,3 +112,6 @@ class Refinement:
     def _adopt(self, plan: Plan) -> None:
         self.target = plan
         self.selection.planner.adopt(plan)
+        if self._question is not None:
+            # At rest, each plan knows more than the last and may well overrule it.
+            self.selection.planner.forget_changes()

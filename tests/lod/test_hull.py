@@ -13,7 +13,7 @@ tables = arrays(np.float32, SHAPE, elements=st.integers(1, 200))
 @given(tables, tables, st.floats(0.011, 50))
 def test_at_any_price_the_steps_lead_to_each_leafs_best_option(error, splats, price):
     empty = np.full(SHAPE[1], 500, np.float32)
-    offer = hull_offer(error, empty, splats, np.zeros_like(splats), 0)
+    offer = hull_offer(error, empty, splats, splats, np.zeros_like(splats))
     for leaf in range(SHAPE[1]):
         levels = offer.level[(offer.leaf == leaf) & (offer.priority > price)]
         ours = error[levels[-1], leaf] + price * splats[levels[-1], leaf] if len(levels) else 500
@@ -22,7 +22,7 @@ def test_at_any_price_the_steps_lead_to_each_leafs_best_option(error, splats, pr
 
 @given(tables, tables, tables, st.integers(0, 600), st.integers(0, 600))
 def test_a_purchase_keeps_within_both_limits(error, splats, pages, splat_limit, page_limit):
-    offer = hull_offer(error, np.full(SHAPE[1], 500, np.float32), splats, pages, 2.0)
+    offer = hull_offer(error, np.full(SHAPE[1], 500, np.float32), splats + 2 * pages, splats, pages)
     levels = buy([offer], splat_limit, page_limit).levels[0]
     leaves = np.flatnonzero(levels != NOTHING)
     assert splats[levels[leaves], leaves].sum() <= splat_limit

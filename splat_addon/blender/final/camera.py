@@ -53,7 +53,8 @@ def window_of(render: bpy.types.RenderSettings) -> Window:
     if not render.use_border:
         return Window(0, 0, width, height)
     border = [render.border_min_x, render.border_min_y, render.border_max_x, render.border_max_y]
-    left, bottom, right, top = map(int, np.float32(border) * np.float32([width, height, width, height]))
+    edges = np.array(border, np.float32) * np.array([width, height, width, height], np.float32)
+    left, bottom, right, top = map(int, edges)
     return Window(left, bottom, right - left, top - bottom)
 
 

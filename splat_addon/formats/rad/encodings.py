@@ -44,7 +44,9 @@ class Coded:
 
     def finite_rows(self) -> Array:
         finite = np.isfinite(self.levels)
-        return np.ones(self.codes.shape[1], bool) if finite.all() else finite[self.codes].all(axis=0)
+        if finite.all():
+            return np.ones(self.codes.shape[1], bool)
+        return np.asarray(finite[self.codes].all(axis=0))
 
 
 def integers(encoding: str, data: bytes) -> Array:
