@@ -33,7 +33,7 @@ class LeafMemory:
         self._changed_at[:] = self._selections - _RECENT_SELECTIONS
 
     def steady(self, leaves: Array, error: Array, cost: Array) -> tuple[Array, Array]:
-        """(levels, leaves) errors and costs that favour the levels held, and forbid undoing a recent change."""
+        """(levels, leaves) errors and costs that favour the levels held and any recent change."""
         if not self._selections:
             return error, cost
         held, levels = self._level[leaves], np.arange(len(error))[:, None]
