@@ -87,23 +87,28 @@ def _frame_times(engine: Engine, splats: int) -> None:
 
 def python_share() -> None:
     """On the path that GPUs take. Time inside the `gpu` module's calls is left out."""
-    common.print_head(["splats", "median (ms)", "mean (ms)"])
-    medians = []
-    for splats in (200_000, 2_000_000):
-        with common.running_engine() as engine:
-            placements, side = _islands(engine, 2_500_000)
-            step = partial(
-                engine.viewport("python").step, placements, quality=Quality(splats), navigating=True
-            )
-            common.settle(engine, partial(step, _overlooking(side, 0, (320, 180))))
+    budgets, size = (200_000, 2_000_000), (320, 180)
+    with common.running_engine() as engine:
+        placements, side = _islands(engine, 2_500_000)
+        # Otherwise the workers are still measuring levels, and compete for the processor.
+        list(engine.analyze(placements[0].scene))
+        viewports = [engine.viewport(budget) for budget in budgets]
+        steps = [
+            partial(viewport.step, placements, quality=Quality(budget), navigating=True)
+            for viewport, budget in zip(viewports, budgets, strict=True)
+        ]
+        times = []
+        for step in steps:
+            common.settle(engine, partial(step, _overlooking(side, 0, size)))
             engine.stock.renderer.suits_software = False
-            times = [
-                _own_seconds(partial(step, _overlooking(side, 0.25 * n, (320, 180)))) for n in range(1, 31)
-            ]
-            drawn = engine.viewport("python").status.splats_drawn
-        medians.append(statistics.median(times))
-        common.print_row(f"{drawn:,}", f"{1000 * medians[-1]:.2f}", f"{1000 * statistics.mean(times):.2f}")
-    print(f"\nRatio of the medians: {medians[1] / medians[0]:.2f}")
+            times.append(
+                [_own_seconds(partial(step, _overlooking(side, 0.25 * n, size))) for n in range(1, 41)]
+            )
+        common.print_head(["splats", "median (ms)", "mean (ms)"])
+        for viewport, seconds in zip(viewports, times, strict=True):
+            figures = (f"{1000 * average(seconds):.2f}" for average in (statistics.median, statistics.mean))
+            common.print_row(f"{viewport.status.splats_drawn:,}", *figures)
+    print(f"\nRatio of the medians: {statistics.median(times[1]) / statistics.median(times[0]):.2f}")
 
 
 def _own_seconds(work: partial) -> float:

@@ -9,6 +9,8 @@ from ..arrays import Array
 
 NOTHING = -1  # the level of a leaf that is not drawn
 _FILL_ROUNDS = 6
+_MANY_STEPS = 1 << 14
+_SAMPLE = 1021
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def buy(offers: Sequence[Offer], splat_limit: float, page_limit: float, fill: bo
     bought = np.zeros(len(priority), bool)
     price, short_of_pages = 0.0, False
 
-    queue = _best_first(priority)
+    queue = _queue(priority, (splats, splats_left), (pages, pages_left))
     for attempt in range(_FILL_ROUNDS if fill else 1):
         spent_splats, spent_pages = splats.take(queue).cumsum(), pages.take(queue).cumsum()
         over = (spent_splats > splats_left) | (spent_pages > pages_left)
@@ -76,6 +78,20 @@ def buy(offers: Sequence[Offer], splat_limit: float, page_limit: float, fill: bo
 
 def _joined(parts: list[Array]) -> Array:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _queue(priority: Array, *resources: tuple[Array, float]) -> Array:
+    """The steps in order. Of many, only enough to overspend: a sample says how far down that is."""
+    if len(priority) > _MANY_STEPS:
+        stride = len(priority) // _SAMPLE | 1
+        sample = _best_first(priority[::stride]) * stride
+        over = np.any([cost[sample].cumsum() * stride > 1.25 * left for cost, left in resources], axis=0)
+        if over.any():
+            cutoff = priority[sample[min(int(over.argmax()) + 16, len(sample) - 1)]]
+            contenders = np.flatnonzero(priority >= cutoff)
+            if any(cost.take(contenders).sum() > left for cost, left in resources):
+                return contenders.take(_best_first(priority.take(contenders)))
+    return _best_first(priority)
 
 
 def _best_first(priority: Array) -> Array:

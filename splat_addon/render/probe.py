@@ -79,41 +79,42 @@ def measure(renderer: Renderer, shot: Shot, occluder: Occluder | None, graded: b
     total = renderer.sort(shot)
     if shot.draw_list.splats == 0:
         return Measurement(None, shot.draw_list.span_count, graded)
-    batches = _FINE_BATCHES if graded else _QUICK_BATCHES
+    batch_count = _FINE_BATCHES if graded else _QUICK_BATCHES
     memory, sorter = renderer.memory, renderer.sorter
     size = _size(
         shot.view, min(_FINE_TEXELS if graded else _QUICK_TEXELS, renderer.scratch_bytes // _BYTES_PER_TEXEL)
     )
-    step = min(renderer.batch_size, max(_SMALLEST_BATCH, -(-total // batches)))
+    step = min(renderer.batch_size, max(_SMALLEST_BATCH, -(-total // batch_count)))
     surface = upload_surface(memory, occluder, shot.view, shot.window, size) if occluder else None
     with memory.texture("staging", size, "RGBA16F") as own, memory.texture("staging", size, "R32F") as nearer:
         nearer.clear()
         sorter.spare.clear()
         framebuffer = own.framebuffer()
-        weigh = compiled(_WEIGH)
+        batches = renderer.batches(shot, None, colour=False, depth=False)
+        weigh = compiled(_WEIGH).call(
+            region=shot.region,
+            wraps=int(shot.view.projection == Projection.EQUIRECTANGULAR),
+            depth_mapping=surface.mapping if surface else (0, 0, 0),
+            hidden_side=(-1 if surface.keep_behind else 1) if surface else 0,
+            spans=renderer.spans,
+            order=sorter.order,
+            footprints=renderer.footprints,
+            own=own,
+            nearer=nearer,
+            occluder=surface.texture if surface else nearer,
+            weights=sorter.spare,
+        )
+        cover = compiled(_COVER).call(own=own, nearer=nearer)
         for end in range(total, 0, -step):
             first, count = max(0, end - step), min(step, end)
-            footprints = renderer.project(shot, first, count, colour=False)
+            batches.project(first, count)
             with device.drawing("ALPHA_PREMULT"), framebuffer.bind():
                 framebuffer.clear(color=(0, 0, 0, 0))
-                renderer.draw_projected(shot, count, None)
-            weigh.dispatch(
-                count,
-                region=shot.region,
-                first=first,
-                count=count,
-                wraps=int(shot.view.projection == Projection.EQUIRECTANGULAR),
-                depth_mapping=surface.mapping if surface else (0, 0, 0),
-                hidden_side=(-1 if surface.keep_behind else 1) if surface else 0,
-                spans=renderer.spans,
-                order=sorter.order,
-                footprints=footprints,
-                own=own,
-                nearer=nearer,
-                occluder=surface.texture if surface else nearer,
-                weights=sorter.spare,
-            )
-            compiled(_COVER).dispatch(size[0] * size[1], own=own, nearer=nearer)
+                batches.draw(count)
+            weigh.dispatch(count, first=first, count=count)
+            cover.dispatch(size[0] * size[1])
+        # They hold these textures, which must really go now that the budget has them back.
+        del weigh, cover, framebuffer
     if surface:
         surface.texture.free()
     spans = shot.draw_list.span_count

@@ -40,6 +40,26 @@ class Source:
     flat: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Call:
+    """A program with its textures, to be run many times with only a few integers changing."""
+
+    shader: Any
+    textures: list[tuple[Any, str, Any]]
+
+    def bind(self, **integers: int) -> None:
+        self.shader.bind()
+        for attach, name, handle in self.textures:
+            attach(name, handle)
+        for name, value in integers.items():
+            self.shader.uniform_int(name, value)
+
+    def dispatch(self, invocations: int, **integers: int) -> None:
+        self.bind(**integers)
+        groups = max(1, -(-invocations // _GROUP))
+        gpu.compute.dispatch(self.shader, min(groups, _GROUPS_PER_ROW), -(-groups // _GROUPS_PER_ROW), 1)
+
+
 class Program:
     def __init__(self, source: Source, defines: dict[str, int]) -> None:
         self._source = source
@@ -71,22 +91,23 @@ class Program:
             info.fragment_source(_text(source, "frag"))
         self.shader = gpu.shader.create_from_info(info)
 
-    def bind(self, **values: Any) -> None:
-        self.shader.bind()
+    def call(self, **values: Any) -> Call:
+        """Sets the constants, which the shader keeps until its next call."""
+        shader, textures = self.shader, []
+        shader.bind()
         for name, value in values.items():
             if isinstance(value, Texture):
-                attach = self.shader.uniform_sampler if name in self._source.samplers else self.shader.image
-                attach(name, value.handle)
+                attach = shader.uniform_sampler if name in self._source.samplers else shader.image
+                textures.append((attach, name, value.handle))
             else:
                 is_integer = self._source.constants[name].startswith("I")
                 # OpenGL removes the constants that a variant does not use.
                 with suppress(ValueError):
-                    (self.shader.uniform_int if is_integer else self.shader.uniform_float)(name, value)
+                    (shader.uniform_int if is_integer else shader.uniform_float)(name, value)
+        return Call(shader, textures)
 
     def dispatch(self, invocations: int, **values: Any) -> None:
-        self.bind(**values)
-        groups = max(1, -(-invocations // _GROUP))
-        gpu.compute.dispatch(self.shader, min(groups, _GROUPS_PER_ROW), -(-groups // _GROUPS_PER_ROW), 1)
+        self.call(**values).dispatch(invocations)
 
 
 # Never freed: Mesa's software OpenGL can crash at the next draw after a shader it has used is deleted.

@@ -9,16 +9,18 @@ import numpy as np
 from ..lod.view import Projection, View, Window
 from ..streaming.budget import Budget
 from . import device, passes
+from .batches import Batches
 from .draw_list import DrawList
 from .memory import GpuMemory, Texture
 from .pool import Pool
-from .programs import SPLATS_PER_INSTANCE, compiled
+from .programs import compiled
 from .sizes import FOOTPRINT_BITS, LIST_BITS, PLACEMENT_BITS, TABLE_TEXELS, rows_for, work_bytes
 from .sort import Sorter
 from .surface import Surface
 
 FOOTPRINT_BYTES = 32
 _SMALLEST_BATCH = 1 << 14
+_BATCHES = 22
 _LARGEST_FLOAT = 3e38
 
 
@@ -45,8 +47,6 @@ class Renderer:
         self.device = device.describe()
         # The paths that measure faster on a software driver. Tests and benchmarks switch to the others.
         self.suits_software = self.device.software
-        # OpenGL lets a dispatch overwrite the footprints while the draw before it still reads them.
-        self._needs_fences = device.backend() == "OPENGL"
         self.memory = GpuMemory(budget)
         self.pool: Pool | None = None
         # Set by the owner of the budget; `release_work` must follow a reduction.
@@ -63,16 +63,20 @@ class Renderer:
 
     @property
     def batch_size(self) -> int:
-        """Footprints take about a byte for each splat that the sorter can hold."""
+        """A batch costs Python time and its footprints cost memory, so their number is held steady."""
         return min(
-            self.scratch_bytes // FOOTPRINT_BYTES,
-            max(_SMALLEST_BATCH, self.sorter.capacity // FOOTPRINT_BYTES),
+            self.scratch_bytes // FOOTPRINT_BYTES, max(_SMALLEST_BATCH, self.sorter.capacity // _BATCHES)
         )
 
     @property
     def sorter(self) -> Sorter:
         assert self._sorter is not None
         return self._sorter
+
+    @property
+    def footprints(self) -> Texture:
+        assert self._footprints is not None
+        return self._footprints
 
     @property
     def spans(self) -> Texture:
@@ -123,52 +127,44 @@ class Renderer:
         total = self.sort(shot)
         if total == 0:
             return
-        framebuffer = target.framebuffer()
+        framebuffer, step = target.framebuffer(), self.batch_size
+        batches = self.batches(shot, surface, colour=not depth, depth=depth)
         with device.drawing("ALPHA_PREMULT"), framebuffer.bind():
-            for first in range(0, total, self.batch_size):
-                count = min(self.batch_size, total - first)
-                self.project(shot, first, count, colour=not depth)
-                self.draw_projected(shot, count, surface, depth)
+            for first in range(0, total, step):
+                count = min(step, total - first)
+                batches.project(first, count)
+                batches.draw(count)
 
-    def project(self, shot: Shot, first: int, count: int, colour: bool) -> Texture:
-        assert self._footprints is not None
-        if self._needs_fences:
-            compiled(passes.FENCE).dispatch(1)
-        bands = shot.draw_list.bands if colour else 0
-        compiled(passes.PROJECT, PROJECTION=shot.view.projection, BANDS=bands).dispatch(
-            count,
-            first=first,
-            count=count,
-            order=self.sorter.order,
-            footprints=self._footprints,
-            **self._scene(shot),
-        )
-        return self._footprints
-
-    def draw_projected(self, shot: Shot, count: int, surface: Surface | None, depth: bool = False) -> None:
+    def batches(self, shot: Shot, surface: Surface | None, colour: bool, depth: bool) -> Batches:
+        """For a shot that has just been sorted."""
         view, draw_list, occluded = shot.view, shot.draw_list, surface is not None
-        program = compiled(
+        copies = 2 if view.projection == Projection.EQUIRECTANGULAR else 1
+        project = compiled(passes.PROJECT, PROJECTION=view.projection, BANDS=draw_list.bands if colour else 0)
+        draw = compiled(
             passes.DRAW[occluded], OCCLUDED=occluded, DENSE=draw_list.has_cores, SPARK=draw_list.has_spark
         )
-        copies = 2 if view.projection == Projection.EQUIRECTANGULAR else 1
-        program.bind(
+        drawing = draw.call(
             region=shot.region,
             depth_mapping=surface.mapping if surface else (0, 0, 0),
             turn=(view.centre[0], abs(view.focal[0]) * math.tau),
-            count=count,
             copies=copies,
             paint_depth=int(depth),
-            footprints=self._footprints,
+            footprints=self.footprints,
             **({"occluder": surface.texture, "keep_behind": int(surface.keep_behind)} if surface else {}),
         )
-        instances = -(-count * copies // SPLATS_PER_INSTANCE)
-        self._splat_batches[self.suits_software].draw_instanced(program.shader, instance_count=instances)
+        return Batches(
+            compiled(passes.FENCE).call() if device.backend() == "OPENGL" else None,
+            project.call(order=self.sorter.order, footprints=self.footprints, **self._scene(shot)),
+            drawing,
+            self._splat_batches[self.suits_software],
+            copies,
+        )
 
     def present(self, layer: Texture) -> None:
         program = compiled(passes.PRESENT)
         layer.handle.filter_mode(True)
         with device.drawing("ALPHA_PREMULT"):
-            program.bind(layer=layer)
+            program.call(layer=layer).bind()
             self._screen_batch.draw(program.shader)
 
     def _release_list(self) -> None:
@@ -232,7 +228,7 @@ class Renderer:
             )
 
         if self.suits_software:
-            return sorter.sort_on_cpu(draw_list.splats, key_pass, self.batch_size * FOOTPRINT_BYTES // 2)
+            return sorter.sort_on_cpu(draw_list.splats, key_pass, self.batch_size * FOOTPRINT_BYTES // 8)
         return sorter.sort_on_gpu(draw_list.splats, key_pass)
 
     def _scene(self, shot: Shot) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from splat_addon.lod.greedy import NOTHING, buy
+from splat_addon.lod.greedy import NOTHING, Offer, buy
 from splat_addon.lod.hull import hull_offer
 
 SHAPE = (4, 5)
@@ -27,3 +28,16 @@ def test_a_purchase_keeps_within_both_limits(error, splats, pages, splat_limit, 
     leaves = np.flatnonzero(levels != NOTHING)
     assert splats[levels[leaves], leaves].sum() <= splat_limit
     assert pages[levels[leaves], leaves].sum() <= page_limit
+
+
+@pytest.mark.parametrize("share", [0, 0.001, 0.3, 0.99, 1])
+def test_among_very_many_steps_exactly_the_best_that_fit_are_bought(share):
+    random, count = np.random.default_rng(0), 50_000
+    priority, splats = random.random(count, np.float32), np.ceil(random.pareto(1, count))
+    leaves = np.arange(count)
+    offer = Offer(np.full(count, NOTHING), 0, 0, leaves, 0 * leaves, priority, splats, 0 * splats)
+    order = np.argsort(-priority, kind="stable")
+    expected = order[splats[order].cumsum() <= share * splats.sum()]
+    purchase = buy([offer], share * splats.sum(), np.inf, fill=False)
+    np.testing.assert_array_equal(np.flatnonzero(purchase.levels[0] == 0), np.sort(expected))
+    assert (purchase.price == 0) == (share == 1)
