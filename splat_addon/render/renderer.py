@@ -20,7 +20,7 @@ from .surface import Surface
 
 FOOTPRINT_BYTES = 32
 _SMALLEST_BATCH = 1 << 14
-_BATCHES = 22
+_BATCHES = 16
 _LARGEST_FLOAT = 3e38
 
 
