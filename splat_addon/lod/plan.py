@@ -42,6 +42,7 @@ class Part:
     masks: Array  # for each of `slices`
     cut: RowCut | None
     rows: Spans | None  # of the cut
+    sampled: int | None = None  # a column of which only a sample fits
 
     @cached_property
     def worth(self) -> Array:

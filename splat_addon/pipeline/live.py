@@ -9,9 +9,10 @@ import numpy as np
 from ..lod.auto import Stage
 from ..lod.pages import Known
 from ..lod.placement import Placement
-from ..lod.plan import Plan
+from ..lod.plan import Capacity, Plan
 from ..lod.planner import Planner
 from ..lod.quality import Quality
+from ..lod.sampling import with_sample
 from ..lod.sight import EXACT, Margin, covers, lengths
 from ..lod.view import Projection, View
 from ..streaming.library import Library
@@ -67,21 +68,29 @@ class LiveSelection:
         self.aim = Aim(placements, view, quality, margin)
         self.planner.aim(placements, view, quality, margin)
 
-    def plan(self, stage: Stage, allowance: Allowance, viewports: int, beside: Plan | None = None) -> Plan:
-        """`beside` is a plan that stays resident too."""
+    def plan(
+        self, stage: Stage, allowance: Allowance, viewports: int, most_splats: int, beside: Plan | None = None
+    ) -> Plan:
+        """`beside` stays resident too. Rather than leave holes, the budget grows up to `most_splats`."""
+        assert self.aim is not None
+        budget = self.aim.quality.splat_budget or most_splats
         surveys, most = self.planner.surveys, int(allowance.pages * _POOL_SHARE * _FLOOR_SHARE)
         if stage == Stage.MOVING:
             self.floor = self._floor.wanted(self._library, surveys, self.knowledge(), most, most // viewports)
-        plan = self._fitted(stage, allowance, viewports, beside)
+        plan = self._fitted(stage, allowance, viewports, budget, beside)
+        while plan.partial and budget < min(most_splats, allowance.splats):
+            budget = min(2 * budget, most_splats)
+            plan = self._fitted(stage, allowance, viewports, budget, beside)
         if stage == Stage.MOVING and plan.partial and not self._floor.is_whole:
             # What is in view comes before the surround.
             self.floor = Wanted.nothing()
-            plan = self._fitted(stage, allowance, viewports, beside)
+            plan = self._fitted(stage, allowance, viewports, budget, beside)
         self._typical_depth = _typical_depth(plan, self.knowledge()) or self._typical_depth
         return plan
 
-    def _fitted(self, stage: Stage, allowance: Allowance, viewports: int, beside: Plan | None) -> Plan:
-        assert self.aim is not None
+    def _fitted(
+        self, stage: Stage, allowance: Allowance, viewports: int, budget: int, beside: Plan | None
+    ) -> Plan:
         library, knowledge = self._library, self.knowledge()
         pool = int(allowance.pages * _POOL_SHARE)
         shared = len(self.floor.keys) if self._floor.is_whole else 0
@@ -102,10 +111,14 @@ class LiveSelection:
             of_sort = needs.overflow(allowance)
             return (max(of_pages, of_sort), 0.0) if stage == Stage.EXPLORING else (of_pages, of_sort)
 
+        def make(capacity: Capacity) -> Plan:
+            plan = self.planner.plan(knowledge, capacity, stage)
+            return with_sample(plan, knowledge, capacity) if plan.partial and stage == Stage.MOVING else plan
+
         return self._fitters[stage].fit(
-            lambda capacity: self.planner.plan(knowledge, capacity, stage),
+            make,
             overflows,
-            self.aim.quality.splat_budget or math.inf,
+            budget,
             allowance.splats,
             pages - len(self.floor.keys) / 2,
         )

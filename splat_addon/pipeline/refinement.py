@@ -29,6 +29,7 @@ class Situation:
     resting: bool
     allowance: Allowance
     viewports: int
+    most_splats: int  # the full budget, of which `quality` has only a part while navigating
 
 
 class Refinement:
@@ -51,9 +52,13 @@ class Refinement:
 
     @property
     def wants_measurements(self) -> bool:
-        return not (self.is_finished or self.target.complete) and self.selection.planner.measures(
-            self._splats
-        )
+        return not (
+            self.is_finished or self.target.complete or self._is_sampled
+        ) and self.selection.planner.measures(self._splats)
+
+    @property
+    def _is_sampled(self) -> bool:
+        return any(part.sampled is not None for part in self.target.parts)
 
     def update(self, now: Situation) -> None:
         selection = self.selection
@@ -77,24 +82,22 @@ class Refinement:
             if self._answer and self._answer[0] == question:
                 self.target, self.is_finished = self._answer[1], True
 
-        occasion = (selection.knowledge(), now.allowance, now.viewports)
+        occasion = (selection.knowledge(), now.allowance, now.viewports, now.most_splats)
+        limits = occasion[1:]
         if self.is_finished or occasion == self._planned_for:
             return
         if self.rounds == 0:
             started = time.perf_counter()
-            self._adopt(selection.plan(Stage.MOVING, now.allowance, now.viewports))
+            self._adopt(selection.plan(Stage.MOVING, *limits))
             self._next_turn = started + (time.perf_counter() - started) / _PLANNING_SHARE_OF_TIME
         elif self._planned_for is None:
-            settled = selection.plan(Stage.SETTLED, now.allowance, now.viewports)
+            settled = selection.plan(Stage.SETTLED, *limits)
             self._adopt(self.target if settled.partial and not self.target.partial else settled)
         self._planned_for = occasion
         if self.rounds > ROUNDS:
             self.finish()
         elif self.rounds:
-            self.candidates = selection.plan(
-                Stage.EXPLORING, now.allowance, now.viewports, beside=self.target
-            )
-
+            self.candidates = selection.plan(Stage.EXPLORING, *limits, beside=self.target)
             if self.candidates.partial:
                 self.finish()
 

@@ -124,7 +124,7 @@ def _choose(options: list[tuple[_Option, _Option, _Option]], worths: list[Array]
     choice = np.where(whole[0], 0, fallback)
 
     # Old and new together can exceed the budget. The least valuable leaves wait, then fall back.
-    for cheaper in (fallback, np.where(whole[2], 2, choice), np.full_like(choice, 3)):
+    for cheaper in (fallback, np.where(whole[2], 2, choice), np.zeros_like(choice), np.full_like(choice, 3)):
         excess = splats[choice, columns].sum() - room
         if excess <= 0:
             break

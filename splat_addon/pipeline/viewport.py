@@ -70,10 +70,7 @@ class Viewport:
                 now = self._situation(
                     drawable(placements), view, quality, occluder, navigating, navigation_budget
                 )
-                splat_limit = with_budget(quality, None).splat_budget or 0
-                self.status = self._step(
-                    now, splat_limit, navigating, self._pacer.scale(navigating, target_fps), frozen
-                )
+                self.status = self._step(now, navigating, self._pacer.scale(navigating, target_fps), frozen)
             except AllocationError as error:
                 self.status = self._after_failed_allocation(error)
             except SplatError as error:
@@ -165,10 +162,11 @@ class Viewport:
             engine.budget.limit_bytes, target_bytes, max(sharing(v.placements) for v in showing)
         )
         resting = not navigating and self._still_steps >= _STILL_STEPS_BEFORE_REST
+        most_splats = with_budget(quality, None).splat_budget or 0
         quality = with_budget(quality, navigation_budget if navigating else None)
-        return Situation(placements, view, quality, occluder, resting, allowance, len(showing))
+        return Situation(placements, view, quality, occluder, resting, allowance, len(showing), most_splats)
 
-    def _step(self, now: Situation, splat_limit: int, navigating: bool, scale: float, frozen: bool) -> Status:
+    def _step(self, now: Situation, navigating: bool, scale: float, frozen: bool) -> Status:
         engine, stock = self._engine, self._engine.stock
         refinement, stream, measurer = self._machinery()
         # A measurement in flight holds a share of the sort's memory, which any viewport may now need.
@@ -179,7 +177,7 @@ class Viewport:
         self._now = now
         if not frozen:
             refinement.update(now)
-        stream.advance(now.allowance, splat_limit)
+        stream.advance(now.allowance, now.most_splats)
 
         listed_for = (stream.shown, [p.signature for p in now.placements])
         if self._draw_list is None or listed_for != self._listed_for:

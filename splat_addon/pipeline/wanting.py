@@ -139,6 +139,8 @@ def floor_in_view(library: Library, target: Plan) -> Wanted:
     parts = []
     for part in target.parts:
         levels = np.where(part.levels == NOTHING, NOTHING, part.survey.floor)
+        if part.sampled is not None:
+            levels[part.sampled] = NOTHING
         slices = np.flatnonzero(part.survey.within(levels))
         parts.append(
             replace(

@@ -15,7 +15,8 @@ from splat_addon.lod.placement import Placement
 from splat_addon.lod.quality import Quality
 from tests.support import SAMPLE
 from tests.support.pictures import assert_close
-from tests.support.worlds import camera
+from tests.support.sog_writer import write_sog
+from tests.support.worlds import camera, patch
 
 pytestmark = pytest.mark.gpu
 
@@ -135,6 +136,28 @@ def test_coarsest_levels_that_do_not_fit_give_a_partial_picture_that_says_so(eng
     assert status.partial
     assert status.splats_drawn >= 4096
     assert "partial" in status.messages[0]
+
+
+@pytest.mark.parametrize("allocator", ["auto", "distance"])
+def test_a_scene_with_no_levels_never_vanishes(engine, limit, tmp_path, allocator):
+    placements = [
+        Placement(engine.open(str(write_sog(tmp_path / "flat.sog", patch((0, 0, 0), 256, width=8)))))
+    ]
+    navigate = stepper(
+        engine, placements, quality=Quality(70_000, allocator), navigating=True, navigation_budget=9000
+    )
+    status = settle(engine, navigate)
+    assert (status.splats_drawn, status.partial) == (256 * 256, False)
+
+    status = settle(engine, stepper(engine, placements, quality=Quality(20_000, allocator)))
+    assert status.partial
+    assert 18_000 < status.splats_drawn <= 20_000
+    assert is_covered(engine)
+
+    limit(1)
+    status = settle(engine, stepper(engine, placements, quality=Quality(70_000, allocator)))
+    assert status.partial
+    assert 10_000 < status.splats_drawn < 256 * 256
 
 
 def test_copies_share_their_pages(engine, wall_path):
