@@ -19,3 +19,8 @@ def distinct(values: Array) -> Array:
     """In order. `np.unique` hashes integers, which is slower on keys that are nearly sorted."""
     ordered = np.sort(values)
     return ordered[np.flatnonzero(np.diff(ordered, prepend=ordered[:1] - 1))]
+
+
+def spread_points(numbers: Array) -> Array:
+    """(n, 3) points of a sequence that fills the unit cube evenly."""
+    return np.outer(numbers, (0.8191725, 0.6710436, 0.5497005)) % 1

@@ -43,6 +43,10 @@ class Slices:
         which = np.flatnonzero(which) if which.dtype == bool else which
         return Slices(*(column.take(which) for column in vars(self).values()))
 
+    def page_numbers(self, which: Array) -> Array:
+        """One number for each page of the scene, in the order of their rows."""
+        return self.chunk[which].astype(np.int64) << 24 | self.page[which]
+
     @property
     def counts(self) -> Array:
         return np.bitwise_count(self.mask).astype(np.int64)

@@ -63,16 +63,13 @@ class Part:
     @property
     def missing(self) -> dict[int, float]:
         """The chunks that must be decoded for this selection, with priorities from 0 to 1."""
-        wanted = self.lacking(self.levels)
+        columns = np.flatnonzero(self.survey.lacks(self.levels))
+        chunks, which = np.unique(self.survey.chunk[self.levels[columns], columns], return_inverse=True)
+        worth = np.bincount(which, self.worth[columns], len(chunks))
+        wanted = dict(zip(chunks.tolist(), (worth / (worth + 1)).tolist(), strict=True))
         if self.cut:
             wanted |= {chunk: pixels / (pixels + 1) for chunk, pixels in self.cut.missing.items()}
         return wanted
-
-    def lacking(self, levels: Array) -> dict[int, float]:
-        columns = np.flatnonzero(self.survey.lacks(levels))
-        chunks, which = np.unique(self.survey.chunk[levels[columns], columns], return_inverse=True)
-        worth = np.bincount(which, self.worth[columns], len(chunks))
-        return dict(zip(chunks.tolist(), (worth / (worth + 1)).tolist(), strict=True))
 
     def spans_of(self, which: Array) -> Spans:
         survey = self.survey
@@ -111,7 +108,7 @@ class Plan:
 
 def in_row_order(survey: Survey, slices: Array) -> Array:
     """Ties in depth keep this order, so it must not depend on when each run was cut."""
-    rows = survey.slices.chunk.take(slices).astype(np.int64) << 24 | survey.slices.page.take(slices)
+    rows = survey.slices.page_numbers(slices)
     # Two runs that share a page are told apart by the last lane of each.
     return slices[
         np.argsort(rows << 7 | np.frexp(survey.slices.mask.take(slices).astype(np.float64))[1], kind="stable")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array, expand_ranges
+from ..arrays import Array, expand_ranges, spread_points
 from ..formats.chunk import PAGE_ROWS, Chunk
 from ..formats.sog.meta import SH_C0
 from ..formats.unpack import positions, unpack
@@ -47,7 +47,7 @@ def aim_rays(chunk: Chunk, offset: Array, count: Array, finest_counts: Array) ->
     size = np.sqrt(np.sort(rows.scale, axis=1)[:, 1:].prod(axis=1)).clip(1e-9)
     grain = np.exp(np.bincount(leaf, np.log(size)) / rays) * np.sqrt(np.minimum(count / finest_counts, 1))
     # Off the centres, which would flatter the coarsest level.
-    jitter = (np.outer(rank + 1, (0.8191725, 0.6710436, 0.5497005)) % 1 - 0.5) * 3
+    jitter = (spread_points(rank + 1) - 0.5) * 3
     return Rays(np.nan_to_num(rows.position + jitter * size[:, None]), leaf, rank % 6, grain)
 
 

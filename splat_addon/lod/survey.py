@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, spread_points
 from .greedy import NOTHING
 from .leaf_table import LeafTable, Slices
 from .pages import Known
@@ -14,7 +14,7 @@ from .sight import Sight
 _LEAST_COVERAGE = np.float32(0.02)
 # A few coarse slices say little of how much of a leaf this large is in sight, so its box is sampled too.
 _LARGE_LEAF = 8192
-_BOX_SAMPLES = (np.arange(1, 49)[:, None] * (0.8191725, 0.6710436, 0.5497005)) % 1 * 2 - 1
+_BOX_SAMPLES = spread_points(np.arange(1, 49)) * 2 - 1
 
 
 class Survey:

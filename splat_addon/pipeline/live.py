@@ -96,6 +96,8 @@ class LiveSelection:
         shared = len(self.floor.keys) if self._floor.is_whole else 0
         pages = shared + (pool - shared) / viewports
         kept = [self.floor.keys] + ([wanted_plan(library, beside, 0).keys] if beside else [])
+        # What is kept anyway is taken off both sides, since a smaller plan cannot reduce it.
+        fixed = page_overflow(np.concatenate(kept), pages, math.inf)
 
         def overflows(plan: Plan) -> tuple[float, float]:
             needs = demand(library, selection_of(plan))
@@ -104,8 +106,6 @@ class LiveSelection:
                 keys.append(wanted_plan(library, plan, 0).keys)
             if not self._floor.is_whole:
                 keys.append(floor_in_view(library, plan).keys)
-            # What is kept anyway is taken off both sides, since a smaller plan cannot reduce it.
-            fixed = page_overflow(np.concatenate(kept), pages, math.inf)
             of_pages = page_overflow(np.concatenate(keys), pages, MOST_CHUNKS / viewports)
             of_pages = (of_pages - fixed) / max(1 - fixed, 0.02)
             of_sort = needs.overflow(allowance)

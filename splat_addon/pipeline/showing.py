@@ -78,7 +78,7 @@ class Showing:
             levels_shown[name] = np.full(survey.table.size, NOTHING)
             levels_shown[name][survey.leaves] = levels
             if slices is part.slices:
-                hidden[name] = _numbers(part, survey.within(levels) & (own[0].masks == 0))
+                hidden[name] = survey.slices.page_numbers(survey.within(levels) & (own[0].masks == 0))
             elif name in self._hidden:
                 hidden[name] = self._hidden[name]
         self._levels, self._hidden = levels_shown, hidden
@@ -93,7 +93,7 @@ class Showing:
             resident[which[held]] = masks[held]
             absent = which[~held]
             if hidden is not None and len(hidden):
-                absent = absent[~np.isin(_numbers(part, absent), hidden)]
+                absent = absent[~np.isin(survey.slices.page_numbers(absent), hidden)]
             whole = ~survey.lacks(levels)
             whole[survey.slice_column.take(absent)] = False
             splats = np.bincount(survey.slice_column, np.bitwise_count(resident), len(levels))
@@ -134,8 +134,3 @@ def _choose(options: list[tuple[_Option, _Option, _Option]], worths: list[Array]
         able = able[: np.searchsorted(saving[able].cumsum(), excess) + 1]
         choice[able] = cheaper[able]
     return np.split(choice, np.cumsum([len(own) for own in worths])[:-1])
-
-
-def _numbers(part: Part, which: Array) -> Array:
-    slices = part.survey.slices
-    return slices.chunk[which].astype(np.int64) << 24 | slices.page[which]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array
+from ..formats.chunk import PAGE_ROWS
 from ..lod.placement import Placement
 from ..render import sizes
 from ..render.draw_list import DrawList, ResidentSpans, Table
@@ -41,7 +42,7 @@ class Stock:
 
     @property
     def resident_splats(self) -> int:
-        return int(np.count_nonzero(~is_palette(self.residency.keys))) * 64
+        return int(np.count_nonzero(~is_palette(self.residency.keys))) * PAGE_ROWS
 
     def allow(self, allowance: Allowance) -> None:
         """Come within a new division of the budget. Call it before targets grow."""

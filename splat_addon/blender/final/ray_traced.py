@@ -13,6 +13,7 @@ from mathutils import Matrix
 from ...arrays import Array
 from ...errors import SplatError
 from ...formats.chunk import SH_COEFFICIENTS, Rows
+from ...formats.sog.meta import SH_C0
 from ...formats.text import quoted
 from ...lod.placement import Look, Placement
 from ..preferences import configure_engine
@@ -23,7 +24,6 @@ from .shot import Shot
 IS_AVAILABLE = bpy.app.version >= (5, 3)
 _CLOUD = "ray_traced"
 _NATIVE_BANDS = 3
-_SH_0 = 0.28209479
 _DISPLAY_GAMMA = 2.2
 
 
@@ -74,7 +74,7 @@ def _replace(scene: bpy.types.Scene, clouds: list[tuple[Placement, Rows]]) -> No
 def _fill(data: bpy.types.PointCloud, rows: Rows, look: Look) -> None:
     # Exposure and tint are linear, and the coefficients are display values.
     gain = (2**look.exposure * np.array(look.tint)) ** (1 / _DISPLAY_GAMMA)
-    base = ((0.5 + _SH_0 * rows.f_dc) * gain - 0.5) / _SH_0
+    base = ((0.5 + SH_C0 * rows.f_dc) * gain - 0.5) / SH_C0
     opacity = (rows.opacity * look.opacity).clip(0, 1)
     attributes: dict[str, tuple[str, str, Array]] = {
         "position": ("FLOAT_VECTOR", "vector", rows.position),
