@@ -28,7 +28,7 @@ class Shelf:
         self._first_page = np.zeros(count, np.int64)
         self._palette_pages = np.zeros(count, np.int64)
         self._row_palette_pages = np.zeros(count, np.int64)
-        self._bounds = np.zeros((0, 7), np.float32)
+        self._bounds = np.zeros((0, 7))
         self._bounds_used = 0
         self._known: Known | None = None
         has_levels = isinstance(scene.layout, Leaves) and scene.layout.count.shape[1] > 1
@@ -77,7 +77,7 @@ class Shelf:
             self._append_bounds(chunk)
         else:
             # A new array, with no gaps, so that a `Known` that someone holds stays right.
-            self._bounds = np.empty((2 * sum(len(d.bounds) for d in self.chunks.values()), 7), np.float32)
+            self._bounds = np.empty((2 * sum(len(d.bounds) for d in self.chunks.values()), 7))
             self._bounds_used = 0
             for each in self.chunks:
                 self._append_bounds(each)
