@@ -1,6 +1,7 @@
 """Text from a file, made safe to show."""
 
 import json
+import re
 import unicodedata
 
 _UNSAFE_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
@@ -12,6 +13,12 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join("?" if unicodedata.category(c) in _UNSAFE_CATEGORIES else c for c in text)
+
+
+def without_secrets(text: str) -> str:
+    """For text that others wrote: it masks what may be a URL's credentials, query or signed path segment."""
+    text = re.sub(r"(?<=://)[^/\s]*(?=@)|(?<=\?)\S+", "...", text)
+    return re.sub(r"(/[^/\s=]*=)[^/\s]+", r"\1...", text)
 
 
 def quoted(value: object) -> str:

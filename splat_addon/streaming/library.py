@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 import time
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -53,6 +54,7 @@ class Library:
         self._clock = itertools.count(1)
         self._polled_at = time.monotonic()
         self._line_depth = 1
+        self._crashes: set[str | None] = set()
 
     @property
     def shelves(self) -> list[Shelf]:
@@ -182,6 +184,10 @@ class Library:
 
     def _receive(self, outcome: Outcome) -> None:
         job = outcome.job
+        if outcome.traceback and outcome.crash not in self._crashes:
+            # Messages are one line, so the rest goes to the console, once.
+            self._crashes.add(outcome.crash)
+            print(f"{outcome.crash}:", outcome.traceback.rstrip(), sep="\n", file=sys.stderr)
         if isinstance(job, str):
             self.catalogue.receive(job, outcome)
         elif self._retries.excuses(outcome):

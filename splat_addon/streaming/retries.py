@@ -52,7 +52,7 @@ class Retries:
             return False
         tries = earlier.tries + 1 if earlier else 1
         delay = min(_FIRST_SECONDS * 2.0 ** min(tries - 1, 20), _LONGEST_SECONDS)
-        message = outcome.error or f"{name}: it could not be read ({outcome.crash})"
+        message = outcome.error or f"{outcome.crash} while loading {name}"
         self._failures[outcome.job] = _Failure(message, tries, time.monotonic() + delay)
         return True
 

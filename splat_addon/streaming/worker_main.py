@@ -5,15 +5,18 @@ so that pickles mean the same on both sides.
 """
 
 import importlib.util
-import io
 import os
 import pickle
 import signal
 import sys
+import traceback
 import types
 from pathlib import Path
+from typing import BinaryIO
 
-_LENGTH_BYTES = 8
+LENGTH_BYTES = 8
+# All output before this is someone else's. After it come only answers, each behind its length.
+READY = b"\0splat-stream worker ready\0"
 
 
 def _load_package(name: str) -> None:
@@ -34,21 +37,40 @@ def _exit_with_parent() -> None:
         signal.setitimer(signal.ITIMER_REAL, 0.5, 0.5)
 
 
+def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
+    """Move the calls and the answers off descriptors 0 and 1, which any library may use."""
+    # Buffered, because the timer cuts a raw write short.
+    calls, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
+    return calls, answers
+
+
+def _answer(call: bytes, splat_error: type[Exception]) -> bytes:
+    """A pickle of the value, a SplatError's text, and any other exception's summary and traceback."""
+    try:
+        function, arguments = pickle.loads(call)
+        return pickle.dumps((function(*arguments), None, None), pickle.HIGHEST_PROTOCOL)
+    except splat_error as error:
+        return pickle.dumps((None, str(error), None))
+    except Exception as error:
+        summary = f"{type(error).__name__}: {error}".splitlines()[0][:200]
+        return pickle.dumps((None, None, (summary, traceback.format_exc())))
+
+
 def main() -> None:
+    calls, answers = _take_pipes()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     _exit_with_parent()
-    _load_package(sys.argv[1])
-    # Buffered whatever the environment says: the timer cuts a raw write short.
-    calls, answers = sys.stdin.buffer, io.BufferedWriter(io.FileIO(sys.stdout.fileno(), "w", closefd=False))
-    sys.stdout = sys.stderr
-    while length := int.from_bytes(calls.read(_LENGTH_BYTES)):
-        try:
-            function, arguments = pickle.loads(calls.read(length))
-            answer = pickle.dumps((function(*arguments), None), pickle.HIGHEST_PROTOCOL)
-        except Exception as error:
-            is_ours = isinstance(error, importlib.import_module(f"{sys.argv[1]}.errors").SplatError)
-            answer = pickle.dumps((None, (is_ours, str(error) if is_ours else type(error).__name__)))
-        answers.write(len(answer).to_bytes(_LENGTH_BYTES))
+    package, *sys.path = sys.argv[1:]
+    _load_package(package)
+    splat_error = importlib.import_module(f"{package}.errors").SplatError
+    answers.write(READY)
+    answers.flush()
+    while length := int.from_bytes(calls.read(LENGTH_BYTES)):
+        answer = _answer(calls.read(length), splat_error)
+        answers.write(len(answer).to_bytes(LENGTH_BYTES))
         answers.write(answer)
         answers.flush()
         del answer

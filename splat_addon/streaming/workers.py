@@ -9,16 +9,21 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Hashable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..errors import SplatError
+from ..formats.text import printable, without_secrets
+from .pipes import available, pipe
+from .worker_main import LENGTH_BYTES, READY
 
-_LENGTH_BYTES = 8
+# Room for a few calls and answers lets a worker go on while Blender is busy.
 _PIPE_BYTES = 1 << 20
+_PRINTED_BYTES = 64 << 10
 _MOST_WORKERS = 6
+START_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
@@ -26,8 +31,9 @@ class Outcome:
     job: Hashable
     value: Any = None
     error: str | None = None  # a SplatError's whole text
-    crash: str | None = None  # why the call gave neither a value nor a SplatError
+    crash: str | None = None  # one line: why the call gave neither a value nor a SplatError
     died: bool = False
+    traceback: str = ""  # of a crash; for a worker that died, the last that it printed
 
 
 def default_count() -> int:
@@ -36,32 +42,33 @@ def default_count() -> int:
 
 class _Worker:
     def __init__(self) -> None:
-        package = __name__.rsplit(".", 2)[0]
-        environment = os.environ | {
-            # Blender adds the folder of an extension's wheels at run time.
-            "PYTHONPATH": os.pathsep.join(path for path in sys.path if path),
-            "OPENBLAS_NUM_THREADS": "1",
-        }
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("worker_main.py")), package],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            bufsize=0,
-            env=environment,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        )
-        assert self.process.stdin is not None
-        assert self.process.stdout is not None
-        self._input, self._output = self.process.stdin, self.process.stdout
-        os.set_blocking(self._input.fileno(), False)
-        os.set_blocking(self._output.fileno(), False)
-        if sys.platform == "linux":
-            import fcntl
+        # Isolated, as Blender's own Python is. Blender adds an extension's wheels to the path at run time.
+        options = ["-I", "-X", "faulthandler", "-X", f"utf8={sys.flags.utf8_mode}"]
+        script, package = str(Path(__file__).with_name("worker_main.py")), __package__.rpartition(".")[0]
+        with ExitStack() as theirs, ExitStack() as ours:
 
-            # Room for a few answers lets a worker go on while Blender starts. A system may refuse it.
-            with suppress(OSError):
-                fcntl.fcntl(self._output.fileno(), fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+            def connect(size: int, our_end: int) -> tuple[int, int]:
+                ends = pipe(size)
+                ours.callback(os.close, ends[our_end])
+                theirs.callback(os.close, ends[1 - our_end])
+                os.set_blocking(ends[our_end], False)
+                return ends
+
+            stdin, self._input = connect(_PIPE_BYTES, 1)
+            self._output, stdout = connect(_PIPE_BYTES, 0)
+            self._errors, stderr = connect(_PRINTED_BYTES, 0)
+            self.process = subprocess.Popen(
+                [sys.executable, *options, script, package, *(str(path) for path in sys.path if path)],
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+            self._pipes = ours.pop_all()
+        self._is_ready = False
+        self._start_deadline = time.monotonic() + START_SECONDS
+        self._printed = b""
         self.jobs: list[Hashable] = []
         self.busy_since = 0.0
         self._unsent = bytearray()
@@ -71,55 +78,76 @@ class _Worker:
         if not self.jobs:
             self.busy_since = time.monotonic()
         self.jobs.append(job)
-        self._unsent += len(call).to_bytes(_LENGTH_BYTES) + call
+        self._unsent += len(call).to_bytes(LENGTH_BYTES) + call
         self._write()
 
     def receive(self) -> list[Outcome]:
         self._write()
-        with suppress(BlockingIOError):
-            while data := os.read(self._output.fileno(), _PIPE_BYTES):
-                self._received += data
+        self._printed = (self._printed + available(self._errors))[-_PRINTED_BYTES:]
+        self._received += available(self._output)
+        if not self._is_ready:
+            self._skip_start_up()
+        if not self._is_ready:
+            return []
         self._finish_answer()
         outcomes = []
-        while len(self._received) >= (end := _LENGTH_BYTES + int.from_bytes(self._received[:_LENGTH_BYTES])):
-            value, failure = pickle.loads(self._received[_LENGTH_BYTES:end])
+        while len(self._received) >= (end := LENGTH_BYTES + int.from_bytes(self._received[:LENGTH_BYTES])):
+            value, error, bug = pickle.loads(self._received[LENGTH_BYTES:end])
             del self._received[:end]
             job, self.busy_since = self.jobs.pop(0), time.monotonic()
-            if failure is None:
-                outcomes.append(Outcome(job, value))
+            if bug is None:
+                outcomes.append(Outcome(job, value, error))
             else:
-                is_ours, text = failure
-                outcomes.append(Outcome(job, error=text) if is_ours else Outcome(job, crash=text))
+                summary, traceback = map(without_secrets, bug)
+                crash = f"Splat Stream met a bug of its own ({printable(summary)})"
+                outcomes.append(Outcome(job, crash=crash, traceback=traceback))
         return outcomes
+
+    @property
+    def is_late(self) -> bool:
+        return not self._is_ready and time.monotonic() > self._start_deadline
+
+    def death(self, job: Hashable) -> Outcome:
+        printed = without_secrets(self._printed.decode(errors="replace")).strip()
+        status = self.process.returncode
+        cause = f"exit status {status}" if status is not None else f"no answer in {START_SECONDS:.0f} s"
+        if printed and not self._is_ready:
+            cause += f": {printable(printed.splitlines()[-1][:200])}"
+        what = "died" if self._is_ready else "could not start"
+        return Outcome(job, crash=f"a worker process {what} ({cause})", died=True, traceback=printed)
+
+    def _skip_start_up(self) -> None:
+        """A site hook may print before the worker has taken its output for itself."""
+        _, marker, answers = self._received.partition(READY)
+        self._is_ready = bool(marker)
+        self._received = answers if marker else self._received[-len(READY) :]
 
     def _finish_answer(self) -> None:
         """An answer that has begun is ready whole, and a small pipe would dole it out over many polls."""
         end = 0
         while end < len(self._received):
-            self._read_up_to(end + _LENGTH_BYTES)
-            end += _LENGTH_BYTES + int.from_bytes(self._received[end : end + _LENGTH_BYTES])
+            self._read_up_to(end + LENGTH_BYTES)
+            end += LENGTH_BYTES + int.from_bytes(self._received[end : end + LENGTH_BYTES])
             self._read_up_to(end)
 
     def _read_up_to(self, end: int) -> None:
         if len(self._received) < end:
-            pipe = self._output.fileno()
-            os.set_blocking(pipe, True)
+            os.set_blocking(self._output, True)
             while len(self._received) < end and (
-                data := os.read(pipe, min(end - len(self._received), _PIPE_BYTES))
+                data := os.read(self._output, min(end - len(self._received), _PIPE_BYTES))
             ):
                 self._received += data
-            os.set_blocking(pipe, False)
+            os.set_blocking(self._output, False)
 
     def stop(self) -> None:
         self.process.kill()
         self.process.wait()
-        self._input.close()
-        self._output.close()
+        self._pipes.close()
 
     def _write(self) -> None:
         # A full pipe is tried again at the next poll, and a broken one is found there.
         with suppress(OSError):
-            while self._unsent and (sent := os.write(self._input.fileno(), self._unsent[:4096])):
+            while self._unsent and (sent := os.write(self._input, self._unsent[:4096])):
                 del self._unsent[:sent]
 
 
@@ -157,10 +185,8 @@ class Workers:
         for worker in list(self._workers):
             died = worker.process.poll() is not None
             outcomes += worker.receive()
-            if died:
-                outcomes += [
-                    Outcome(job, crash="its worker process died", died=True) for job in worker.jobs[:1]
-                ]
+            if died or worker.is_late:
+                outcomes += map(worker.death, worker.jobs[:1])
                 self._retire(worker)
         return outcomes
 
