@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,6 +12,14 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--draw-path",
+        choices=("software", "hardware"),
+        help="sort by numpy and draw triangles, or sort in compute and draw quads; default: the device's own",
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -32,7 +41,7 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
-def gpu_context():
+def gpu_context(request):
     """Starts the GPU without a window, and gives the back end's name: "OPENGL" or "VULKAN"."""
     import bpy  # noqa: F401  (it provides the gpu module)
     import gpu
@@ -42,7 +51,13 @@ def gpu_context():
     # Blender falls back to OpenGL in silence, which would leave Vulkan untested.
     expected = os.environ.get("SPLAT_STREAM_EXPECT_BACKEND", backend)
     assert backend == expected, f"Blender started {backend}, not {expected}"
-    return backend
+    with pytest.MonkeyPatch.context() as patch:
+        if path := request.config.getoption("--draw-path"):
+            from splat_addon.render import device
+
+            described = replace(device.describe(), software=path == "software")
+            patch.setattr(device, "describe", lambda: described)
+        yield backend
 
 
 @pytest.fixture(scope="session")

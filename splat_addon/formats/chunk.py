@@ -13,6 +13,7 @@ A row is 20 bytes and stays quantised; the shader does the look-ups. `records` i
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 
@@ -25,6 +26,8 @@ FINE_POSITION_SHIFT = 20
 SH_COEFFICIENTS = (0, 3, 8, 15, 24)
 # Palette entries are padded to whole 16-byte texels.
 PALETTE_ENTRY_BYTES = (0, 16, 32, 48, 80)
+# Splats further out are not drawn, and a float32 could not hold their grid's unit.
+_LARGEST_LOG_ANCHOR = 35.0
 
 
 class Rotation(IntEnum):
@@ -56,6 +59,17 @@ class PositionGrid:
     def positions(self, q: Array) -> Array:
         t = np.asarray(self.low) + np.asarray(self.step) * q
         return np.asarray(self.origin) + self.unit * np.copysign(np.expm1(np.abs(t)), t)
+
+    @cached_property
+    def anchored(self) -> Array:
+        """The same grid, as rows of low, step, unit and origin, with its origin among its own positions.
+
+        Single precision is then enough for a position relative to that origin, wherever the chunk lies.
+        """
+        low, step = np.array(self.low), np.array(self.step)
+        t = np.clip(0, low, low + step * 65535).clip(-_LARGEST_LOG_ANCHOR, _LARGEST_LOG_ANCHOR)
+        origin = self.origin + self.unit * np.copysign(np.expm1(np.abs(t)), t)
+        return np.array([low - t, step, self.unit * np.exp(np.abs(t)), origin])
 
 
 @dataclass(frozen=True)

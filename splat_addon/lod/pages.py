@@ -21,7 +21,7 @@ class Known:
     decoded: Array
     failed: Array
     first_page: Array  # into `bounds`
-    # float32 (pages, 7): the middle and half-size of the centres' box, then how far splats reach past it.
+    # float64 (pages, 7): the middle and half-size of the centres' box, then how far splats reach past it.
     bounds: Array
     palette_owner: Array
     palette_pages: Array  # of the owner's palette, which is needed whole
@@ -42,7 +42,7 @@ class Known:
 def page_bounds(chunk: Chunk) -> Array:
     coding = chunk.coding
     if coding.count == 0:
-        return np.zeros((0, 7), np.float32)
+        return np.zeros((0, 7))
     # Transposed so that the reductions run along contiguous memory.
     words = np.ascontiguousarray(chunk.records).view(np.uint32).reshape(-1, PAGE_ROWS, 4)
     low_bytes, high_bytes, scales = (words[..., word].T.copy() for word in range(3))
@@ -63,6 +63,8 @@ def page_bounds(chunk: Chunk) -> Array:
     deviation = largest_up_to[channels(scales).max(0)[:, :3], np.arange(3)].max(1)
     is_dense = coding.model == Model.SPARK and coding.tables[0, :, 3].max() > 1
     reach = deviation * (_SPARK_REACH_IN_DEVIATIONS if is_dense else _REACH_IN_DEVIATIONS)
-    # The margin covers the shader's float32.
-    half = np.abs(last - first) / 2 + 1e-5 * (np.abs(first) + np.abs(last) + coding.grid.unit)
-    return np.column_stack([(first + last) / 2, half, reach]).astype(np.float32)
+    # The margin covers the shader's float32, which is relative to the chunk's anchor.
+    _, step, unit, anchor = coding.grid.anchored
+    size = np.abs(first - anchor) + np.abs(last - anchor) + unit * np.minimum(step * 65535, 1)
+    half = np.abs(last - first) / 2 + 1e-5 * size
+    return np.column_stack([(first + last) / 2, half, reach])

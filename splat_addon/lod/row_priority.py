@@ -63,7 +63,9 @@ class RowWeigher:
         self._view, self._ranking = view, ranking
         to_camera = view.world_to_camera @ placement.matrix
         self._turn = to_camera[:3, :3].astype(np.float32)
-        self._shift = to_camera[:3, 3:].astype(np.float32)
+        # Rows are taken relative to the eye first, or float32 would blur survey coordinates.
+        self._eye = np.linalg.inv(to_camera)[:3, 3:].astype(np.float32)
+        self._shift = (to_camera[:3, :3] @ self._eye + to_camera[:3, 3:]).astype(np.float32)
         stretches = np.linalg.svd(to_camera[:3, :3], compute_uv=False)
         self._size_scale = float(np.sqrt(np.mean(stretches**2)))
         self._radius_scale = float(stretches[0]) * max(placement.look.splat_size, 1.0)
@@ -77,7 +79,7 @@ class RowWeigher:
         """Each row's priority (0: never refine it), and whether it is drawn while it is not refined."""
         view, ranking = self._view, self._ranking
         centre, (file_size, reach, bound, opacity) = shape[:3], shape[3:]
-        point = self._turn @ centre + self._shift
+        point = self._turn @ (centre - self._eye) + self._shift
         distance = np.maximum(np.sqrt(np.einsum("ij,ij->j", point, point)), 1e-6)
         size = file_size * self._size_scale
         pixels = size * self._focal

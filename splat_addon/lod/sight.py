@@ -13,7 +13,6 @@ from .view import Projection, View, Window
 
 # The screen filter and the smallest dot reach this far past a splat's own size.
 _FILTER_PIXELS = 3.5
-_JACOBIAN_OVERSHOOT = 0.15
 # Spark's dense splats reach 5.7 deviations, where others reach 3.
 _DENSE_FOOTPRINT = 1.9
 
@@ -38,13 +37,13 @@ def frustum(view: View, window: Window, margin: Margin, dense: bool) -> tuple[Ar
         planes.append((0.0, 0.0, 1.0, view.far))
         reaches.append(0.0)
     in_perspective = view.projection == Projection.PERSPECTIVE
-    # A footprint is shrunk to fit the picture, so past the outer sides no splat shows, whatever its size.
-    largest = min(view.width, view.height) * (_DENSE_FOOTPRINT if dense else 1)
+    # A footprint is shrunk to a limit, so past the outer sides no splat shows, whatever its size.
+    largest = view.largest_radius * (_DENSE_FOOTPRINT if dense else 1)
     sides = ((window.x, window.width, view.width), (window.y, window.height, view.height))
     for beyond in (largest, 0):
         for axis, (start, length, whole) in enumerate(sides):
             focal, centre = view.focal[axis], view.centre[axis]
-            steepest = (max(centre, whole - centre) + _JACOBIAN_OVERSHOOT * whole) / focal
+            steepest = max(-view.tangent_limits[axis], view.tangent_limits[2 + axis])
             # A turn of the camera moves the outer sides further than the inner ones.
             growth = 2 + (steepest + beyond / focal) ** 2 if beyond and in_perspective else 1
             pad = beyond + _FILTER_PIXELS + margin.share * whole * growth
@@ -87,6 +86,10 @@ class Sight:
         planes, reaches = frustum(self.view, self.window, self._margin, self.placement.scene.format == "RAD")
         return planes @ self.to_camera, reaches
 
+    @cached_property
+    def _eye(self) -> Array:
+        return -np.linalg.solve(self.to_camera[:3, :3], self.to_camera[:3, 3])
+
     def sees(self, middle: Array, half: Array, reach: Array | None = None) -> Array:
         """False only for boxes of centres that surely add nothing to the window."""
         planes, reaches = self._frustum
@@ -125,15 +128,13 @@ class Sight:
         else:
             depth = -(middle @ self.to_camera[2, :3] + self.to_camera[2, 3])
             extent = half @ np.abs(self.to_camera[2, :3])
-        extent += 1e-5 * (np.abs(depth) + np.abs(self.to_camera[:3, 3]).max())
+        extent += 1e-5 * (np.abs(middle - self._eye) + half) @ np.abs(self.to_camera[:3, :3]).max(axis=0)
         return depth - extent, depth + extent
 
     def nearest(self, middle: Array, half: Array) -> Array:
         """(3, n): the point of each box that is nearest to the eye, in camera space."""
-        linear = self.to_camera[:3, :3]
-        eye = -np.linalg.solve(linear, self.to_camera[:3, 3])
-        offset = middle - eye
-        return linear @ (offset - np.minimum(np.maximum(offset, -half), half)).T
+        offset = middle - self._eye
+        return self.to_camera[:3, :3] @ (offset - np.minimum(np.maximum(offset, -half), half)).T
 
     def magnification(self, middle: Array, half: Array) -> Array:
         """Pixels per file unit, between the nearest point of each box and its middle."""

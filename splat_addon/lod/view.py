@@ -11,6 +11,15 @@ from numpy.typing import ArrayLike
 from ..arrays import Array
 from ..errors import SplatError
 
+# Splats that are very near or far off the axis are held to limits, which the formats' makers take from
+# the frame. A longer lens keeps the limits of one of 47 degrees, whose picture is this many focal
+# lengths across, and so gives a crop of that picture.
+_NORMAL_FRAME = 0.87
+_NORMAL_RADIUS = 1.15
+_JACOBIAN_OVERSHOOT = 0.15  # of the frame, on each side
+# Nothing is too near for an orthographic camera. This limit only keeps the arithmetic in range.
+_ORTHOGRAPHIC_RADIUS = 1e7
+
 
 class Projection(IntEnum):
     PERSPECTIVE = 0
@@ -90,6 +99,22 @@ class View:
         """Equal for views that see the same."""
         lens = (self.projection, self.focal, self.centre, self.near, self.far)
         return (self.camera_to_world.tobytes(), self.width, self.height, lens)
+
+    @cached_property
+    def largest_radius(self) -> float:
+        """In pixels. A footprint that reaches further at three deviations is shrunk to it."""
+        if self.projection == Projection.ORTHOGRAPHIC:
+            return _ORTHOGRAPHIC_RADIUS
+        return max(min(self.width, self.height), _NORMAL_RADIUS * max(map(abs, self.focal)))
+
+    @cached_property
+    def tangent_limits(self) -> tuple[float, ...]:
+        """The least x and y of p, then the greatest, at which a splat's perspective is taken."""
+        size, normal = np.array([self.width, self.height]), _NORMAL_FRAME * (0.5 + _JACOBIAN_OVERSHOOT)
+        low, high = (
+            np.outer((-_JACOBIAN_OVERSHOOT, 1 + _JACOBIAN_OVERSHOOT), size) - self.centre
+        ) / self.focal
+        return (*np.minimum(low, -normal).tolist(), *np.maximum(high, normal).tolist())
 
     def resized(self, width: int, height: int) -> "View":
         """The same picture on another grid of pixels."""

@@ -22,6 +22,5 @@ class Batches:
 
     def draw(self, count: int) -> None:
         """Into the bound framebuffer."""
-        self.drawing.bind(count=count)
         instances = -(-count * self.copies // SPLATS_PER_INSTANCE)
-        self.geometry.draw_instanced(self.drawing.shader, instance_count=instances)
+        self.drawing.draw(self.geometry, instances, count=count)

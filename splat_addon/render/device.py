@@ -75,6 +75,14 @@ def describe() -> Device:
     )
 
 
+def fault(stage: str, cause: str) -> SplatError:
+    """The error for a device that cannot be trusted with a picture."""
+    return SplatError(
+        f"{describe().name} ({backend().title()}) cannot draw splats correctly; {stage} failed: {cause}. "
+        "Try another driver or GPU back end, and report what `splat-stream doctor` prints"
+    )
+
+
 @contextmanager
 def drawing(blend: Any) -> Iterator[None]:
     """Draw with this blend mode and no depth test, then give Blender its state back."""

@@ -7,14 +7,16 @@ import numpy as np
 
 from ..arrays import Array
 from ..formats.chunk import PALETTE_ENTRY_BYTES, Coding, Model
-from ..lod.placement import Placement
+from ..lod.placement import Crop, Placement
 from ..lod.spans import Spans
-from ..lod.view import Projection, View
+from ..lod.view import View
 from .sizes import TABLE_TEXELS
 
 _PLACEMENT_TEXELS = 7
 _CROP_TEXELS = 4
 _DISPLAY_GAMMA = 2.2
+# The centre of a crop that contains nothing: no splat lies this far out.
+_NOWHERE = 1e18
 _LEVEL_COLOURS = np.array(
     [
         (230, 60, 50),
@@ -86,16 +88,14 @@ class DrawList:
     def table_texels(self) -> Array:
         texels = np.empty((len(self.tables), TABLE_TEXELS, 4), np.float32)
         for row, table in zip(texels, self.tables, strict=True):
-            coding, palette, grid = table.coding, table.palette_coding, table.coding.grid
+            coding, palette = table.coding, table.palette_coding
             row[:512] = coding.tables.reshape(512, 4)
             row[256:512, 3] = palette.tables[1, :, 3]
             entry_texels = PALETTE_ENTRY_BYTES[coding.sh_bands] // 16
-            row[512:] = (
-                (*grid.low, grid.unit),
-                (*grid.step, coding.rotation),
-                (*grid.origin, coding.model),
-                (coding.sh_bands, palette.palette_entries, coding.palette_per_row, entry_texels),
-            )
+            row[512:516, :3] = coding.grid.anchored
+            row[512:515, 3] = _rest(coding.grid.anchored[3])
+            row[515, 3] = coding.rotation + 4 * coding.model
+            row[516] = coding.sh_bands, palette.palette_entries, coding.palette_per_row, entry_texels
         return texels
 
     def placement_texels(self, view: View) -> Array:
@@ -106,25 +106,38 @@ def placement_texels(placement: Placement) -> int:
     return _PLACEMENT_TEXELS + _CROP_TEXELS * len(placement.crops)
 
 
+def _rest(point: Array) -> Array:
+    """What rounding to float32 leaves out. Shaders get both parts, and subtract like from like."""
+    return point - point.astype(np.float32)
+
+
 def _placement_rows(placement: Placement, view: View) -> Array:
     # Composed in float64, so a scene and a camera that are far from the origin together lose nothing.
     to_camera = view.world_to_camera @ placement.matrix
-    to_file = np.linalg.pinv(to_camera[:3, :3])
-    eye = -to_file[:, 2] if view.projection == Projection.ORTHOGRAPHIC else -to_file @ to_camera[:3, 3]
-    look = placement.look
+    to_file = np.linalg.inv(to_camera)
+    eye, look = to_file[:3, 3], placement.look
     gain = (np.array(look.tint) * 2.0**look.exposure) ** (1 / _DISPLAY_GAMMA)
     rows = [
-        to_camera[0],
-        to_camera[1],
-        -to_camera[2],
-        (*eye, placement.stretch),
+        *np.column_stack([to_camera[:3, :3] * ((1,), (1,), (-1,)), eye]),
+        (*_rest(eye), placement.stretch),
         (*gain, look.opacity),
         (look.splat_size, look.sh_bands, look.points, look.overlay != "none"),
-        (len(placement.crops), 0, 0, 0),
+        (len(placement.crops), *-to_file[:3, 2]),
     ]
     for crop in placement.crops:
-        rows += [*crop.from_file(placement)[:3], (crop.ellipsoid, crop.keep_inside, 0, 0)]
+        rows += _crop_rows(crop, placement)
     return np.array(rows, np.float64)
+
+
+def _crop_rows(crop: Crop, placement: Placement) -> list[Array]:
+    centre = np.linalg.solve(placement.matrix, crop.matrix[:, 3])[:3]
+    linear = crop.from_file(placement)[:3, :3]
+    if not linear.any():
+        linear, centre = np.eye(3), np.full(3, _NOWHERE)
+    return [
+        *np.column_stack([linear, centre]),
+        np.append(_rest(centre), crop.ellipsoid + 2 * crop.keep_inside),
+    ]
 
 
 def _overlay_colours(part: ResidentSpans) -> Array | int:

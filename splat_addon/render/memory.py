@@ -9,6 +9,7 @@ from ..arrays import Array
 from ..streaming.budget import AllocationError, Budget
 from .sizes import rows_for
 
+LARGEST_FLOAT = 3e38
 _TEXEL_BYTES = {"R32F": 4, "R32UI": 4, "RGBA16F": 8, "RGBA32F": 16, "RGBA32UI": 16}
 _READS_TO_DRAIN = 5
 _MOST_UNDRAINED_BYTES = 4 << 20
@@ -20,22 +21,21 @@ class Texture:
         self.width: int = handle.width
         self.height: int = handle.height
         self.bytes = self.width * self.height * _TEXEL_BYTES[texels]
+        self.channels = 4 if texels.startswith("RGBA") else 1
+        self.texels = texels
         self.use = use
         self._memory = memory
-        self._texels = texels
 
     def framebuffer(self) -> Any:
         """A new one each time: a framebuffer belongs to one context, and textures outlive windows."""
         return gpu.types.GPUFrameBuffer(color_slots=self.handle)
 
     def clear(self) -> None:
-        channels = 4 if self._texels.startswith("RGBA") else 1
-        self.handle.clear(format="UINT" if self._texels.endswith("UI") else "FLOAT", value=(0,) * channels)
+        self.handle.clear(format="FLOAT", value=(0,) * self.channels)
 
     def read(self, rows: int | None = None) -> Array:
         """(rows, width, channels), bottom row first."""
-        channels = 4 if self._texels.startswith("RGBA") else 1
-        integer = self._texels.endswith("UI")
+        channels, integer = self.channels, self.texels.endswith("UI")
         kind: Any = "UINT" if integer else "FLOAT"
         values = np.empty((rows or self.height, self.width, channels), np.uint32 if integer else np.float32)
         framebuffer = self.framebuffer()
@@ -66,13 +66,13 @@ class GpuMemory:
         self._live: set[Texture] = set()
 
     def texture(self, use: str, size: tuple[int, int], texels: Any, data: Array | None = None) -> Texture:
-        """`data` is float32, or any other 32-bit pattern that the shader reads back as bits."""
+        """`data` is converted to float32. For whole words, see `transfers`."""
         byte_count = size[0] * size[1] * _TEXEL_BYTES[texels]
         if self._undrained_bytes > min(_MOST_UNDRAINED_BYTES, max(0, self.budget.free_bytes - byte_count)):
             self.drain()
         self.budget.charge(use, byte_count)
         try:
-            pixels = None if data is None else _buffer("FLOAT", np.ascontiguousarray(data).view(np.float32))
+            pixels = None if data is None else _buffer("FLOAT", np.ascontiguousarray(data, np.float32))
             texture = Texture(self, gpu.types.GPUTexture(size, format=texels, data=pixels), texels, use)
         except (RuntimeError, MemoryError) as error:
             self.budget.release(use, byte_count)
@@ -88,7 +88,7 @@ class GpuMemory:
         """A texture that holds the flat array `values`."""
         words = _TEXEL_BYTES[texels] // 4
         rows = rows_for(-(-values.size // words), width_bits)
-        padded = np.zeros((rows << width_bits) * words, values.dtype)
+        padded = np.zeros((rows << width_bits) * words, np.float32)
         padded[: values.size] = values.ravel()
         return self.texture(use, (1 << width_bits, rows), texels, padded)
 

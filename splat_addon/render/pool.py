@@ -5,24 +5,11 @@ import numpy as np
 from ..arrays import Array
 from ..formats.chunk import PAGE_ROWS
 from ..streaming.budget import AllocationError
+from . import variants
 from .memory import GpuMemory
-from .programs import Source, compiled
+from .programs import compiled
 from .sizes import STAGED_PAGE_BYTES, pool_bits
-
-_STORE = Source(
-    "store_pages",
-    constants={"count": "INT", "pool_bits": "INT"},
-    samplers={"staging": "FLOAT_2D"},
-    written={"records": "RGBA32UI", "extras": "R32UI"},
-)
-
-
-_COPY = Source(
-    "copy_pool",
-    constants={"count": "INT", "pool_bits": "INT", "old_bits": "INT"},
-    samplers={"old_records": "UINT_2D", "old_extras": "UINT_2D"},
-    written=_STORE.written,
-)
+from .transfers import halves
 
 
 class Pool:
@@ -39,12 +26,14 @@ class Pool:
 
     def store(self, slots: Array, pages: Array) -> None:
         """`pages` is uint32 (n, 320): 64 records, then their extras."""
-        staged = np.empty((len(slots), STAGED_PAGE_BYTES // 4), np.uint32)
-        staged[:, :320] = pages
-        staged.view(np.float32)[:, 320:] = slots[:, None]
-        with self._memory.texture("staging", (81, len(slots)), "RGBA32F", staged) as staging:
+        staged = np.empty((len(slots), STAGED_PAGE_BYTES // 4), np.float32)
+        staged[:, :-4] = halves(pages)
+        staged[:, -4:] = halves(np.column_stack([slots, slots]))
+        with self._memory.texture(
+            "staging", (STAGED_PAGE_BYTES // 16, len(slots)), "RGBA32F", staged
+        ) as staging:
             count = len(slots) * PAGE_ROWS
-            compiled(_STORE).dispatch(
+            compiled(variants.STORE_PAGES).dispatch(
                 count,
                 count=count,
                 pool_bits=self.bits,
@@ -55,7 +44,7 @@ class Pool:
 
     def copy_from(self, old: "Pool") -> None:
         count = old.slots * PAGE_ROWS
-        compiled(_COPY).dispatch(
+        compiled(variants.COPY_POOL).dispatch(
             count,
             count=count,
             pool_bits=self.bits,

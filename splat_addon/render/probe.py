@@ -6,12 +6,11 @@ import numpy as np
 
 from ..arrays import Array
 from ..formats.chunk import PAGE_ROWS
-from ..lod import supply
 from ..lod.occluder import Occluder
 from ..lod.view import Projection, View
-from . import device
+from . import device, variants
 from .memory import Texture
-from .programs import Source, compiled
+from .programs import compiled
 from .renderer import Renderer, Shot
 from .sizes import LIST_BITS
 from .surface import upload_surface
@@ -23,35 +22,13 @@ _FINE_BATCHES = 160
 _QUICK_BATCHES = 24
 _WORDS_PER_GRADED_SPAN = PAGE_ROWS // 4
 _SMALLEST_BATCH = 512
-_WEIGH = Source(
-    "weigh",
-    ("spans", "footprint"),
-    constants={"region": "VEC4", "depth_mapping": "VEC3"}
-    | dict.fromkeys(("first", "count", "wraps", "hidden_side"), "INT"),
-    samplers={
-        "spans": "FLOAT_2D",
-        "order": "UINT_2D",
-        "footprints": "UINT_2D",
-        "own": "FLOAT_2D",
-        "nearer": "FLOAT_2D",
-        "occluder": "FLOAT_2D",
-    },
-    written={"weights": "R32UI"},
-)
-_COVER = Source("cover", samplers={"own": "FLOAT_2D"}, updated={"nearer": "R32F"})
-_TOTAL = Source(
-    "total",
-    ("spans",),
-    constants={"count": "INT"},
-    samplers={"spans": "FLOAT_2D", "weights": "UINT_2D"},
-    written={"totals": "R32UI"},
-)
 
 
 class Measurement:
     """Work that the GPU may still be doing. Collect it a redraw later and nothing waits."""
 
-    def __init__(self, totals: Texture | None, span_count: int, graded: bool) -> None:
+    def __init__(self, renderer: Renderer, totals: Texture | None, span_count: int, graded: bool) -> None:
+        self._renderer = renderer
         self._totals = totals
         self._words = span_count * (_WORDS_PER_GRADED_SPAN if graded else 1)
         self._graded = graded
@@ -61,7 +38,7 @@ class Measurement:
         words = np.zeros(self._words, np.uint32)
         if self._totals is not None:
             with self._totals:
-                words = self._totals.read().ravel()[: self._words]
+                words = self._renderer.read_words(self._totals, self._words)
         if self._graded:
             return words.view(np.uint8).reshape(-1, PAGE_ROWS)
         return np.nan_to_num(words.view(np.float32), posinf=0.0)
@@ -78,7 +55,7 @@ def measure(renderer: Renderer, shot: Shot, occluder: Occluder | None, graded: b
     """
     total = renderer.sort(shot)
     if shot.draw_list.splats == 0:
-        return Measurement(None, shot.draw_list.span_count, graded)
+        return Measurement(renderer, None, shot.draw_list.span_count, graded)
     batch_count = _FINE_BATCHES if graded else _QUICK_BATCHES
     memory, sorter = renderer.memory, renderer.sorter
     size = _size(
@@ -88,10 +65,11 @@ def measure(renderer: Renderer, shot: Shot, occluder: Occluder | None, graded: b
     surface = upload_surface(memory, occluder, shot.view, shot.window, size) if occluder else None
     with memory.texture("staging", size, "RGBA16F") as own, memory.texture("staging", size, "R32F") as nearer:
         nearer.clear()
-        sorter.spare.clear()
+        splats = shot.draw_list.splats
+        compiled(variants.CLEAR_WEIGHTS).dispatch(splats, count=splats, weights=sorter.spare)
         framebuffer = own.framebuffer()
         batches = renderer.batches(shot, None, colour=False, depth=False)
-        weigh = compiled(_WEIGH).call(
+        weigh = compiled(variants.WEIGH).call(
             region=shot.region,
             wraps=int(shot.view.projection == Projection.EQUIRECTANGULAR),
             depth_mapping=surface.mapping if surface else (0, 0, 0),
@@ -104,7 +82,7 @@ def measure(renderer: Renderer, shot: Shot, occluder: Occluder | None, graded: b
             occluder=surface.texture if surface else nearer,
             weights=sorter.spare,
         )
-        cover = compiled(_COVER).call(own=own, nearer=nearer)
+        cover = compiled(variants.COVER).call(own=own, nearer=nearer)
         for end in range(total, 0, -step):
             first, count = max(0, end - step), min(step, end)
             batches.project(first, count)
@@ -119,15 +97,9 @@ def measure(renderer: Renderer, shot: Shot, occluder: Occluder | None, graded: b
         surface.texture.free()
     spans = shot.draw_list.span_count
     totals = memory.array("list", spans * (_WORDS_PER_GRADED_SPAN if graded else 1), LIST_BITS, "R32UI")
-    program = compiled(
-        _TOTAL,
-        GRADED=graded,
-        GRADES=supply.GRADES,
-        GRADES_PER_OCTAVE=supply.GRADES_PER_OCTAVE,
-        ONE_PIXEL_GRADE=supply.ONE_PIXEL_GRADE,
-    )
+    program = compiled(variants.TOTAL, GRADED=graded)
     program.dispatch(spans, count=spans, spans=renderer.spans, weights=sorter.spare, totals=totals)
-    return Measurement(totals, spans, graded)
+    return Measurement(renderer, totals, spans, graded)
 
 
 def _size(view: View, texels: int) -> tuple[int, int]:

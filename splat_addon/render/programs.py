@@ -8,13 +8,14 @@ from typing import Any
 
 import gpu
 
+from . import device
 from .memory import Texture
 from .sizes import BLOCK, FOOTPRINT_BITS, LIST_BITS, PLACEMENT_BITS, SORT_BITS
 
 SPLATS_PER_INSTANCE = 256
 _GROUP = 64
 _GROUPS_PER_ROW = 1024
-_CONSTANTS = {
+CONSTANTS = {
     "SORT_BITS": str(SORT_BITS),
     "LIST_BITS": str(LIST_BITS),
     "PLACEMENT_BITS": str(PLACEMENT_BITS),
@@ -23,6 +24,9 @@ _CONSTANTS = {
     "SPLATS_PER_INSTANCE": f"{SPLATS_PER_INSTANCE}u",
     "GRID_WIDTH": f"{_GROUP * _GROUPS_PER_ROW}u",
 }
+# On OpenGL, Blender 5.3 takes every sampler to be at location 0, and so attaching a texture
+# overwrites whichever uniform the driver has put there. This one keeps the others away from it.
+_RESERVED_LOCATION = "layout(location = 0) uniform int reserved_location;\n"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +35,7 @@ class Source:
 
     name: str
     libraries: tuple[str, ...] = ()
+    options: dict[str, tuple[int, ...]] = field(default_factory=dict)  # macro: its values
     constants: dict[str, str] = field(default_factory=dict)  # name: type
     samplers: dict[str, str] = field(default_factory=dict)  # name: type
     written: dict[str, str] = field(default_factory=dict)  # name: format
@@ -38,6 +43,7 @@ class Source:
     corner: str | None = None  # the type of the one vertex attribute
     smooth: dict[str, str] = field(default_factory=dict)
     flat: dict[str, str] = field(default_factory=dict)
+    result: str = "VEC4"  # the type of the one fragment output
 
 
 @dataclass(frozen=True)
@@ -45,26 +51,45 @@ class Call:
     """A program with its textures, to be run many times with only a few integers changing."""
 
     shader: Any
-    textures: list[tuple[Any, str, Any]]
+    samplers: dict[str, Any]
+    images: dict[str, Any]
+    placeholder: Any
 
-    def bind(self, **integers: int) -> None:
+    def dispatch(self, invocations: int, **integers: int) -> None:
+        self._bind(integers)
+        groups = max(1, -(-invocations // _GROUP))
+        gpu.compute.dispatch(self.shader, min(groups, _GROUPS_PER_ROW), -(-groups // _GROUPS_PER_ROW), 1)
+        self._unbind()
+
+    def draw(self, geometry: Any, instances: int, **integers: int) -> None:
+        self._bind(integers)
+        geometry.draw_instanced(self.shader, instance_count=instances)
+        self._unbind()
+
+    def _bind(self, integers: dict[str, int]) -> None:
         self.shader.bind()
-        for attach, name, handle in self.textures:
-            attach(name, handle)
+        for name, handle in self.samplers.items():
+            self.shader.uniform_sampler(name, handle)
+        for name, handle in self.images.items():
+            self.shader.image(name, handle)
         for name, value in integers.items():
             self.shader.uniform_int(name, value)
 
-    def dispatch(self, invocations: int, **integers: int) -> None:
-        self.bind(**integers)
-        groups = max(1, -(-invocations // _GROUP))
-        gpu.compute.dispatch(self.shader, min(groups, _GROUPS_PER_ROW), -(-groups // _GROUPS_PER_ROW), 1)
+    def _unbind(self) -> None:
+        """On OpenGL, Blender skips binding a texture whose number it has on record for that unit.
+
+        Freeing a texture clears the record of the current context only, and there is none while a file
+        loads. The driver then reuses the number, and the new texture is never bound.
+        """
+        for name in self.samplers if self.placeholder is not None else ():
+            self.shader.uniform_sampler(name, self.placeholder)
 
 
 class Program:
     def __init__(self, source: Source, defines: dict[str, int]) -> None:
         self._source = source
         info: Any = gpu.types.GPUShaderCreateInfo()
-        for name, value in (_CONSTANTS | defines).items():
+        for name, value in (CONSTANTS | defines).items():
             info.define(name, str(value))
         for name, kind in source.constants.items():
             info.push_constant(kind, name)
@@ -75,9 +100,12 @@ class Program:
             info.image(
                 slot, texels, "UINT_2D" if texels.endswith("UI") else "FLOAT_2D", name, qualifiers=access
             )
+        is_opengl = device.backend() == "OPENGL"
+        prefix = _RESERVED_LOCATION * is_opengl
+        self._placeholder = _placeholder() if is_opengl else None
         if source.corner is None:
             info.local_group_size(_GROUP, 1, 1)
-            info.compute_source(_text(source, "comp"))
+            info.compute_source(prefix + stage_text(source, "comp"))
         else:
             between: Any = gpu.types.GPUStageInterfaceInfo(f"splat_stream_{source.name}")
             for name, kind in source.smooth.items():
@@ -85,26 +113,31 @@ class Program:
             for name, kind in source.flat.items():
                 between.flat(kind, name)
             info.vertex_in(0, source.corner, "corner")
-            info.vertex_out(between)
-            info.fragment_out(0, "VEC4", "result")
-            info.vertex_source(_text(source, "vert"))
-            info.fragment_source(_text(source, "frag"))
-        self.shader = gpu.shader.create_from_info(info)
+            if source.smooth or source.flat:
+                info.vertex_out(between)
+            info.fragment_out(0, source.result, "result")
+            info.vertex_source(stage_text(source, "vert"))
+            info.fragment_source(prefix + stage_text(source, "frag"))
+        try:
+            self.shader = gpu.shader.create_from_info(info)
+        except Exception as error:  # Blender raises nothing narrower
+            raise device.fault("compiling", f"the shader {source.name} does not compile") from error
 
     def call(self, **values: Any) -> Call:
         """Sets the constants, which the shader keeps until its next call."""
-        shader, textures = self.shader, []
+        shader = self.shader
+        samplers: dict[str, Any] = {}
+        images: dict[str, Any] = {}
         shader.bind()
         for name, value in values.items():
             if isinstance(value, Texture):
-                attach = shader.uniform_sampler if name in self._source.samplers else shader.image
-                textures.append((attach, name, value.handle))
+                (samplers if name in self._source.samplers else images)[name] = value.handle
             else:
                 is_integer = self._source.constants[name].startswith("I")
                 # OpenGL removes the constants that a variant does not use.
                 with suppress(ValueError):
                     (shader.uniform_int if is_integer else shader.uniform_float)(name, value)
-        return Call(shader, textures)
+        return Call(shader, samplers, images, self._placeholder)
 
     def dispatch(self, invocations: int, **values: Any) -> None:
         self.call(**values).dispatch(invocations)
@@ -113,10 +146,17 @@ class Program:
 # Never freed: Mesa's software OpenGL can crash at the next draw after a shader it has used is deleted.
 @cache
 def compiled(source: Source, **defines: int) -> Program:
-    return Program(source, {name: int(value) for name, value in defines.items()})
+    """An option that has only one value need not be given."""
+    assert all(value in source.options[name] for name, value in defines.items())
+    return Program(source, {name: int(defines.get(name, own[0])) for name, own in source.options.items()})
 
 
-def _text(source: Source, stage: str) -> str:
+@cache
+def _placeholder() -> Any:
+    return gpu.types.GPUTexture((1, 1), format="R32F")
+
+
+def stage_text(source: Source, stage: str) -> str:
     folder = Path(__file__).with_name("shaders")
     names = ("common", *source.libraries, f"{source.name}.{stage}")
     return "\n".join((folder / f"{name}.glsl").read_text(encoding="utf-8") for name in names)

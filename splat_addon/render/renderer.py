@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Array
 from ..lod.view import Projection, View, Window
 from ..streaming.budget import Budget
-from . import device, passes
+from . import device, geometry, transfers, variants
 from .batches import Batches
 from .draw_list import DrawList
-from .memory import GpuMemory, Texture
+from .memory import LARGEST_FLOAT, GpuMemory, Texture
 from .pool import Pool
 from .programs import compiled
-from .sizes import FOOTPRINT_BITS, LIST_BITS, PLACEMENT_BITS, TABLE_TEXELS, rows_for, work_bytes
+from .sizes import FOOTPRINT_BITS, PLACEMENT_BITS, TABLE_TEXELS, rows_for, work_bytes
 from .sort import Sorter
 from .surface import Surface
 
 FOOTPRINT_BYTES = 32
 _SMALLEST_BATCH = 1 << 14
 _BATCHES = 16
-_LARGEST_FLOAT = 3e38
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,6 @@ class Renderer:
         self._listed: DrawList | None = None
         self._sorted: tuple[object, ...] | None = None
         self._sorted_count = 0
-        self._splat_batches = [passes.splat_batch(software) for software in (False, True)]
-        self._screen_batch = passes.screen_batch()
 
     @property
     def batch_size(self) -> int:
@@ -139,9 +137,13 @@ class Renderer:
         """For a shot that has just been sorted."""
         view, draw_list, occluded = shot.view, shot.draw_list, surface is not None
         copies = 2 if view.projection == Projection.EQUIRECTANGULAR else 1
-        project = compiled(passes.PROJECT, PROJECTION=view.projection, BANDS=draw_list.bands if colour else 0)
+        project = compiled(
+            variants.PROJECT, PROJECTION=view.projection, BANDS=draw_list.bands if colour else 0
+        )
         draw = compiled(
-            passes.DRAW[occluded], OCCLUDED=occluded, DENSE=draw_list.has_cores, SPARK=draw_list.has_spark
+            variants.DRAW_OCCLUDED if occluded else variants.DRAW,
+            DENSE=draw_list.has_cores,
+            SPARK=draw_list.has_spark,
         )
         drawing = draw.call(
             region=shot.region,
@@ -153,19 +155,23 @@ class Renderer:
             **({"occluder": surface.texture, "keep_behind": int(surface.keep_behind)} if surface else {}),
         )
         return Batches(
-            compiled(passes.FENCE).call() if device.backend() == "OPENGL" else None,
+            compiled(variants.FENCE).call() if device.backend() == "OPENGL" else None,
             project.call(order=self.sorter.order, footprints=self.footprints, **self._scene(shot)),
             drawing,
-            self._splat_batches[self.suits_software],
+            geometry.splat_batch(self.suits_software),
             copies,
         )
 
     def present(self, layer: Texture) -> None:
-        program = compiled(passes.PRESENT)
         layer.handle.filter_mode(True)
-        with device.drawing("ALPHA_PREMULT"):
-            program.call(layer=layer).bind()
-            self._screen_batch.draw(program.shader)
+        geometry.fill_framebuffer(compiled(variants.PRESENT).call(layer=layer), "ALPHA_PREMULT")
+
+    def read_words(self, texture: Texture, count: int) -> Array:
+        """Of an integer texture that a compute shader has written."""
+        if self.device.software and self.suits_software and texture.channels == 1:
+            # A software driver finishes each dispatch before it goes on, so no copy is needed.
+            return texture.read(-(-count // texture.width)).ravel()[:count]
+        return transfers.read_words(self.memory, texture, count, self.scratch_bytes)
 
     def _release_list(self) -> None:
         for texture in self._list_textures.values():
@@ -180,7 +186,7 @@ class Renderer:
             self._release_list()
             textures = self._list_textures
             self._size_sorter(draw_list, len(placements))
-            textures["spans"] = self.memory.array_of("list", draw_list.words, LIST_BITS)
+            textures["spans"] = transfers.upload_list(self.memory, draw_list.words, self.scratch_bytes)
             size = (TABLE_TEXELS, len(draw_list.tables))
             textures["tables"] = self.memory.texture("list", size, "RGBA32F", draw_list.table_texels())
             self._listed = draw_list
@@ -210,7 +216,7 @@ class Renderer:
 
     def _sort(self, shot: Shot) -> int:
         draw_list, sorter = shot.draw_list, self.sorter
-        program = compiled(passes.KEYS, PROJECTION=shot.view.projection, CROPS=draw_list.has_crops)
+        program = compiled(variants.KEYS, PROJECTION=shot.view.projection, CROPS=draw_list.has_crops)
 
         def key_pass(key_byte: int, keep_keys: bool) -> None:
             count = draw_list.splats if key_byte else draw_list.span_count * 64
@@ -218,7 +224,7 @@ class Renderer:
                 count,
                 count=count,
                 region=shot.region,
-                slab=np.clip(shot.slab, -_LARGEST_FLOAT, _LARGEST_FLOAT).tolist(),
+                slab=np.clip(shot.slab, -LARGEST_FLOAT, LARGEST_FLOAT).tolist(),
                 key_byte=key_byte,
                 last=draw_list.splats - 1,
                 keep_keys=int(keep_keys),
@@ -228,7 +234,8 @@ class Renderer:
             )
 
         if self.suits_software:
-            return sorter.sort_on_cpu(draw_list.splats, key_pass, self.batch_size * FOOTPRINT_BYTES // 8)
+            staging_bytes = self.batch_size * FOOTPRINT_BYTES // 8
+            return sorter.sort_on_cpu(draw_list.splats, key_pass, self.read_words, staging_bytes)
         return sorter.sort_on_gpu(draw_list.splats, key_pass)
 
     def _scene(self, shot: Shot) -> dict[str, Any]:
@@ -236,7 +243,9 @@ class Renderer:
         view = shot.view
         return {
             "lens": (*view.focal, *view.centre),
-            "picture": (view.width, view.height, view.near, min(view.far, _LARGEST_FLOAT)),
+            "picture": (view.width, view.height, view.near, min(view.far, LARGEST_FLOAT)),
+            "tangent_limits": view.tangent_limits,
+            "largest_radius": view.largest_radius,
             "pool_bits": self.pool.bits,
             "records": self.pool.records,
             "extras": self.pool.extras,

@@ -4,35 +4,19 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..arrays import Array
+from . import variants
 from .memory import GpuMemory, Texture
-from .programs import Source, compiled
-from .sizes import BLOCK, SORT_BITS, counter_tiers, rows_for
+from .programs import compiled
+from .sizes import BLOCK, SORT_BITS, counter_tiers
 
 _CULLED_KEY = 0xFFFFFFFF
 _NUMBER_MASK = 0xFFFFFF
-_COUNT = Source(
-    "radix",
-    constants={"count": "INT", "digit_shift": "INT"},
-    samplers={"unsorted": "UINT_2D"},
-    written={"counters": "R32UI"},
-)
-_SCATTER = Source(
-    "radix",
-    constants=_COUNT.constants,
-    samplers=_COUNT.samplers,
-    written={"sorted": "R32UI"},
-    updated=_COUNT.written,
-)
-_SCAN = Source("scan", constants={"tier": "IVEC3", "descending": "INT"}, updated={"counters": "R32UI"})
-_STORE_ORDER = Source(
-    "store_order",
-    constants={"count": "INT", "first": "INT"},
-    samplers={"staging": "FLOAT_2D"},
-    written={"elements": "R32UI"},
-)
 
 # (which byte of the key to put in each element, whether to write whole keys to `spare` too)
 type KeyPass = Callable[[int, bool], None]
+# The first words of a texture.
+type WordReader = Callable[[Texture, int], Array]
 
 
 class Sorter:
@@ -53,22 +37,21 @@ class Sorter:
             self._radix_pass(count, 28, self.spare, self.order)
         return count
 
-    def sort_on_cpu(self, count: int, key_pass: KeyPass, staging_bytes: int) -> int:
+    def sort_on_cpu(self, count: int, key_pass: KeyPass, read: WordReader, staging_bytes: int) -> int:
         """The same order from the same keys, for software drivers. Returns how many are not culled."""
         key_pass(0, True)
-        rows = rows_for(count, SORT_BITS)
-        keys = self.spare.read(rows).ravel()[:count]
+        keys = read(self.spare, count)
         drawn = keys != _CULLED_KEY
         pairs = np.empty((np.count_nonzero(drawn), 2), np.uint32)
         # Elements start in falling order of their numbers, and ties keep it.
-        pairs[:, 0] = ~self.order.read(rows).ravel()[:count][drawn] & _NUMBER_MASK
+        pairs[:, 0] = ~read(self.order, count)[drawn] & _NUMBER_MASK
         pairs[:, 1] = keys[drawn]
         pairs.view(np.uint64).ravel().sort()
         step = max(1, staging_bytes // 4 >> SORT_BITS) << SORT_BITS
         for first in range(0, len(pairs), step):
-            numbers = (pairs[first : first + step, 0] ^ _NUMBER_MASK).astype(np.float32)
+            numbers = pairs[first : first + step, 0] ^ _NUMBER_MASK
             with self._memory.array_of("staging", numbers, SORT_BITS, "R32F") as staging:
-                compiled(_STORE_ORDER).dispatch(
+                compiled(variants.STORE_ORDER).dispatch(
                     len(numbers), count=len(numbers), first=first, staging=staging, elements=self.order
                 )
         return len(pairs)
@@ -76,20 +59,20 @@ class Sorter:
     def _radix_pass(self, count: int, shift: int, source: Texture, destination: Texture) -> None:
         blocks = -(-count // BLOCK)
         shared = {"count": count, "digit_shift": shift, "unsorted": source, "counters": self._counters}
-        compiled(_COUNT, SCATTER=0).dispatch(blocks, **shared)
+        compiled(variants.COUNT_DIGITS).dispatch(blocks, **shared)
         tiers = counter_tiers(count)
         above = [first for first, _ in tiers[1:]] + [-1]
         upward = [(tier, 0) for tier in range(len(tiers) - 1)]
         downward = [(tier, 1) for tier in reversed(range(len(tiers)))]
         for tier, descending in upward + downward:
             first, length = tiers[tier]
-            compiled(_SCAN).dispatch(
+            compiled(variants.SCAN).dispatch(
                 -(-length // BLOCK),
                 tier=(first, length, above[tier]),
                 descending=descending,
                 counters=self._counters,
             )
-        compiled(_SCATTER, SCATTER=1).dispatch(blocks, sorted=destination, **shared)
+        compiled(variants.SCATTER).dispatch(blocks, sorted=destination, **shared)
 
     def free(self) -> None:
         for texture in (self.order, self.spare, self._counters):

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..lod.occluder import Occluder
 from ..lod.view import Projection, View, Window
-from .memory import GpuMemory, Texture
+from .memory import LARGEST_FLOAT, GpuMemory, Texture
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,8 @@ def upload_surface(
         x = (window.x + (np.arange(size[0]) + 0.5) * window.width / size[0]) * width / view.width
         y = (window.y + (np.arange(size[1]) + 0.5) * window.height / size[1]) * height / view.height
         depth = occluder.depth[y.astype(np.intp)][:, x.astype(np.intp)]
-    texture = memory.texture("target", size, "R32F", np.asarray(depth, np.float32))
+    # Metal's fast math may assume that there is no infinity and no NaN.
+    texture = memory.texture("target", size, "R32F", np.fmin(depth, LARGEST_FLOAT))
     return Surface(texture, _mapping(occluder, view), occluder.keep_behind)
 
 

@@ -15,3 +15,16 @@ uint byte_of(uint word, uint index)
 {
   return (word >> (8u * index)) & 255u;
 }
+
+/* Two words, from the floats that carry their low and high halves (transfers.py). */
+uvec2 join_halves(vec4 halves)
+{
+  return uvec2(halves.xz) | (uvec2(halves.yw) << 16u);
+}
+
+/* By the exponent's bits: Metal's fast math may assume that no comparison meets a NaN. */
+bool all_finite(vec4 values)
+{
+  uvec4 exponents = floatBitsToUint(values) & 0x7F800000u;
+  return max(max(exponents.x, exponents.y), max(exponents.z, exponents.w)) != 0x7F800000u;
+}

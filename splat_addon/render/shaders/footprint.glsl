@@ -14,16 +14,45 @@ struct Footprint {
   vec4 colour;
 };
 
+/* Colours are kept as 16-bit floats. Blender 5.2 has no packHalf2x16 on Metal. */
+#define HALF_BIAS (112u << 10u)
+
+uvec2 pack_colour(vec4 colour)
+{
+  uvec4 bits = floatBitsToUint(colour);
+  uvec4 rounded = ((bits & 0x7FFFFFFFu) + 0x1000u) >> 13u;
+  uvec4 halves = ((bits >> 16u) & 0x8000u) | (max(rounded, uvec4(HALF_BIAS)) - HALF_BIAS);
+  return halves.xz | (halves.yw << 16u);
+}
+
+vec4 unpack_colour(uvec2 words)
+{
+  uvec4 halves = uvec4(words.x, words.x >> 16u, words.y, words.y >> 16u);
+  uvec4 magnitude = halves & 0x7FFFu;
+  uvec4 bits = ((magnitude + HALF_BIAS) << 13u) * min(magnitude, uvec4(1u));
+  return uintBitsToFloat(((halves & 0x8000u) << 16u) | bits);
+}
+
+/* `minor` keeps a float's range, which long lenses need, and gives its lowest bits to `cutoff`. */
+#define CUTOFF_MASK 0xFFFu
+#define CUTOFF_STEPS 512.0
+
+uvec4 pack_paint(Footprint f)
+{
+  uint minor = (floatBitsToUint(f.minor) + CUTOFF_MASK / 2u) & ~CUTOFF_MASK;
+  uint cutoff = uint(f.cutoff * CUTOFF_STEPS) + 2u;
+  return uvec4(minor | cutoff, floatBitsToUint(f.depth), pack_colour(f.colour));
+}
+
 Footprint unpack_footprint(uvec4 shape, uvec4 paint)
 {
   Footprint f;
-  vec2 lengths = unpackHalf2x16(paint.x);
   f.centre = uintBitsToFloat(shape.xy);
   f.major = uintBitsToFloat(shape.zw);
-  f.minor = lengths.x;
-  f.cutoff = lengths.y;
+  f.minor = uintBitsToFloat(paint.x & ~CUTOFF_MASK);
+  f.cutoff = float(paint.x & CUTOFF_MASK) / CUTOFF_STEPS;
   f.depth = uintBitsToFloat(paint.y);
-  f.colour = vec4(unpackHalf2x16(paint.z), unpackHalf2x16(paint.w));
+  f.colour = unpack_colour(paint.zw);
   return f;
 }
 

@@ -11,7 +11,7 @@ uvec4 palette_texel(Splat s, uint index)
 vec3 harmonics(Splat s, uint lane, vec3 d, int most_bands)
 {
   /* (bands, entries, one entry per row, texels per entry) */
-  vec4 palette = table_texel(s.table, 515u);
+  vec4 palette = table_texel(s.table, 516u);
   int bands = min(int(palette.x), most_bands);
   uint label = palette.z > 0.0 ? lane : s.extra & 0x3FFFFu;
   if (bands == 0 || (palette.z == 0.0 && label >= uint(palette.y))) {

@@ -6,19 +6,21 @@
 #if CROPS
 bool survives_crops(Splat s)
 {
-  vec4 p = vec4(s.file_position, 1.0);
   uint crops = uint(placement_texel(s.placement + 6u).x);
   bool must_be_inside = false;
   bool is_inside = false;
   bool is_removed = false;
   for (uint i = 0u; i < crops; i++) {
     uint first = s.placement + 7u + 4u * i;
-    vec3 q = abs(vec3(dot(placement_texel(first), p),
-                      dot(placement_texel(first + 1u), p),
-                      dot(placement_texel(first + 2u), p)));
-    vec4 kind = placement_texel(first + 3u);
-    bool inside = (kind.x > 0.0 ? length(q) : max(q.x, max(q.y, q.z))) <= 1.0;
-    bool keeps = kind.y > 0.0;
+    vec4 x = placement_texel(first);
+    vec4 y = placement_texel(first + 1u);
+    vec4 z = placement_texel(first + 2u);
+    vec4 rest = placement_texel(first + 3u);
+    vec3 p = seen_from(s, vec3(x.w, y.w, z.w), rest.xyz);
+    vec3 q = abs(vec3(dot(x.xyz, p), dot(y.xyz, p), dot(z.xyz, p)));
+    bool is_ellipsoid = (int(rest.w) & 1) != 0;
+    bool keeps = (int(rest.w) & 2) != 0;
+    bool inside = (is_ellipsoid ? length(q) : max(q.x, max(q.y, q.z))) <= 1.0;
     must_be_inside = must_be_inside || keeps;
     is_inside = is_inside || (keeps && inside);
     is_removed = is_removed || (!keeps && inside);
@@ -42,7 +44,7 @@ bool may_touch_region(Splat s)
   vec2 tangent = clamped_tangent(s);
   reach *= sqrt(1.0 + tangent * tangent) / s.depth;
 #  endif
-  reach = min(reach, min(picture.x, picture.y) * (s.model == 2 ? 1.9 : 1.0));
+  reach = min(reach, largest_radius * (s.model == 2 ? 1.9 : 1.0));
   vec2 outside = abs(splat_pixel(s) - region.xy - 0.5 * region.zw) - 0.5 * region.zw;
   return outside.x < reach.x + 3.5 && outside.y < reach.y + 3.5;
 #endif
@@ -51,8 +53,8 @@ bool may_touch_region(Splat s)
 uint splat_key(uint number, uint slot)
 {
   Splat s = load_splat(number, slot);
-  bool drawn = s.depth > picture.z && s.depth <= picture.w && s.depth >= slab.x && s.depth < slab.y &&
-               may_touch_region(s);
+  bool drawn = all_finite(vec4(s.position, s.depth)) && s.depth > picture.z && s.depth <= picture.w &&
+               s.depth >= slab.x && s.depth < slab.y && may_touch_region(s);
 #if CROPS
   drawn = drawn && survives_crops(s);
 #endif

@@ -66,9 +66,7 @@ vec3 splat_colour(Splat s, uint lane, vec4 gain, vec4 style)
                      table_texel(s.table, 256u + byte_of(s.record.w, 1u)).y,
                      table_texel(s.table, 256u + byte_of(s.record.w, 2u)).z);
 #if BANDS > 0
-  /* The eye in file coordinates or, in an orthographic view, the direction of sight. */
-  vec3 eye = placement_texel(s.placement + 3u).xyz;
-  vec3 direction = PROJECTION == ORTHOGRAPHIC ? eye : s.file_position - eye;
+  vec3 direction = PROJECTION == ORTHOGRAPHIC ? placement_texel(s.placement + 6u).yzw : s.from_eye;
   colour += harmonics(s, lane, normalize(direction), int(style.y));
 #endif
   colour = clamp(colour * gain.rgb, 0.0, 1000.0);
@@ -119,14 +117,15 @@ Footprint project(uint number)
   vec2 direction = difference >= 0.0 ? vec2(difference + spread, covariance.y) :
                                        vec2(covariance.y, spread - difference);
   direction = spread > 1e-6 * larger ? normalize(direction / larger) : vec2(1.0, 0.0);
-  float shrink = min(1.0, min(picture.x, picture.y) / (3.0 * sqrt(larger)));
+  float shrink = min(1.0, largest_radius / (3.0 * sqrt(larger)));
   f.major = direction * (sqrt(larger) * shrink);
   f.minor = sqrt(determinant_after / larger) * shrink;
   f.centre = splat_pixel(s);
   f.depth = s.depth;
   f.colour = vec4(splat_colour(s, number & 63u, gain, style), opacity);
-  /* Written so that a NaN or an overflow is dropped too. */
-  f.cutoff = (larger < 1e18 && f.minor > 0.0 && abs(f.centre.x) + abs(f.centre.y) < 1e9) ? f.cutoff : 0.0;
+  bool is_finite = all_finite(vec4(f.centre, f.major)) && all_finite(vec4(larger, f.minor, f.cutoff, 0.0));
+  bool is_usable = is_finite && larger < 1e18 && f.minor > 0.0 && abs(f.centre.x) + abs(f.centre.y) < 1e9;
+  f.cutoff = is_usable ? f.cutoff : 0.0;
   return f;
 }
 
@@ -143,10 +142,7 @@ void main()
     Footprint f = project(element & SPLAT_MASK);
     if (f.cutoff > 0.0) {
       shape = floatBitsToUint(vec4(f.centre, f.major));
-      paint = uvec4(packHalf2x16(vec2(f.minor, f.cutoff * 1.002)),
-                    floatBitsToUint(f.depth),
-                    packHalf2x16(f.colour.rg),
-                    packHalf2x16(f.colour.ba));
+      paint = pack_paint(f);
     }
   }
   imageStore(footprints, at(2u * index, FOOTPRINT_BITS), shape);

@@ -2,7 +2,7 @@
  * (chunk table, placement, palette directory, overlay colour). */
 uvec4 list_texel(uint index)
 {
-  return floatBitsToUint(texelFetch(spans, at(index, LIST_BITS), 0));
+  return texelFetch(spans, at(index, LIST_BITS), 0);
 }
 
 bool has_lane(uvec4 span, uint lane)

@@ -14,8 +14,12 @@ struct Splat {
   uint overlay;
   int rotation;
   int model;
-  vec3 file_position;
-  /* Rows of the file-to-camera matrix, with depth in place of z. */
+  /* In file coordinates, the centre is anchor + anchor_rest + offset. One float could not hold it. */
+  vec3 anchor;
+  vec3 anchor_rest;
+  vec3 offset;
+  vec3 from_eye;
+  /* Rows of the file-to-camera matrix, with depth in place of z. The eye is in w. */
   vec4 right;
   vec4 up;
   vec4 forward;
@@ -33,6 +37,21 @@ vec4 placement_texel(uint index)
   return texelFetch(placements, at(index, PLACEMENT_BITS), 0);
 }
 
+/* exp(t) - 1, without the cancellation near zero. */
+vec3 exp_minus_one(vec3 t)
+{
+  vec3 tail = 1.0 / 24.0 + t * (1.0 / 120.0 + t * (1.0 / 720.0));
+  vec3 series = t * (1.0 + t * (0.5 + t * (1.0 / 6.0 + t * tail)));
+  vec3 is_large = step(vec3(0.25), t);
+  return is_large * (exp(t) - 1.0) + (1.0 - is_large) * series;
+}
+
+/* The splat's centre relative to point + rest. The clamp keeps a compiler from reordering the sum. */
+vec3 seen_from(Splat s, vec3 point, vec3 rest)
+{
+  return clamp(s.anchor - point, -1e30, 1e30) + (s.anchor_rest - rest) + s.offset;
+}
+
 Splat load_splat(uint number, uint slot)
 {
   Splat s;
@@ -47,20 +66,23 @@ Splat load_splat(uint number, uint slot)
 
   vec4 low = table_texel(s.table, 512u);
   vec4 spacing = table_texel(s.table, 513u);
-  vec4 origin = table_texel(s.table, 514u);
-  s.rotation = int(spacing.w);
-  s.model = int(origin.w);
+  vec4 unit = table_texel(s.table, 514u);
+  vec4 anchor = table_texel(s.table, 515u);
+  s.anchor = anchor.xyz;
+  s.anchor_rest = vec3(low.w, spacing.w, unit.w);
+  s.rotation = int(anchor.w) & 3;
+  s.model = int(anchor.w) >> 2;
   uvec3 shifts = uvec3(0u, 8u, 16u);
   uvec3 whole = ((uvec3(s.record.x) >> shifts) & 255u) | (((uvec3(s.record.y) >> shifts) & 255u) << 8u);
   uvec3 sixteenths = (uvec3(s.extra) >> uvec3(20u, 24u, 28u)) & 15u;
   vec3 t = low.xyz + spacing.xyz * (vec3(whole) + vec3(sixteenths) / 16.0);
-  s.file_position = origin.xyz + low.w * sign(t) * (exp(abs(t)) - 1.0);
+  s.offset = unit.xyz * sign(t) * exp_minus_one(abs(t));
 
   s.right = placement_texel(s.placement);
   s.up = placement_texel(s.placement + 1u);
   s.forward = placement_texel(s.placement + 2u);
-  vec4 p = vec4(s.file_position, 1.0);
-  s.position = vec3(dot(s.right, p), dot(s.up, p), dot(s.forward, p));
+  s.from_eye = seen_from(s, vec3(s.right.w, s.up.w, s.forward.w), placement_texel(s.placement + 3u).xyz);
+  s.position = vec3(dot(s.right.xyz, s.from_eye), dot(s.up.xyz, s.from_eye), dot(s.forward.xyz, s.from_eye));
 #if PROJECTION == EQUIRECTANGULAR
   s.depth = length(s.position);
 #else
@@ -88,10 +110,8 @@ vec2 splat_pixel(Splat s)
   return lens.zw + lens.xy * p;
 }
 
-/* The Jacobian is taken no further out than 1.3 times the half-angle's tangent. */
+/* Where the Jacobian is taken (lod/view.py). */
 vec2 clamped_tangent(Splat s)
 {
-  return clamp(s.position.xy / s.depth,
-               (-0.15 * picture.xy - lens.zw) / lens.xy,
-               (1.15 * picture.xy - lens.zw) / lens.xy);
+  return clamp(s.position.xy / s.depth, tangent_limits.xy, tangent_limits.zw);
 }

@@ -1,4 +1,4 @@
-/* Copies pages into the pool. A staging row is 64 records, 16 texels of extras, then the slot. */
+/* Copies pages into the pool. A staging row holds halves: 64 records, their extras, then the slot. */
 
 void main()
 {
@@ -8,9 +8,11 @@ void main()
   }
   int page = int(index >> 6u);
   int lane = int(index & 63u);
-  uint slot = uint(texelFetch(staging, ivec2(80, page), 0).x);
+  uint slot = join_halves(texelFetch(staging, ivec2(160, page), 0)).x;
   ivec2 place = at(slot * 64u + uint(lane), pool_bits);
-  uvec4 four = floatBitsToUint(texelFetch(staging, ivec2(64 + lane / 4, page), 0));
-  imageStore(records, place, floatBitsToUint(texelFetch(staging, ivec2(lane, page), 0)));
-  imageStore(extras, place, uvec4(four[lane & 3]));
+  uvec2 front = join_halves(texelFetch(staging, ivec2(2 * lane, page), 0));
+  uvec2 back = join_halves(texelFetch(staging, ivec2(2 * lane + 1, page), 0));
+  uvec2 two_extras = join_halves(texelFetch(staging, ivec2(128 + lane / 2, page), 0));
+  imageStore(records, place, uvec4(front, back));
+  imageStore(extras, place, uvec4(two_extras[lane & 1]));
 }

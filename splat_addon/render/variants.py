@@ -1,0 +1,138 @@
+"""Every shader program: its resources, and the variants in which it is compiled."""
+
+from collections.abc import Iterator
+from itertools import product
+
+from ..formats.chunk import SH_COEFFICIENTS
+from ..lod import supply
+from ..lod.view import Projection
+from .programs import Source
+
+_SWITCH = (0, 1)
+_PROJECTIONS = tuple(map(int, Projection))
+_POOL = {"records": "RGBA32UI", "extras": "R32UI"}
+
+# Between the CPU and the GPU
+STORE_PAGES = Source(
+    "store_pages",
+    constants={"count": "INT", "pool_bits": "INT"},
+    samplers={"staging": "FLOAT_2D"},
+    written=_POOL,
+)
+COPY_POOL = Source(
+    "copy_pool",
+    constants={"count": "INT", "pool_bits": "INT", "old_bits": "INT"},
+    samplers={"old_records": "UINT_2D", "old_extras": "UINT_2D"},
+    written=_POOL,
+)
+STORE_LIST = Source(
+    "store_list",
+    constants={"count": "INT", "first": "INT"},
+    samplers={"staging": "FLOAT_2D"},
+    written={"spans": "RGBA32UI"},
+)
+STORE_ORDER = Source(
+    "store_order",
+    constants={"count": "INT", "first": "INT"},
+    samplers={"staging": "FLOAT_2D"},
+    written={"elements": "R32UI"},
+)
+COPY_WORDS = Source(
+    "copy_words",
+    constants={"first_row": "INT", "channels": "INT"},
+    samplers={"words": "UINT_2D"},
+    corner="VEC2",
+    result="UINT",
+)
+
+# Sorting
+_CAMERA = dict.fromkeys(("lens", "picture", "tangent_limits"), "VEC4")
+_CAMERA |= {"largest_radius": "FLOAT", "pool_bits": "INT", "count": "INT"}
+_SCENE = dict.fromkeys(("records", "extras", "spans"), "UINT_2D")
+_SCENE |= dict.fromkeys(("tables", "placements"), "FLOAT_2D")
+KEYS = Source(
+    "keys",
+    ("spans", "splat"),
+    options={"PROJECTION": _PROJECTIONS, "CROPS": _SWITCH},
+    constants={"region": "VEC4", "slab": "VEC2"}
+    | _CAMERA
+    | dict.fromkeys(("key_byte", "keep_keys", "last"), "INT"),
+    samplers=_SCENE,
+    written={"keys": "R32UI"},
+    updated={"elements": "R32UI"},
+)
+COUNT_DIGITS = Source(
+    "radix",
+    options={"SCATTER": (0,)},
+    constants={"count": "INT", "digit_shift": "INT"},
+    samplers={"unsorted": "UINT_2D"},
+    written={"counters": "R32UI"},
+)
+SCAN = Source("scan", constants={"tier": "IVEC3", "descending": "INT"}, updated={"counters": "R32UI"})
+SCATTER = Source(
+    "radix",
+    options={"SCATTER": (1,)},
+    constants=COUNT_DIGITS.constants,
+    samplers=COUNT_DIGITS.samplers,
+    written={"sorted": "R32UI"},
+    updated=COUNT_DIGITS.written,
+)
+
+# Drawing
+PROJECT = Source(
+    "project",
+    ("spans", "splat", "harmonics", "footprint"),
+    options={"PROJECTION": _PROJECTIONS, "BANDS": tuple(range(len(SH_COEFFICIENTS)))},
+    constants=_CAMERA | {"first": "INT"},
+    samplers=_SCENE | {"order": "UINT_2D"},
+    written={"footprints": "RGBA32UI"},
+)
+DRAW, DRAW_OCCLUDED = (
+    Source(
+        "draw",
+        ("footprint",),
+        options={"OCCLUDED": (occluded,), "DENSE": _SWITCH, "SPARK": _SWITCH},
+        constants={"region": "VEC4", "depth_mapping": "VEC3", "turn": "VEC2"}
+        | dict.fromkeys(("count", "copies", "paint_depth", *["keep_behind"] * occluded), "INT"),
+        samplers={"footprints": "UINT_2D"} | ({"occluder": "FLOAT_2D"} if occluded else {}),
+        corner="VEC3",
+        smooth={"offset": "VEC2"},
+        flat={"colour": "VEC4", "limits": "VEC2"},
+    )
+    for occluded in _SWITCH
+)
+FENCE = Source("fence")
+PRESENT = Source("present", samplers={"layer": "FLOAT_2D"}, corner="VEC2", smooth={"place": "VEC2"})
+
+# Measuring
+CLEAR_WEIGHTS = Source("clear_weights", constants={"count": "INT"}, written={"weights": "R32UI"})
+WEIGH = Source(
+    "weigh",
+    ("spans", "footprint"),
+    constants={"region": "VEC4", "depth_mapping": "VEC3"}
+    | dict.fromkeys(("first", "count", "wraps", "hidden_side"), "INT"),
+    samplers=dict.fromkeys(("spans", "order", "footprints"), "UINT_2D")
+    | dict.fromkeys(("own", "nearer", "occluder"), "FLOAT_2D"),
+    written={"weights": "R32UI"},
+)
+COVER = Source("cover", samplers={"own": "FLOAT_2D"}, updated={"nearer": "R32F"})
+TOTAL = Source(
+    "total",
+    ("spans",),
+    options={
+        "GRADED": _SWITCH,
+        "GRADES": (supply.GRADES,),
+        "GRADES_PER_OCTAVE": (supply.GRADES_PER_OCTAVE,),
+        "ONE_PIXEL_GRADE": (supply.ONE_PIXEL_GRADE,),
+    },
+    constants={"count": "INT"},
+    samplers={"spans": "UINT_2D", "weights": "UINT_2D"},
+    written={"totals": "R32UI"},
+)
+
+
+def every_variant() -> Iterator[tuple[Source, dict[str, int]]]:
+    for source in globals().values():
+        if isinstance(source, Source):
+            for values in product(*source.options.values()):
+                yield source, dict(zip(source.options, values, strict=True))
