@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 from splat_addon.arrays import Array
+from splat_addon.disk_cache import DiskCache
 from splat_addon.lod.view import View, look_at
 from splat_addon.pipeline import engine as engines
 from splat_addon.pipeline.engine import Engine
@@ -83,7 +84,7 @@ def running_engine(vram_mb: int | None = 2048) -> Iterator[Engine]:
 
     from splat_addon.render.device import start_headless
 
-    start_headless()
+    start_headless(DiskCache())
     try:
         engine = engines.shared()
         engine.configure(engines.Settings(vram_budget_bytes=vram_mb and vram_mb * MB))

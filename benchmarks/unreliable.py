@@ -2,12 +2,14 @@
 
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from splat_addon.errors import SplatError
 from splat_addon.formats.chunk import Chunk
 from splat_addon.formats.scene import Access, ChunkSource, Scene
+from splat_addon.formats.sources import Source
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,10 @@ class Unreliable:
     @property
     def name(self) -> str:
         return self.source.name
+
+    @property
+    def files(self) -> Sequence[Source]:
+        return self.source.files
 
     def fingerprint(self, access: Access) -> str:
         return f"{self.tally} {self.source.fingerprint(access)}"

@@ -3,6 +3,8 @@
 Worker processes import this package too, so nothing here may import `bpy` before it is needed.
 """
 
+VERSION = "0.2.0"
+
 
 def register() -> None:
     from . import blender

@@ -20,14 +20,17 @@ _ABANDONED_AFTER_SECONDS = 3600
 
 
 def default_folder() -> Path:
-    if chosen := os.environ.get("SPLAT_STREAM_CACHE"):
-        return Path(chosen)
+    return Path(os.environ.get("SPLAT_STREAM_CACHE") or _users_own_folder())
+
+
+def _users_own_folder() -> Path:
+    home = Path(os.path.expanduser("~"))
     if sys.platform == "win32":
-        base = Path(os.environ.get("LOCALAPPDATA") or Path.home() / "AppData" / "Local")
+        base = Path(os.environ.get("LOCALAPPDATA") or home / "AppData" / "Local")
     elif sys.platform == "darwin":
-        base = Path.home() / "Library" / "Caches"
+        base = home / "Library" / "Caches"
     else:
-        base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        base = Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache")
     return base / "splat-stream"
 
 
@@ -48,11 +51,16 @@ class DiskCache:
         return path if os.path.isfile(path) else None
 
     def store(self, key: str, write: Callable[[BinaryIO], object]) -> Path | None:
-        """Write an entry. None means that the folder cannot hold it: read-only, full or too small."""
+        """Write an entry. None means that the folder cannot hold it: read-only, full or too small.
+
+        On Windows it may also mean that another process has the entry open.
+        """
         path = self.path(key)
         partial = self.folder / (uuid.uuid4().hex + _PARTIAL)
         try:
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # A folder that the user named may be meant for several accounts.
+            mode = 0o700 if self.folder == _users_own_folder() else 0o777
+            self.folder.mkdir(mode, parents=True, exist_ok=True)
             with partial.open("wb") as file:
                 write(file)
                 size = file.tell()
@@ -66,6 +74,14 @@ class DiskCache:
             with suppress(OSError):
                 partial.unlink()
         return path
+
+    def discard(self, key: str) -> None:
+        try:
+            self.path(key).unlink()
+        except OSError:
+            # Windows cannot delete a file that is open elsewhere, but no reader accepts one that starts so.
+            with suppress(OSError), self.path(key).open("r+b") as file:
+                file.write(bytes(8))
 
     def size_bytes(self) -> int:
         return sum(size for _, size, _ in self._files(_ENTRY))

@@ -5,12 +5,23 @@ Each module lists its `classes`, and may have its own `register` and `unregister
 
 import bpy
 
-from . import clicking, command, final, importing, lifecycle, operators, panels, preferences, properties
+from . import (
+    clicking,
+    command,
+    doctor,
+    final,
+    importing,
+    lifecycle,
+    operators,
+    panels,
+    preferences,
+    properties,
+)
 from .viewport import handler
 
 _CLASSES = [
     cls
-    for module in (properties, preferences, importing, operators, clicking, panels)
+    for module in (properties, preferences, importing, operators, clicking, doctor, panels)
     for cls in module.classes
 ]
 _HOOKED = (properties, importing, lifecycle, handler, clicking, command, final)

@@ -6,7 +6,7 @@ from typing import Any
 import bpy
 from bpy.app.handlers import persistent
 
-from . import analysis, objects, relative_paths, reported_vram, running, timer
+from . import analysis, doctor, objects, relative_paths, reported_vram, running, timer
 from .viewport import mesh_depth, state, survey
 
 
@@ -80,4 +80,5 @@ def unregister() -> None:
         bpy.app.timers.unregister(reported_vram.probe)
     for handlers, handler in _handlers():
         handlers.remove(handler)
+    doctor.stop()
     release_everything()

@@ -17,7 +17,7 @@ from .redraw import redraw_viewports
 if TYPE_CHECKING:
     from ..pipeline.engine import Engine
 
-_ADDON = __name__.rsplit(".", 2)[0]
+ADDON = __package__.rpartition(".")[0]
 MEGABYTE = 1 << 20
 GIGABYTE = 1 << 30
 
@@ -30,7 +30,7 @@ def _changed(_self: Any, _context: bpy.types.Context) -> None:
 
 
 class SplatStreamPreferences(bpy.types.AddonPreferences):
-    bl_idname = _ADDON
+    bl_idname = ADDON
 
     use_automatic_vram: BoolProperty(
         name="Automatic",
@@ -68,7 +68,9 @@ class SplatStreamPreferences(bpy.types.AddonPreferences):
         default=True,
     )
 
-    def draw(self, _context: bpy.types.Context) -> None:
+    def draw(self, context: bpy.types.Context) -> None:
+        from . import doctor
+
         layout = self.layout
         layout.use_property_split = True
         self.draw_vram_budget(layout)
@@ -80,6 +82,8 @@ class SplatStreamPreferences(bpy.types.AddonPreferences):
         row.operator("splat_stream.clear_cache", icon="TRASH")
         layout.separator()
         layout.prop(self, "use_surface_clicks")
+        layout.separator()
+        doctor.draw(context, layout)
 
     def draw_vram_budget(self, layout: bpy.types.UILayout) -> None:
         column = layout.column(heading="VRAM Budget")
@@ -90,7 +94,7 @@ class SplatStreamPreferences(bpy.types.AddonPreferences):
 
 def stored() -> SplatStreamPreferences | None:
     """None when the package was imported and registered by a script, not installed."""
-    addon = bpy.context.preferences.addons.get(_ADDON)
+    addon = bpy.context.preferences.addons.get(ADDON)
     return addon.preferences if addon else None
 
 

@@ -26,7 +26,7 @@ def set_bounds(obj: bpy.types.Object, low: Array, high: Array) -> None:
     """Fit the proxy to a box in file coordinates. The splats stay where they are."""
     edit = _finish_editing(obj)
     # The corners must span a volume, also in float32 and when the scene is flat or empty.
-    least = max(float(np.max(high - low)) * 0.01, float(np.abs([low, high]).max()) * 1e-5) or 1.0
+    least = max(float(np.max(high - low)) * 0.01, float(np.abs([low, high]).max()) * 1e-6) or 1.0
     padding = np.maximum(least - (high - low), 0) / 2
     obj.splat_stream.bounds_low = low - padding
     obj.splat_stream.bounds_high = high + padding

@@ -8,7 +8,7 @@ import bpy
 if TYPE_CHECKING:
     from ..pipeline.engine import Engine
 
-_MODULE = __name__.rsplit(".", 2)[0] + ".pipeline.engine"
+_MODULE = __package__.rpartition(".")[0] + ".pipeline.engine"
 
 
 def engine() -> "Engine | None":

@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
         outputs.check_writable(args.report)
         if args.report.resolve() == Path(args.scene).resolve():
             raise SplatError(f"{args.report}: the report would overwrite the .blend")
-    start_gpu(args.scene)
+    start_gpu(args.scene, args.access)
 
     from ..blender.final import batch
     from .messages import say

@@ -19,7 +19,7 @@ from ..lod.view import View
 from . import cameras, outputs
 from .messages import say
 from .progress import Bar
-from .session import running_engine, start_gpu
+from .session import recycle_transfers, running_engine, start_gpu
 
 
 def render_frames(args: argparse.Namespace) -> None:
@@ -40,7 +40,7 @@ def render_frames(args: argparse.Namespace) -> None:
         quality = _quality(args)
         with _timed(seconds, "start"):
             engine.prefetch([placement], views[0], quality)
-            start_gpu(placement.scene.name)
+            start_gpu(placement.scene.name, args.access)
         with Bar("Rendering") as bar:
 
             def show(fraction: float) -> None:
@@ -53,6 +53,8 @@ def render_frames(args: argparse.Namespace) -> None:
                 frame = engine.render([placement], view, quality, progress=show)
                 with _timed(seconds, "write"):
                     outputs.write_png(path, frame.color, args.transparent)
+                if index + 1 < len(views):
+                    recycle_transfers()
                 reports.append({"output": str(path), "camera": _describe(view), **asdict(frame.report)})
                 for warning in frame.report.warnings:
                     if warning not in warnings:

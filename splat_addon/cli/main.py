@@ -2,19 +2,20 @@
 
 import argparse
 import os
+import re
+import shutil
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
 from ..disk_cache import DiskCache
 from ..errors import SplatError
 from ..formats.scene import Access
-from . import analyze, info, render
+from . import analyze, doctor, info, render
 from .messages import PROGRAM, say
 
-_COMMANDS = {"info": info, "render": render, "analyze": analyze}
+_COMMANDS = {"info": info, "render": render, "analyze": analyze, "doctor": doctor}
 # argparse would take a value such as -Y or -1,0,2 for another option.
 _SIGNED_OPTIONS = {"--up-axis", "--eye", "--target", "--camera-up", "--foveation-target", "--near"}
 _INTERRUPTED = 130
@@ -57,10 +58,24 @@ def console() -> NoReturn:
         status = 1
     if bpy := sys.modules.get("bpy"):
         # Blender is slow to take itself apart, and all that would outlast it is its temporary folder.
-        with suppress(OSError):
-            os.rmdir(bpy.app.tempdir)
-            os._exit(status)
+        # When it could not make one of its own, it names the system's.
+        if re.fullmatch(r"blender_\w{6}", Path(bpy.app.tempdir).name):
+            shutil.rmtree(bpy.app.tempdir, ignore_errors=True)
+        _exit_at_once(status)
     sys.exit(status)
+
+
+def _exit_at_once(status: int) -> NoReturn:
+    sys.stderr.flush()
+    if sys.platform == "win32":
+        import ctypes
+
+        # There `os._exit` still runs the destructors of every DLL, on a Blender that was not shut down:
+        # it lists all its memory as leaked, and the driver aborts.
+        kernel = ctypes.WinDLL("kernel32")
+        kernel.GetCurrentProcess.restype = ctypes.c_void_p
+        kernel.TerminateProcess(ctypes.c_void_p(kernel.GetCurrentProcess()), status)
+    os._exit(status)
 
 
 def _build_parser() -> argparse.ArgumentParser:

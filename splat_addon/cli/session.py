@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import SplatError
 from ..formats.scene import Access
+from ..streaming import budget as budgets
 
 if TYPE_CHECKING:
     from ..pipeline.engine import Engine
@@ -26,7 +27,7 @@ def running_engine(access: Access, vram_megabytes: float | None = None) -> Itera
         engines.shutdown()
 
 
-def start_gpu(scene_name: str) -> None:
+def start_gpu(scene_name: str, access: Access) -> None:
     """The slowest step of starting up: give the workers something to decode first."""
     try:
         with _standard_error_discarded():
@@ -34,11 +35,18 @@ def start_gpu(scene_name: str) -> None:
 
             from ..render.device import start_headless
 
-            start_headless()
+            start_headless(access.cache)
     except ImportError as error:
         raise SplatError(f"{scene_name}: cannot be drawn: Blender's module did not load: {error}") from None
     except SplatError as error:
         raise SplatError(f"{scene_name}: cannot be drawn: {error}") from None
+
+
+def recycle_transfers() -> None:
+    if budgets.KEEPS_TRANSFERS:
+        from ..blender.final import recycling
+
+        recycling.recycle()
 
 
 @contextmanager

@@ -91,6 +91,8 @@ class Coding:
     palette_per_row: bool = False
     # The scene's chunk whose palette the labels index, when it is not this one.
     palette_chunk: int | None = None
+    # What the user should know of how it is drawn, as a clause.
+    warning: str = ""
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,12 @@
 
 import os
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from ..errors import SplatError
+from .edition import LocalEdition, RemoteEdition, stamps_of
 from .finding import find_scene, folder_names
 from .scene import Access, Scene
 from .sniffing import conversion_advice, stand_in
@@ -14,6 +16,7 @@ from .sources import Source, address
 from .sources.archive import ZipMember, is_zip, open_archive
 from .sources.base import folded
 from .sources.local import LocalFile
+from .sources.refetching import with_refetch
 from .sources.url import visit
 from .text import printable
 
@@ -31,9 +34,19 @@ def is_url(location: str) -> bool:
 
 def open_scene(location: str, access: Access) -> Scene:
     """Read what describes the scene, and none of its splats. Raises only SplatError."""
+    return with_refetch(is_url(location), partial(_open_location, location), access)
+
+
+def _open_location(location: str, access: Access) -> Scene:
     file = _remote_file(location, access) if is_url(location) else _local_file(location, access)
     try:
-        return _open(file, access, _NESTED_ZIPS)
+        if file.is_remote:
+            edition = RemoteEdition(file, file.fingerprint(access))
+            return replace(_open(file, access, _NESTED_ZIPS), edition=edition)
+        top = stamps_of([file.local_path])
+        scene = _open(file, access, _NESTED_ZIPS)
+        parts = (part for chunk in scene.chunks for part in chunk.files)
+        return replace(scene, edition=LocalEdition.of(top, parts))
     except MemoryError:
         raise SplatError(f"{file.name}: there is not enough memory to open it") from None
 

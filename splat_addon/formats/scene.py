@@ -1,12 +1,15 @@
 """What is known of a scene before any splat is decoded. All of it can be pickled for a worker."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from ..arrays import Array
 from ..disk_cache import DiskCache
 from .chunk import Chunk
+
+if TYPE_CHECKING:
+    from .sources import Source
 
 # The half-size of a leaf whose bounds the file does not state.
 UNBOUNDED = 1e15
@@ -18,19 +21,36 @@ class Access:
 
     cache: DiskCache = field(default_factory=DiskCache)
     online: bool = True
+    # A new word here has each remote file asked for again, once: whether it has changed, or all of it.
+    recheck: str = ""
+    refetch: str = ""
 
 
 class ChunkSource(Protocol):
-    """One independently decodable part of a scene. Both methods raise only SplatError."""
+    """One independently decodable part of a scene. Its methods raise only SplatError."""
 
     @property
     def name(self) -> str:
         """Safe to show: it holds no credentials."""
 
+    @property
+    def files(self) -> "Sequence[Source]":
+        """Those that the scene's top file names."""
+
     def fingerprint(self, access: Access) -> str:
         """Text that identifies the source and changes with it; far cheaper than `load`."""
 
     def load(self, access: Access) -> Chunk: ...
+
+
+class Edition(Protocol):
+    """A scene's files as they were when it was opened."""
+
+    @property
+    def is_remote(self) -> bool: ...
+
+    def has_changed(self, access: Access, loaded: Iterable[tuple[ChunkSource, str]]) -> bool:
+        """`loaded` has the chunks that were read, each with its fingerprint, earliest first."""
 
 
 @dataclass(frozen=True)
@@ -75,3 +95,4 @@ class Scene:
     chunks: Sequence[ChunkSource]
     layout: Leaves | RowTree
     environment: Environment | None = None
+    edition: Edition | None = None

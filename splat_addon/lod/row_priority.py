@@ -64,7 +64,7 @@ class RowWeigher:
         to_camera = view.world_to_camera @ placement.matrix
         self._turn = to_camera[:3, :3].astype(np.float32)
         # Rows are taken relative to the eye first, or float32 would blur survey coordinates.
-        self._eye = np.linalg.inv(to_camera)[:3, 3:].astype(np.float32)
+        self._eye = (-np.linalg.pinv(to_camera[:3, :3]) @ to_camera[:3, 3:]).astype(np.float32)
         self._shift = (to_camera[:3, :3] @ self._eye + to_camera[:3, 3:]).astype(np.float32)
         stretches = np.linalg.svd(to_camera[:3, :3], compute_uv=False)
         self._size_scale = float(np.sqrt(np.mean(stretches**2)))

@@ -132,7 +132,7 @@ class Engine:
             if not mine:
                 return False
             has_news, self._has_news = self.library.poll() or self._has_news, False
-            return has_news
+            return self.library.reopen_changed() or has_news
 
     def collect(self) -> None:
         """What one viewport collects may be what another waits for, so `poll` still reports it."""

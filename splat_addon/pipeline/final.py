@@ -18,9 +18,10 @@ from ..lod.plan import Capacity, Plan
 from ..lod.planner import ROUNDS, Planner
 from ..lod.quality import Quality
 from ..lod.view import View, Window
-from ..render import probe
+from ..render import probe, self_test
 from ..render.draw_list import DrawList
 from ..render.renderer import Shot
+from ..render.self_test import Purpose
 from ..render.surface import upload_surface
 from ..streaming.budget import MB, Budget
 from ..streaming.library import Library
@@ -76,6 +77,7 @@ class FinalFrame:
                 self._done = _SELECTION_SHARE_OF_PROGRESS
                 for tile in tiles(window, self._tile_pixels):
                     self._draw(selection_of(plan), tile, color, depth)
+                self._loader.verify()
         finally:
             self._stock.residency.release(self)
         report = Report(
@@ -84,7 +86,7 @@ class FinalFrame:
             self._budget.peak_bytes,
             self._budget.limit_bytes,
             dict.fromkeys(("select", "load", "upload", "sort", "draw"), 0.0) | self._loader.stopwatch.seconds,
-            self._planner.warnings,
+            self._planner.warnings + self._loader.warnings,
             self._passes,
             self._stock.renderer.device.name,
         )
@@ -112,10 +114,10 @@ class FinalFrame:
         return plan
 
     def _refined(self, budget: int) -> Plan | None:
-        """Measure what is seen, choose, and measure the choice. None when the floor outgrows VRAM."""
+        """Measure what is seen, choose, and measure the choice. None when the floor outgrows a budget."""
         complete, pages = self._loader.complete, self._allowance.pages
         plan = complete(lambda knowledge: self._planner.floor(knowledge, Capacity(budget, pages)))
-        if not demand(self._library, selection_of(plan)).fits(self._allowance):
+        if plan.splats > budget or not demand(self._library, selection_of(plan)).fits(self._allowance):
             return None
         self._measure(plan)
         for _ in range(ROUNDS):
@@ -145,9 +147,14 @@ class FinalFrame:
     def _measure(self, plan: Plan) -> None:
         request = self._request
         shot = Shot(self._resident(selection_of(plan)), request.view, request.view.whole)
+        self._test_device(shot, Purpose.MEASURING)
         with self._loader.comparing_levels(), self._loader.stopwatch("measure"):
             plan.observe(probe.measure(self._stock.renderer, shot, request.occluder, graded=True).collect())
         self._advance(_SELECTION_SHARE_OF_PROGRESS / (ROUNDS + 1))
+
+    def _test_device(self, shot: Shot, purpose: Purpose) -> None:
+        with self._loader.stopwatch("self_test"):
+            self_test.require(self._stock.renderer, shot, purpose, self._request.occluder is not None)
 
     def _resident(self, selection: Selection) -> DrawList:
         stock = self._stock
@@ -194,6 +201,9 @@ class FinalFrame:
                 layer.clear()
             for slab in passes:
                 shot = Shot(self._resident(slab.selection), request.view, tile, slab.depths)
+                self._test_device(shot, Purpose.FRAME)
+                if request.depth:
+                    self._test_device(shot, Purpose.DEPTH)
                 with timed("sort"):
                     renderer.sort(shot)
                 with timed("draw"):

@@ -33,7 +33,9 @@ def gather(library: Library, placements: Sequence[Placement], view: View, qualit
         plan = loader.complete(lambda knowledge: planner.plan(knowledge, Capacity(budget or math.inf)))
         if plan.partial:
             raise SplatError(f"{placements[0].scene.name}: a splat budget of {budget:,} would leave holes")
-        return [_rows(library.shelf(part.placement.scene), part, loader) for part in plan.parts]
+        rows = [_rows(library.shelf(part.placement.scene), part, loader) for part in plan.parts]
+        loader.verify()
+        return rows
 
 
 def _all_around(view: View, quality: Quality) -> tuple[View, Quality]:
@@ -76,7 +78,7 @@ def _rows(shelf: Shelf, part: Part, loader: Loader) -> Rows:
 
 
 def _column(rows: Rows, name: str) -> Array:
-    return np.asarray(getattr(rows, name), np.float32)
+    return np.asarray(getattr(rows, name), np.float64 if name == "position" else np.float32)
 
 
 def _chunk(shelf: Shelf, chunk: int, loader: Loader) -> Chunk:

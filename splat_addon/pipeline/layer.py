@@ -5,6 +5,7 @@ import time
 
 from ..lod.occluder import Occluder
 from ..lod.view import View
+from ..render import self_test
 from ..render.draw_list import DrawList
 from ..render.memory import Texture
 from ..render.renderer import Renderer, Shot
@@ -59,6 +60,7 @@ class Layer:
         shot = Shot(draw_list, small, small.whole)
         if self._drawn == (shot.signature, occluder):
             return shot
+        self_test.require(renderer, shot, self_test.Purpose.VIEWPORT, occluder is not None)
         if self.texture is None or (self.texture.width, self.texture.height) != size:
             self.free()
             self.texture = renderer.memory.texture("target", size, "RGBA16F")

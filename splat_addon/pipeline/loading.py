@@ -7,10 +7,12 @@ from contextlib import contextmanager
 import numpy as np
 
 from ..errors import SplatError
+from ..formats.scene import Leaves
 from ..lod.measured import Measured
 from ..lod.pages import Known
 from ..lod.placement import Placement
 from ..lod.plan import Plan
+from ..streaming.box_checks import chunks_to_check
 from ..streaming.library import ChunkJob, Library, Wishes
 from ..streaming.shelf import Shelf
 
@@ -95,6 +97,28 @@ class Loader:
         some = {job: bulk[job] for job in sorted(bulk, key=bulk.__getitem__)[-self._library.workers.count :]}
         self._wait(some, some, lambda job: job[0].has_bulk(job[1]))
 
+    def verify(self) -> None:
+        """Raises unless the parts of each scene belong together: its boxes, its chunks and their edition."""
+        checks: dict[ChunkJob, bool] = {}
+        for shelf in self._asked:
+            layout = shelf.scene.layout
+            if isinstance(layout, Leaves):
+                checks |= {(shelf, c): how for c, how in chunks_to_check(layout, shelf.checked).items()}
+        with self.stopwatch("load"):
+            self._library.want(self, Wishes(self._facts, checks=checks))
+            while not all(shelf.checked[chunk] for shelf, chunk in checks):
+                self._tick()
+                time.sleep(_POLL_SECONDS)
+                self._library.poll()
+            for shelf in self._asked:
+                self._library.confirm_edition(shelf)
+                if shelf.misplacement:
+                    raise SplatError(shelf.misplacement)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [warning for shelf in self._asked for warning in shelf.warnings]
+
     def _wait(
         self,
         jobs: Mapping[ChunkJob, float],
@@ -113,6 +137,9 @@ class Loader:
                 for shelf, chunk in waiting:
                     for job in ((shelf, chunk), (shelf, int(shelf.palette_owner[chunk]))):
                         if message := library.failure(job):
+                            # Files that are being replaced explain any other fault.
+                            shelf.has_unconfirmed_reads = True
+                            library.confirm_edition(shelf)
                             raise SplatError(message)
                 self._tick()
                 time.sleep(_POLL_SECONDS)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..lod.plan import Plan
-from ..render import probe
+from ..render import probe, self_test
 from ..render.renderer import Shot
 from .allowance import selection_of
 from .refinement import Refinement, Situation
@@ -64,6 +64,8 @@ class Measurer:
             plan, is_round = stream.shown, False
         else:
             return
+        purpose = self_test.Purpose.MEASURING if is_round else self_test.Purpose.MEASURING_PAGES
+        self_test.require(self._stock.renderer, shot, purpose, now.occluder is not None)
         measurement = probe.measure(self._stock.renderer, shot, now.occluder, graded=is_round)
         self._pending = _Pending(plan, measurement, is_round, is_first)
         self._measured, self._steps = (now.view.signature, now.occluder), 0

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..lod.auto import Stage
 from ..lod.occluder import Occluder
@@ -92,7 +92,11 @@ class Refinement:
             self._next_turn = started + (time.perf_counter() - started) / _PLANNING_SHARE_OF_TIME
         elif self._planned_for is None:
             settled = selection.plan(Stage.SETTLED, *limits)
-            self._adopt(self.target if settled.partial and not self.target.partial else settled)
+            if self.target.partial:
+                # Leaving out single splats may bring it within the budget, but not without holes.
+                self._adopt(replace(settled, partial=True))
+            else:
+                self._adopt(self.target if settled.partial else settled)
         self._planned_for = occasion
         if self.rounds > ROUNDS:
             self.finish()

@@ -36,6 +36,7 @@ class Status:
     splats_drawn: int = 0
     allocator: str = "auto"
     partial: bool = False
+    failed: bool = False  # nothing can be drawn
     messages: list[str] = field(default_factory=list)
 
 

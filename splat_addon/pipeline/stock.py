@@ -11,6 +11,7 @@ from ..formats.chunk import PAGE_ROWS
 from ..lod.placement import Placement
 from ..render import sizes
 from ..render.draw_list import DrawList, ResidentSpans, Table
+from ..render.memory import GpuMemory
 from ..render.renderer import Renderer
 from ..streaming.budget import Budget
 from ..streaming.library import ChunkJob, Library
@@ -33,7 +34,7 @@ class Upload:
 
 class Stock:
     def __init__(self, budget: Budget, library: Library) -> None:
-        self.renderer = Renderer(budget)
+        self.renderer = Renderer(GpuMemory(budget))
         self.residency = Residency(Limits(0, 0, MOST_CHUNKS))
         self.uploaded_pages = 0
         self._library = library

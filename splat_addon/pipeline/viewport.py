@@ -75,7 +75,7 @@ class Viewport:
                 self.status = self._after_failed_allocation(error)
             except SplatError as error:
                 self.forget_scenes()
-                self.status = Status(settled=True, partial=True, messages=[str(error)])
+                self.status = Status(settled=True, partial=True, failed=True, messages=[str(error)])
             return self.status
 
     def present(self) -> None:
@@ -191,6 +191,7 @@ class Viewport:
         redraw = stream.has_work or measurer.is_pending or about_to_rest or refinement.is_behind
         partial = refinement.target.partial or stream.shown.partial
         planner = refinement.selection.planner
+        warnings = [text for p in now.placements for text in engine.library.shelf(p.scene).warnings]
         return Status(
             redraw=redraw,
             settled=not redraw and not engine.library.awaits(stream),
@@ -198,7 +199,7 @@ class Viewport:
             splats_drawn=self._draw_list.splats,
             allocator=planner.allocator,
             partial=partial,
-            messages=[*planner.warnings, *stream.failures, *[_PARTIAL] * partial],
+            messages=[*planner.warnings, *dict.fromkeys(warnings), *stream.failures, *[_PARTIAL] * partial],
         )
 
     def _selection(self, now: Situation) -> Selection:
@@ -222,5 +223,5 @@ class Viewport:
         try:
             self._engine.halve_budget(error)
         except SplatError as hopeless:
-            return Status(settled=True, partial=True, messages=[str(hopeless)])
+            return Status(settled=True, partial=True, failed=True, messages=[str(hopeless)])
         return Status(redraw=True)

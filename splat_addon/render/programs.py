@@ -143,12 +143,17 @@ class Program:
         self.call(**values).dispatch(invocations)
 
 
-# Never freed: Mesa's software OpenGL can crash at the next draw after a shader it has used is deleted.
 @cache
 def compiled(source: Source, **defines: int) -> Program:
     """An option that has only one value need not be given."""
     assert all(value in source.options[name] for name, value in defines.items())
-    return Program(source, {name: int(defines.get(name, own[0])) for name, own in source.options.items()})
+    return _program(source, tuple(int(defines.get(name, own[0])) for name, own in source.options.items()))
+
+
+# Never freed: Mesa's software OpenGL can crash at the next draw after a shader it has used is deleted.
+@cache
+def _program(source: Source, values: tuple[int, ...]) -> Program:
+    return Program(source, dict(zip(source.options, values, strict=True)))
 
 
 @cache

@@ -8,7 +8,6 @@ import numpy as np
 
 from ..arrays import Array
 from ..lod.view import Projection, View, Window
-from ..streaming.budget import Budget
 from . import device, geometry, transfers, variants
 from .batches import Batches
 from .draw_list import DrawList
@@ -43,11 +42,11 @@ class Shot:
 
 
 class Renderer:
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, memory: GpuMemory) -> None:
         self.device = device.describe()
         # The paths that measure faster on a software driver. Tests and benchmarks switch to the others.
         self.suits_software = self.device.software
-        self.memory = GpuMemory(budget)
+        self.memory = memory
         self.pool: Pool | None = None
         # Set by the owner of the budget; `release_work` must follow a reduction.
         self.scratch_bytes = 0  # for the footprints, and as much again for staging

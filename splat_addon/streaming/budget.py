@@ -9,11 +9,14 @@ from pathlib import Path
 
 MB = 1 << 20
 AUTOMATIC_CEILING = 2048 * MB
-WITHOUT_SIGNAL = 512 * MB
+# For a card that has its own memory, of a size that only a window can learn. Blender itself needs 2 GB.
+WITHOUT_SIGNAL = 1024 * MB
 WEAK_DEVICE_CAP = 512 * MB
 # Blender's meshes, textures and render engines need the rest.
 VRAM_SHARE = 0.5
 FREE_RAM_SHARE = 0.25
+# Whether the GPU back end of a Blender with no window holds on to every upload and readback: Metal does.
+KEEPS_TRANSFERS = sys.platform == "darwin"
 
 
 class AllocationError(Exception):

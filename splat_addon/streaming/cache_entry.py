@@ -1,10 +1,11 @@
 """Named arrays and a JSON header in one file that can be mapped.
 
-The layout is the header's length, the header, then the arrays. Nothing in it is executed, so a cache
-folder can be shared.
+The layout is the header's length, the header, its checksum, then the arrays. Nothing in it is executed, so
+a cache folder can be shared.
 """
 
 import json
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,6 +15,7 @@ import numpy as np
 from ..arrays import Array
 
 _LENGTH_BYTES = 8
+_CHECKSUM_BYTES = 4
 _ALIGNMENT = 64
 
 
@@ -35,7 +37,7 @@ def write(file: BinaryIO, header: dict[str, Any], arrays: dict[str, Array]) -> N
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     table = [(name, array.dtype.str, array.shape, _checksum(array)) for name, array in arrays.items()]
     text = json.dumps({"header": header, "arrays": table}).encode()
-    file.write(len(text).to_bytes(_LENGTH_BYTES) + text)
+    file.write(len(text).to_bytes(_LENGTH_BYTES) + text + zlib.crc32(text).to_bytes(_CHECKSUM_BYTES))
     for array in arrays.values():
         file.write(bytes(-file.tell() % _ALIGNMENT))
         file.write(array.reshape(-1).view(np.uint8).data)
@@ -46,8 +48,10 @@ def read(path: Path, verify: bool = True) -> tuple[dict[str, Any], dict[str, Sto
     try:
         with path.open("rb") as file:
             length = min(int.from_bytes(file.read(_LENGTH_BYTES)), path.stat().st_size)
-            contents = json.loads(file.read(length))
-        offset, stored = _LENGTH_BYTES + length, {}
+            text = file.read(length)
+            if file.read(_CHECKSUM_BYTES) != zlib.crc32(text).to_bytes(_CHECKSUM_BYTES):
+                return None
+            contents, offset, stored = json.loads(text), file.tell(), {}
         for name, dtype, shape, checksum in contents["arrays"]:
             offset += -offset % _ALIGNMENT
             if np.dtype(dtype).hasobject:
@@ -72,7 +76,4 @@ def load(path: Path) -> dict[str, Array] | None:
 
 
 def _checksum(array: Array) -> int:
-    """Finds what a crash leaves behind, such as zeroed blocks, at the speed of memory."""
-    raw = array.reshape(-1).view(np.uint8)
-    whole = len(raw) // 8 * 8
-    return int(raw[:whole].view(np.uint64).sum()) ^ int(raw[whole:].sum())
+    return zlib.crc32(array.reshape(-1).view(np.uint8).data)

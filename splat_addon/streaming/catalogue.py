@@ -1,7 +1,5 @@
 """Which scene each location holds."""
 
-import os
-
 from ..errors import SplatError
 from ..formats.opening import is_url
 from ..formats.scene import Access, Scene
@@ -14,12 +12,11 @@ class Catalogue:
     def __init__(self) -> None:
         self.scenes: dict[str, Scene] = {}
         self.opening: set[str] = set()  # for a worker to open
-        self._stamps: dict[str, object] = {}
         self._retries = Retries()
 
     def add(self, location: str, scene: Scene) -> None:
         self.forget(location)
-        self.scenes[location], self._stamps[location] = scene, _stamp(location, scene)
+        self.scenes[location] = scene
 
     def ask(self, location: str) -> Scene | None:
         """None while it is being opened. Raises the last failure, until another try succeeds."""
@@ -37,19 +34,23 @@ class Catalogue:
 
     def forget(self, location: str) -> None:
         self.scenes.pop(location, None)
-        self._stamps.pop(location, None)
         self._retries.forget(location)
         self.opening.discard(location)
+
+    def forget_scene(self, scene: Scene) -> None:
+        """The next to ask for it gets it afresh."""
+        for location in [location for location, held in self.scenes.items() if held is scene]:
+            self.forget(location)
 
     def retain(self, locations: set[str]) -> None:
         for location in {*self.scenes, *self.opening, *map(str, self._retries.jobs)} - locations:
             self.forget(location)
 
     def is_current(self, location: str, shelf: Shelf, access: Access) -> bool:
-        """Whether the files are as they were read. A remote scene is taken to be, for this process."""
+        """Whether the files are as they were read. A remote scene is taken to be, until a load fails."""
         if is_url(location):
-            return True
-        if _stamp(location, shelf.scene) != self._stamps[location]:
+            return not shelf.failed.any()
+        if shelf.has_changed(access):
             return False
         try:
             return all(
@@ -57,9 +58,3 @@ class Catalogue:
             )
         except SplatError:
             return False
-
-
-def _stamp(location: str, scene: Scene) -> object:
-    """Changes when the file does, or the one that was found inside a folder."""
-    paths = [path for path in (location, scene.name) if not is_url(location) and os.path.isfile(path)]
-    return [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, paths)]

@@ -1,7 +1,6 @@
 """A worker's job: one chunk, from the cache or from its source, ready to be sliced into pages."""
 
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from ..arrays import Array
 from ..formats.chunk import PAGE_ROWS, PALETTE_ENTRY_BYTES, Chunk, Coding, Model, PositionGrid, Rotation
 from ..formats.scene import Access, ChunkSource
+from ..formats.sources.base import changed
 from ..lod.pages import page_bounds
 from . import cache_entry
 from .cache_entry import StoredArray
@@ -17,7 +17,7 @@ PAGE_WORDS = PAGE_ROWS * 5
 _RECORD_WORDS = PAGE_ROWS * 4
 _BULK = ("records", "extras", "palette")
 _LINK = "link:"
-_LAYOUT_VERSION = 1
+_LAYOUT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -78,10 +78,9 @@ class Decoded:
 def decode(source: ChunkSource, access: Access, in_memory: bool = False) -> Decoded:
     """`in_memory` sends the bulk along, for a chunk that the cache keeps losing."""
     fingerprint = source.fingerprint(access)
-    key = f"chunk {_LAYOUT_VERSION} {fingerprint}"
-    if not in_memory and (path := access.cache.find(key)) and (cached := _from_cache(path, fingerprint)):
+    if not in_memory and (cached := _from_cache(access, fingerprint)):
         return cached
-    chunk = source.load(access)
+    chunk, fingerprint = _load_unchanged(source, access, fingerprint)
     bulk = _as_pages(chunk)
     decoded = Decoded(fingerprint, chunk.coding, page_bounds(chunk), chunk.links, dict(bulk))
     if in_memory:
@@ -89,9 +88,25 @@ def decode(source: ChunkSource, access: Access, in_memory: bool = False) -> Deco
     arrays = bulk | {"bounds": decoded.bounds, "tables": chunk.coding.tables}
     arrays |= {_LINK + name: array for name, array in chunk.links.items()}
     header = asdict(replace(chunk.coding, tables=np.zeros(0))) | {"tables": None}
-    path = access.cache.store(key, lambda file: cache_entry.write(file, header, arrays))
-    entry = cache_entry.read(path, verify=False) if path else None
-    return replace(decoded, bulk={name: entry[1][name] for name in _BULK}) if entry else decoded
+    path = access.cache.store(_key(fingerprint), lambda file: cache_entry.write(file, header, arrays))
+    if entry := path and cache_entry.read(path, verify=False):
+        return replace(decoded, bulk={name: entry[1][name] for name in _BULK})
+    # Another process may have stored it meanwhile, and Windows cannot replace an entry that is in use.
+    return _from_cache(access, fingerprint) or decoded
+
+
+def _key(fingerprint: str) -> str:
+    return f"chunk {_LAYOUT_VERSION} {fingerprint}"
+
+
+def _load_unchanged(source: ChunkSource, access: Access, fingerprint: str) -> tuple[Chunk, str]:
+    """The chunk, and the fingerprint that its files had both before and after they were read."""
+    # A load that replaces a bad download changes the fingerprint itself.
+    for _ in range(2):
+        before, chunk, fingerprint = fingerprint, source.load(access), source.fingerprint(access)
+        if fingerprint == before:
+            return chunk, fingerprint
+    raise changed(source.name)
 
 
 def _as_pages(chunk: Chunk) -> dict[str, Array]:
@@ -106,8 +121,9 @@ def _as_pages(chunk: Chunk) -> dict[str, Array]:
     }
 
 
-def _from_cache(path: Path, fingerprint: str) -> Decoded | None:
-    entry = cache_entry.read(path)
+def _from_cache(access: Access, fingerprint: str) -> Decoded | None:
+    path = access.cache.find(_key(fingerprint))
+    entry = cache_entry.read(path) if path else None
     if entry is None:
         return None
     header, stored = entry

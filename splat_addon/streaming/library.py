@@ -7,8 +7,11 @@ import time
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..errors import SplatError
 from ..formats.opening import open_scene
 from ..formats.scene import Access, Scene
+from ..formats.sources.base import changed
+from .box_checks import misplacement
 from .catalogue import Catalogue
 from .decoded import decode
 from .portraying import portraits, sitting, stored_analysis
@@ -20,12 +23,19 @@ RAM_LIMIT_BYTES = 256 << 20
 _CANCEL_AFTER_SECONDS = 1.0
 _TYPICAL_JOB_SECONDS = 0.05
 _LONGEST_LINE = 16
+_LOOKING_SHARE_OF_TIME = 0.02
 
 type ChunkJob = tuple[Shelf, int]
 
 
 @dataclass(frozen=True)
 class _PortraitJob:
+    shelf: Shelf
+    chunk: int
+
+
+@dataclass(frozen=True)
+class _CheckJob:
     shelf: Shelf
     chunk: int
 
@@ -37,6 +47,7 @@ class Wishes:
     facts: Mapping[ChunkJob, float] = field(default_factory=dict)  # decoded, and kept so
     bulk: Mapping[ChunkJob, float] = field(default_factory=dict)  # ready for an upload
     portraits: Sequence[ChunkJob] = ()  # drawn when there is nothing to load
+    checks: Mapping[ChunkJob, bool] = field(default_factory=dict)  # see `box_checks`
     is_live: bool = False
 
 
@@ -53,6 +64,7 @@ class Library:
         self._retries = Retries()
         self._clock = itertools.count(1)
         self._polled_at = time.monotonic()
+        self._next_look = 0.0
         self._line_depth = 1
         self._crashes: set[str | None] = set()
 
@@ -166,7 +178,41 @@ class Library:
             in_memory = bool(shelf.losses[chunk] > 1)
             self.workers.submit((shelf, chunk), decode, shelf.scene.chunks[chunk], self.access, in_memory)
         if not due:
+            self._start_checks()
             self._start_portraits()
+
+    def confirm_edition(self, shelf: Shelf) -> None:
+        """Raises unless all that has been read of the scene is of the files that were opened."""
+        if shelf.has_unconfirmed_reads and shelf.has_changed(self.access):
+            self.catalogue.forget_scene(shelf.scene)
+            raise changed(shelf.scene.name)
+        shelf.has_unconfirmed_reads = False
+
+    def reopen_changed(self) -> bool:
+        """For viewports, which cannot wait for a server. Returns whether a scene must be asked for again."""
+        started = time.monotonic()
+        if started < self._next_look:
+            return False
+        found = False
+        for shelf in self.shelves:
+            edition = shelf.scene.edition
+            if edition and not edition.is_remote and shelf.scene in self.catalogue.scenes.values():
+                try:
+                    self.confirm_edition(shelf)
+                except SplatError:
+                    found = True
+        self._next_look = started + (time.monotonic() - started) / _LOOKING_SHARE_OF_TIME
+        return found
+
+    def _start_checks(self) -> None:
+        running = self.workers.jobs
+        for wishes in self._wishes.values():
+            for (shelf, chunk), decoding in wishes.checks.items():
+                job = _CheckJob(shelf, chunk)
+                if not shelf.checked[chunk] and job not in running:
+                    if not self.workers.has_room(self._line_depth):
+                        return
+                    self.workers.submit(job, misplacement, shelf.scene.chunks[chunk], self.access, decoding)
 
     def _start_portraits(self) -> None:
         running = self.workers.jobs
@@ -192,6 +238,9 @@ class Library:
             self.catalogue.receive(job, outcome)
         elif self._retries.excuses(outcome):
             return
+        elif isinstance(job, _CheckJob):
+            job.shelf.checked[job.chunk] = job.shelf.has_unconfirmed_reads = True
+            job.shelf.misplacement = job.shelf.misplacement or outcome.value or ""
         elif isinstance(job, _PortraitJob):
             # A chunk that cannot be read is reported by whoever needs its splats.
             job.shelf.add_portraits(job.chunk, outcome.value)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array, expand_ranges
 from ..formats.chunk import PALETTE_ENTRY_BYTES
-from ..formats.scene import Leaves, Scene
+from ..formats.scene import Access, Leaves, Scene
 from ..lod.measured import Comparison, Measured, Portraits
 from ..lod.pages import Known
 from .decoded import Decoded
@@ -22,6 +22,11 @@ class Shelf:
         self.chunks: dict[int, Decoded] = {}
         count = max(1, len(scene.chunks))
         self.failed = np.zeros(count, bool)
+        # Chunks that were compared with the manifest's boxes, and the first disagreement among unused ones.
+        self.checked = np.zeros(count, bool)
+        self.misplacement = ""
+        # Whether files have been read since the scene's edition was last confirmed.
+        self.has_unconfirmed_reads = False
         self.losses = np.zeros(count, np.int32)
         self.used_at = np.zeros(count, np.int64)
         self.palette_owner = np.arange(count)
@@ -60,6 +65,16 @@ class Shelf:
     def ram_bytes(self) -> int:
         return sum(decoded.ram_bytes for decoded in self.chunks.values())
 
+    @property
+    def warnings(self) -> list[str]:
+        clauses = {decoded.coding.warning for decoded in self.chunks.values()}
+        return [f"{self.scene.name}: {clause}" for clause in sorted(clauses) if clause]
+
+    def has_changed(self, access: Access) -> bool:
+        """Whether the scene's files are no longer those that were opened."""
+        loaded = ((self.scene.chunks[chunk], decoded.fingerprint) for chunk, decoded in self.chunks.items())
+        return self.scene.edition is not None and self.scene.edition.has_changed(access, loaded)
+
     def has_bulk(self, chunk: int) -> bool:
         return chunk in self.chunks and bool(self.chunks[chunk].bulk)
 
@@ -67,6 +82,7 @@ class Shelf:
         """Returns whether it replaces different data."""
         earlier = self.chunks.get(chunk)
         self.chunks[chunk] = decoded
+        self.checked[chunk] = self.has_unconfirmed_reads = True
         if earlier is not None and earlier.fingerprint == decoded.fingerprint:
             return False
         coding = decoded.coding

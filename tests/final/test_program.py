@@ -11,7 +11,7 @@ import pytest
 
 from tests.final import scans
 from tests.final.checks import check_half_buried_cube, check_meshes_around_a_veil
-from tests.support import ROOT
+from tests.support import ROOT, SAMPLE
 from tests.support.pictures import load_picture
 
 pytestmark = pytest.mark.program
@@ -142,3 +142,20 @@ def test_the_command_renders_a_blend_inside_the_program(program, shots, tmp_path
     command = ["render", shots / "CYCLES.blend", "--frames", "1-3", "--output", tmp_path / "c#.png"]
     program.run("-c", "splat_stream", *command, timeout=PATIENCE)
     check_acts(tmp_path, "c")
+
+
+@pytest.mark.parametrize("backend", ["opengl", "vulkan"])
+def test_opening_a_file_again_does_not_change_its_frame(program, tmp_path, backend):
+    source = f"""
+scene = stage.new_shot(samples=1)
+scene.splat_stream_render.use_full_detail, scene.splat_stream_render.splat_budget = False, 30_000
+stage.add_splats({str(SAMPLE)!r}, scale=(0.1, 0.1, 0.1)).splat_stream.up_axis = "-Y"
+bpy.ops.wm.save_as_mainfile(filepath={str(tmp_path / "shot.blend")!r})
+for number in range(4):
+    bpy.ops.wm.open_mainfile(filepath=bpy.data.filepath)
+    stage.render_to(f"//{{number}}.png")
+"""
+    program.script(PRELUDE + source, "--gpu-backend", backend, timeout=PATIENCE)
+    first, *later = (load_picture(tmp_path / f"{number}.png") for number in range(4))
+    assert (first[..., 1] > 0.1).mean() > 0.05
+    assert all(np.array_equal(first, each) for each in later)

@@ -29,7 +29,7 @@ def assign(document, path, value):
         (("filenames", 1), 5, "filenames[1] must be text"),
         (("filenames", 1), "", "not a file name"),
         (("environment",), 3, "environment must be text"),
-        (("model",), "voxels", 'model "voxels" is unknown'),
+        (("model",), 3, "model must be text"),
         (("tree",), None, "tree must be an object"),
         (("tree", "children"), 3, "tree: a node must have"),
         (

@@ -48,6 +48,7 @@ def test_a_url_renders_like_the_disk_from_only_what_the_view_needs(render, near_
         "lod-meta.json",
         "environment.sog",
         "0_0",
+        "1_1",  # the coarsest level of the leaf that is left out, by which its box is checked
     }
     assert np.array_equal(render(url, "--offline"), local)
 
@@ -63,6 +64,7 @@ def test_a_chunk_that_the_server_lacks_fails_the_frame_and_shows_no_token(render
     assert "0_0/sh0.webp" in line and "404" in line and SECRET not in line
 
 
+@pytest.mark.picture
 def test_non_finite_splats_do_not_spoil_the_frame(render, tmp_path):
     sound = random_splats(15, bands=1)
     # Copies in front of the others, where they would show if they were drawn.

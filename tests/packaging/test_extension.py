@@ -4,6 +4,7 @@ import zipfile
 import pytest
 
 from scripts.build_extension import MANIFEST, build
+from splat_addon import VERSION
 from tests.support import ROOT
 
 WHEEL_TAGS = {
@@ -28,7 +29,7 @@ def test_each_zip_holds_the_package_and_only_its_own_wheels(tmp_path):
 
 def test_the_manifest_the_package_and_the_changelog_state_one_version():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    assert project["version"] == MANIFEST["version"]
+    assert project["version"] == MANIFEST["version"] == VERSION
     assert f"## {project['version']}\n" in (ROOT / "CHANGELOG.md").read_text()
 
 

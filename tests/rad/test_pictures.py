@@ -17,7 +17,7 @@ from tests.support.pictures import assert_close, load_picture, psnr
 from tests.support.rad_writer import EXACT, build_tree, linked, write_rad
 from tests.support.sog_writer import Splats, random_splats, write_sog
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.picture]
 
 FRONT = View.perspective(look_at((1, 0.5, 3.5), (0, 0, 0), (0, 1, 0)), (128, 96), 50)
 

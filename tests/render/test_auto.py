@@ -24,6 +24,7 @@ def finest_side(engine, scene, quality, view=CLOSE, crops=(), **options):
     return [bool(color[64, x, 0] > 3 * color[64, x, 1]) for x in (55, 137)]
 
 
+@pytest.mark.picture
 def test_what_other_splats_hide_costs_next_to_nothing(engine, tmp_path):
     scene = engine.open(write_patches(tmp_path, [(0, 0, -z) for z in (0, 0.5, 1, 1.5, 2)]))
     view = camera((0, 0, 2.5), size=SIZE)
@@ -107,6 +108,7 @@ def test_palettes_are_paid_for_when_bytes_run_out(engine, limit, tmp_path):
     assert 4 * 64 < frames[0].report.splats_drawn < 0.7 * frames[1].report.splats_drawn
 
 
+@pytest.mark.picture
 def test_more_budget_is_better_and_never_worse_than_distance(engine):
     placements = [Placement(engine.open(str(SAMPLE)))]
     view = View.perspective(look_at((10, -10, 25), (0, -4, 0), (0, -1, 0)), SIZE, 50)

@@ -11,7 +11,7 @@ from tests.support.pictures import assert_close
 from tests.support.sog_writer import Splats, join, random_splats, write_sog
 from tests.support.worlds import camera
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.picture]
 
 
 def moved(x=0.0, y=0.0, z=0.0, scale=(1, 1, 1)):

@@ -6,7 +6,7 @@ from splat_addon.lod.placement import Placement
 from splat_addon.lod.quality import Quality
 from tests.support.pictures import assert_close, load_picture
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.picture]
 
 
 def render(engine, name, quality):

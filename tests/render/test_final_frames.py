@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from tests.support import SAMPLE
 from tests.support.pictures import assert_close
 from tests.support.worlds import WALL, camera, write_patches
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.picture]
 
 POSE = look_at((3, -14, 45), (0, -4, 0), (0, -1, 0))
 VIEWS = {
@@ -112,7 +113,13 @@ def test_a_useless_cache_and_little_ram_cost_only_speed(
     assert engine.library.shelf(scene).ram_bytes < 12 * 4096 * 20
 
 
-def test_a_failed_allocation_halves_the_budget_and_the_frame_goes_on(engine, limit, wall_path, monkeypatch):
+def test_a_failed_allocation_halves_the_budget_and_the_frame_goes_on(
+    engine, limit, wall_path, monkeypatch, gpu_context
+):
+    import bpy
+
+    if gpu_context == "VULKAN" and bpy.app.version < (5, 3):
+        pytest.skip("this back end refuses no size")
     placements = [Placement(engine.open(wall_path))]
     expected = engine.render(placements, camera(), Quality()).color
     limit(800)
@@ -125,3 +132,20 @@ def test_a_failed_allocation_halves_the_budget_and_the_frame_goes_on(engine, lim
     assert frame.report.vram_budget_bytes == 400 << 20
     assert "halved" in frame.report.warnings[0]
     np.testing.assert_array_equal(frame.color, expected)
+
+
+@pytest.mark.parametrize("allocator", ["auto", "distance"])
+def test_a_splat_budget_near_the_coarsest_levels_is_refused_below_them(engine, allocator):
+    view = View.perspective(POSE, (320, 180), 40)
+    placement = Placement(engine.open(str(SAMPLE)))
+    coarsest, finest = (
+        engine.render([each], view, Quality()) for each in (replace(placement, finest_level=3), placement)
+    )
+    is_solid, least = np.minimum(coarsest.color, finest.color)[..., 3] > 0.98, coarsest.report.splats_drawn
+    for share in (0.4, 0.7, 0.95):
+        with pytest.raises(SplatError, match="would leave holes"):
+            engine.render([placement], view, Quality(int(least * share), allocator))
+    for share in (1.2, 1.5):
+        color = engine.render([placement], view, Quality(int(least * share), allocator)).color
+        # A few pixels open where neighbours show different levels.
+        assert (color[is_solid, 3] < 0.5).mean() < 0.002

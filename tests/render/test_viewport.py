@@ -1,5 +1,6 @@
 import shutil
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -33,6 +34,7 @@ def is_covered(engine, key=0):
     return engine.viewport(key).layer.texture.read()[16:48, 25:71, 3].min() > 0.8
 
 
+@pytest.mark.picture
 @pytest.mark.parametrize("allocator", ["auto", "distance"])
 def test_the_coarsest_level_comes_first_and_then_no_step_shows_a_hole(engine, wall_path, allocator):
     placements = [Placement(engine.open(wall_path))]
@@ -138,6 +140,15 @@ def test_coarsest_levels_that_do_not_fit_give_a_partial_picture_that_says_so(eng
     assert "partial" in status.messages[0]
 
 
+@pytest.mark.parametrize("budget", [5000, 8000])
+def test_a_splat_budget_below_the_coarsest_levels_stays_partial_at_rest(engine, budget):
+    placements, view = [Placement(engine.open(str(SAMPLE)))], common.orbit(ISLAND, 0)
+    assert (
+        engine.render([replace(placements[0], finest_level=3)], view, Quality()).report.splats_drawn > budget
+    )
+    assert settle(engine, stepper(engine, placements, view, Quality(budget))).partial
+
+
 @pytest.mark.parametrize("allocator", ["auto", "distance"])
 def test_a_scene_with_no_levels_never_vanishes(engine, limit, tmp_path, allocator):
     placements = [
@@ -183,6 +194,7 @@ def test_two_viewports_share_a_tight_budget_without_fighting(engine, limit):
     assert engine.stock.uploaded_pages == uploaded
 
 
+@pytest.mark.picture
 def test_a_frozen_selection_stays_and_picking_finds_the_surface(engine, wall_path):
     placements = [Placement(engine.open(wall_path), key="wall")]
     drawn = settle(engine, stepper(engine, placements, camera((3, 0, 1), (3, 0, 0)))).splats_drawn

@@ -10,7 +10,7 @@ from splat_addon.streaming.budget import MB, Budget, automatic_size, free_ram_by
 @pytest.mark.parametrize(
     ("vram", "shared", "weak", "expected"),
     [
-        (None, None, False, 512),
+        (None, None, False, 1024),
         (24_000, None, False, 2048),
         (2000, None, False, 1000),
         (8000, 1200, False, 300),

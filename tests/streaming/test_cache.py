@@ -1,4 +1,7 @@
 import os
+import sys
+import time
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -51,8 +54,11 @@ def test_a_second_visit_decodes_nothing_and_holds_no_bulk_in_ram(source, access)
         lambda b: b"",
         lambda b: b[:2000] + bytes(4096) + b[6096:],
         lambda b: b"\xff" * len(b),
+        lambda b: b.replace(b'"count": 500', b'"count": 400'),
+        lambda b: b[:2048] + b[3072:4096] + b[2048:3072] + b[4096:],
+        lambda b: bytes(byte ^ 128 * (place in (2055, 2063)) for place, byte in enumerate(b)),
     ],
-    ids=["truncated", "empty", "zeroed", "garbage"],
+    ids=["truncated", "empty", "zeroed", "garbage", "header", "blocks swapped", "two bits"],
 )
 def test_a_damaged_entry_is_rebuilt(source, access, damage):
     decode(source, access)
@@ -67,6 +73,51 @@ def test_a_changed_source_is_decoded_again(source, access, tmp_path):
     before = decode(source, access).chunk().records.copy()
     write_sog(tmp_path / "a.sog", random_splats(500, seed=1, bands=1))
     assert not np.array_equal(decode(source, access).chunk().records, before)
+
+
+def test_a_rewrite_that_keeps_the_size_and_the_date_is_noticed(source, access, tmp_path):
+    path = tmp_path / "a.sog"
+    before, status = source.fingerprint(access), path.stat()
+    time.sleep(0.05)  # a tick of the file system's clock
+    with path.open("r+b") as file:
+        file.seek(status.st_size // 2)
+        file.write(b"new")
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert source.fingerprint(access) != before
+
+
+def test_a_source_that_changes_while_it_is_read_is_not_cached_as_the_old_one(source, access, tmp_path):
+    def replace_and_load(access):
+        del source.load
+        write_sog(tmp_path / "a.sog", random_splats(500, seed=1))
+        return source.load(access)
+
+    source.load = replace_and_load
+    assert decode(source, access).fingerprint == source.fingerprint(access)
+
+
+def test_an_entry_that_another_process_stored_and_holds_open_is_used(source, access):
+    with ExitStack() as files:
+
+        def race(access):
+            decode(source.source, access)
+            files.enter_context(next(access.cache.folder.iterdir()).open("rb"))
+            return source.source.load(access)
+
+        source.load = race
+        assert decode(source, access).bulk_ram_bytes == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="moves the default folder by XDG_CACHE_HOME")
+def test_only_the_default_folder_is_private(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("SPLAT_STREAM_CACHE", str(tmp_path / "by variable"))
+    caches = [DiskCache(), DiskCache(tmp_path / "named")]
+    monkeypatch.delenv("SPLAT_STREAM_CACHE")
+    (tmp_path / "plain").mkdir()
+    plain = (tmp_path / "plain").stat().st_mode & 0o777
+    folders = [cache.store("key", lambda file: None).parent for cache in (*caches, DiskCache())]
+    assert [folder.stat().st_mode & 0o777 for folder in folders] == [plain, plain, 0o700]
 
 
 def test_a_cache_that_cannot_be_written_costs_only_speed(source, tmp_path):

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import re
 import socket
+import ssl
 import threading
 import time
 from contextlib import suppress
@@ -29,19 +30,29 @@ class Server:
 
     `script[path]` lists what the next requests for a path get instead of the file: a status,
     a (status, headers) or (status, headers, body) tuple, "drop" (half the body), "hang" or "trickle".
+    Half the body also comes with "cut" (no length is stated), "cut chunks" and "cut and measured" (the
+    length is that of the half, as from a proxy). A function is called, and then the file is sent.
     """
 
-    def __init__(self, folder, *, ranges=True, validator="ETag", compress=False, query=None, delay=0.0):
+    def __init__(
+        self, folder, *, ranges=True, validator="ETag", compress=False, query=None, delay=0.0, pem=None
+    ):
         self.folder = Path(folder)
         self.ranges, self.validator, self.compress, self.delay = ranges, validator, compress, delay
         # If set, a request with any other query string is refused.
         self.query = query
         self.script = {}
+        self.clock_error = 0.0  # seconds
+        self._scheme = "https" if pem else "http"
         self.requests = []
         self.connections = []
         self.stopped = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.owner = self
+        if pem:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(pem)
+            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
@@ -59,7 +70,7 @@ class Server:
                 connection.shutdown(socket.SHUT_RDWR)
 
     def url(self, path=""):
-        return f"http://127.0.0.1:{self._server.server_port}/{path}"
+        return f"{self._scheme}://127.0.0.1:{self._server.server_port}/{path}"
 
     def asked(self, path):
         return [request for request in self.requests if request.path == path]
@@ -81,6 +92,13 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(OSError):
             super().handle()
 
+    def date_time_string(self, timestamp=None):
+        return super().date_time_string(timestamp or time.time() + self.owner.clock_error)
+
+    def do_CONNECT(self):
+        """As a proxy that wants credentials."""
+        self.send_error(407)
+
     def do_GET(self):
         owner, parts = self.owner, urlsplit(self.path)
         path = unquote(parts.path).lstrip("/")
@@ -88,6 +106,8 @@ class _Handler(BaseHTTPRequestHandler):
         owner.requests.append(request)
         time.sleep(owner.delay)
         step = owner.script[path].pop(0) if owner.script.get(path) else None
+        if callable(step):
+            step()
         if step == "hang":
             owner.stopped.wait()
             return
@@ -95,13 +115,19 @@ class _Handler(BaseHTTPRequestHandler):
             step = (step, {})
         status, headers, body = (*step, b"")[:3] if isinstance(step, tuple) else self._answer(request)
 
-        sent = body[: len(body) // 2] if step == "drop" else body
+        is_cut = step in ("drop", "cut", "cut chunks", "cut and measured")
+        sent = body[: len(body) // 2] if is_cut else body
         request.status, request.bytes_sent = status, len(sent)
+        framing = {"Content-Length": len(sent if step == "cut and measured" else body)}
+        if step == "cut":
+            framing = {}
+        elif step == "cut chunks":
+            framing, sent = {"Transfer-Encoding": "chunked"}, b"%x\r\n%s\r\n" % (len(sent), sent)
         self.send_response(status)
-        for name, value in ({"Content-Length": len(body)} | headers).items():
+        for name, value in (framing | headers).items():
             self.send_header(name, value)
         self.end_headers()
-        self.close_connection = step in ("drop", "trickle")
+        self.close_connection = step in ("drop", "cut", "cut chunks", "trickle")
         while step == "trickle" and sent and not owner.stopped.wait(0.02):
             self.wfile.write(sent[:1])
             sent = sent[1:]

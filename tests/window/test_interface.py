@@ -75,3 +75,34 @@ def test_viewports_carry_on_through_a_render(blender, ground):
     blender("ops('render.render', 'INVOKE_DEFAULT')")
     blender.until("ops('view3d.view_orbit', angle=0.001, type='ORBITLEFT'); finished")
     assert blender.colours_at((1, 1, 0))[0] == pytest.approx(GREEN, abs=0.02)
+
+
+def test_the_doctor_runs_beside_the_window_and_its_report_can_be_copied(blender):
+    blender("editor = next(area for area in window().screen.areas if area.type == 'PROPERTIES')")
+    blender("editor.type, bpy.context.preferences.active_section = 'PREFERENCES', 'ADDONS'")
+    blender("bpy.context.window_manager.addon_search = 'Splat Stream'; doctor = module('blender.doctor')")
+    blender("module_info = sys.modules['addon_utils'].module_bl_info(sys.modules[MODULE])")
+    blender("module_info['show_expanded'] = True; bpy.ops.splat_stream.doctor()")
+    assert not blender("bpy.ops.splat_stream.copy_doctor_report.poll()")
+    blender.until("any(line.startswith('shaders') for line in doctor.report)")
+    # As a driver that crashes would.
+    blender("doctor._running.process.kill()")
+    blender.until("bpy.ops.splat_stream.copy_doctor_report.poll()")
+    lines = blender(
+        "bpy.ops.splat_stream.copy_doctor_report(); bpy.context.window_manager.clipboard"
+    ).splitlines()
+    assert [line.partition(":")[0] for line in lines[3:7]] == ["workers", "cache", "gpu", "shaders"]
+    assert ["FAILED" in line for line in lines] == [False] * (len(lines) - 1) + [True]
+
+
+def test_a_device_that_fails_its_test_is_named_in_the_viewport(blender, ground):
+    blender("add(path)", path=ground)
+    assert blender.colours_at((1, 1, 0))[0] == pytest.approx(GREEN, abs=0.02)
+    blender("module('render.self_test').fault = 'it cannot draw splats correctly'; look((0, -9, 8))")
+    try:
+        picture = blender.picture()
+    finally:
+        blender("module('render.self_test').fault = ''")
+    is_lit = picture.max(axis=2) > 0.3
+    assert is_lit[-40:].sum() > 100, "there is no message"
+    assert not is_lit[20:-60, 20:-20].any()

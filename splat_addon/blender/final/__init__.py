@@ -10,9 +10,9 @@ import bpy
 
 def _modules() -> tuple[ModuleType, ...]:
     # Imported late: they need `placements`, which needs `remapping` from this package.
-    from . import handlers, panels, properties, render_engine
+    from . import handlers, main_thread, panels, properties, render_engine
 
-    return properties, render_engine, panels, handlers
+    return main_thread, properties, render_engine, panels, handlers
 
 
 def register() -> None:

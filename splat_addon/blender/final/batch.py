@@ -1,8 +1,9 @@
 """Renders a .blend for the command line. A frame's file is whole or absent, so it is safe to skip."""
 
 import os
-import tempfile
+import shutil
 import time
+import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -179,17 +180,18 @@ def _render_run(
             written(number)
 
     render.use_overwrite, render.use_placeholder, scene.frame_step = True, False, 1
+    # Not a temporary folder: on Windows, files that are made in one stay closed to other accounts.
+    folder = targets[first].parent / f".partial-{uuid.uuid4().hex}"
+    render.filepath = os.path.join(str(folder).replace("{", "{{").replace("}", "}}"), "####")
+    bpy.app.handlers.render_write.append(move)
     try:
-        targets[first].parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=targets[first].parent) as folder:
-            render.filepath = os.path.join(folder.replace("{", "{{").replace("}", "}}"), "####")
-            bpy.app.handlers.render_write.append(move)
-            try:
-                _call(job, bpy.ops.render.render, animation=True, frame_start=first, frame_end=max(targets))
-            finally:
-                bpy.app.handlers.render_write.remove(move)
+        folder.mkdir(parents=True)
+        _call(job, bpy.ops.render.render, animation=True, frame_start=first, frame_end=max(targets))
     except OSError as error:
         problems.append(error)
+    finally:
+        bpy.app.handlers.render_write.remove(move)
+        shutil.rmtree(folder, ignore_errors=True)
     if missing := [number for number in targets if number not in done]:
         cause = problems[0].strerror if problems else "Blender stopped before it"
         raise SplatError(f"{targets[missing[0]]}: cannot be written: {cause}")

@@ -59,6 +59,7 @@ def _loaded(*_arguments: Any) -> None:
     main_thread.is_away = False
     if bpy.app.is_job_running("RENDER"):  # the file could not be read, and the render goes on
         return
+    main_thread.discard_waiting()
     _abandon()
     outcome.reset()
     _put_right()

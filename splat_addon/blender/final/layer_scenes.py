@@ -8,6 +8,7 @@ import uuid
 
 import bpy
 
+from . import recycling
 from .camera import ENGINE
 
 # On a layer scene's view layer: the name of the source scene's view layer that it draws.
@@ -75,6 +76,12 @@ def new_check(camera: bpy.types.Object) -> bpy.types.Scene:
     """
     scene = _new("Splat Stream Check", "CHECK")
     scene.camera = camera
+    return scene
+
+
+def new_recycling(camera: bpy.types.Object) -> bpy.types.Scene:
+    scene = recycling.new_scene(camera)
+    scene.splat_stream_render.role = "CHECK"  # so that it goes when the render ends
     return scene
 
 

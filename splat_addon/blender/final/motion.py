@@ -52,22 +52,25 @@ def shutter_shares(weights: Array, count: int) -> Array:
     return shares[np.argsort(np.arange(count) * np.sqrt(2) % 1)]
 
 
-def at(time: float, frame: Moment, moments: Sequence[Moment]) -> Moment:
-    """`frame` with its camera and objects where they are at `time`. `moments` are sorted by time."""
+def at(time: float, frame: Moment, moments: Sequence[Moment], middles: Sequence[Array]) -> Moment:
+    """`frame` with its camera and objects where they are at `time`. `moments` are sorted by time.
+
+    Each placement turns about its middle, in file coordinates: a file's origin may be far from its splats.
+    """
     after = min(max(bisect_right([moment.time for moment in moments], time), 1), len(moments) - 1)
     first, second = moments[after - 1], moments[after]
     share = (time - first.time) / (second.time - first.time)
     view = replace(
         frame.view,
-        camera_to_world=_between(first.view.camera_to_world, second.view.camera_to_world, share),
+        camera_to_world=_between(first.view.camera_to_world, second.view.camera_to_world, share, np.zeros(3)),
         focal=_lerp(first.view.focal, second.view.focal, share),
         centre=_lerp(first.view.centre, second.view.centre, share),
     )
     starts, ends = ({p.key: p.matrix for p in moment.placements} for moment in (first, second))
     placements = []
-    for placement in frame.placements:
+    for placement, middle in zip(frame.placements, middles, strict=True):
         start, end = (known.get(placement.key, placement.matrix) for known in (starts, ends))
-        placements.append(_moved(placement, _between(start, end, share)))
+        placements.append(_moved(placement, _between(start, end, share, middle)))
     return Moment(time, view, placements)
 
 
@@ -78,12 +81,14 @@ def _moved(placement: Placement, matrix: Array) -> Placement:
     return replace(placement, matrix=matrix, crops=crops)
 
 
-def _between(start: Array, end: Array, share: float) -> Array:
+def _between(start: Array, end: Array, share: float, pivot: Array) -> Array:
     if np.array_equal(start, end):
         return start
     matrix = start + share * (end - start)
     # `Matrix.lerp` turns rather than shrinks, but it has single precision, so it gets no translation.
-    matrix[:3, :3] = Matrix(start[:3, :3]).lerp(Matrix(end[:3, :3]), share)
+    turned = np.array(Matrix(start[:3, :3]).lerp(Matrix(end[:3, :3]), share))
+    matrix[:3, 3] += (matrix[:3, :3] - turned) @ pivot
+    matrix[:3, :3] = turned
     return matrix
 
 

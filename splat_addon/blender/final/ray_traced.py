@@ -64,8 +64,11 @@ def _replace(scene: bpy.types.Scene, clouds: list[tuple[Placement, Rows]]) -> No
         obj = bpy.data.objects.new(data.name, data)
         # Blender leaves runtime data out of a file, even one that is saved in mid-render.
         data.is_runtime_data = obj.is_runtime_data = True
-        _fill(data, rows, placement.look)
-        obj.matrix_world = Matrix(placement.matrix)
+        # Blender keeps single precision, which survey coordinates would use up.
+        to_file = np.eye(4)
+        to_file[:3, 3] = np.median(rows.position, axis=0) if len(rows.position) else 0
+        _fill(data, replace(rows, position=rows.position - to_file[:3, 3]), placement.look)
+        obj.matrix_world = Matrix(placement.matrix @ to_file)
         obj.visible_camera = False
         obj.hide_viewport = True
         scene.collection.objects.link(obj)

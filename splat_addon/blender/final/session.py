@@ -16,7 +16,10 @@ from functools import partial
 import bpy
 
 from ...arrays import Array
+from ...formats.scene import Edition
+from ...formats.sources.base import changed
 from ...lod.view import View
+from ...streaming import budget
 from ..placements import instances, objects_in
 from . import (
     borrowing,
@@ -60,6 +63,7 @@ class Session:
         self._frame = _Frame()
         self._joined: dict[Key, bool] = {}  # whether the compositor uses the splats' depth
         self._last_views: dict[Key, View] = {}
+        self._editions: dict[str, Edition | None] = {}  # by the scene's name
         self._check: bpy.types.Scene | None = None
         self._files: mesh_passes.ResultFiles | None = None
         self._user_caches: bool = scene.render.use_render_cache
@@ -83,6 +87,8 @@ class Session:
         finally:
             if (further or scene in holding) and (trees := compositors.of(scene)):
                 self._check = layer_scenes.new_check(next(iter(holding.values())))
+                if further and budget.KEEPS_TRANSFERS and bpy.app.background:
+                    further.append(layer_scenes.new_recycling(self._check.camera))
                 joins.add_triggers(trees[-1], [*further, self._check])
 
     def _join(self, holding: rigging.Holders) -> list[bpy.types.Scene]:
@@ -123,7 +129,7 @@ class Session:
             self._frame.scenes.add(scene.session_uid)
             self._files.expect(scene)
         key = (scene.session_uid, depsgraph.view_layer.name)
-        if self.failed or scene.render.engine == ENGINE:
+        if self.failed or scene.render.engine == ENGINE or layer_scenes.role(scene) != "USER":
             return
         if key not in self._frame.shots:
             self._frame.shots[key] = None
@@ -168,6 +174,11 @@ class Session:
         return passes
 
     def _finished(self, key: Key, shot: Shot) -> None:
+        for placement in shot.frame.placements:
+            # Each frame opens its scenes anew, and may find a new export half copied.
+            scene = placement.scene
+            if self._editions.setdefault(scene.name, scene.edition) != scene.edition:
+                raise changed(scene.name)
         outcome.drew(shot.reports)
         if previous := self._last_views.get(key):
             shot.prefetch(previous)

@@ -14,6 +14,7 @@ from ...lod.quality import Quality
 from ...lod.view import View
 from ..placements import collect
 from ..preferences import configure_engine
+from ..proxy import file_corners
 from ..quality import scene_quality
 from . import motion
 from .camera import lens_of, view_of, window_of
@@ -35,6 +36,7 @@ class Shot:
         configure_engine()
         collected = collect(depsgraph, for_render=True)
         self.objects = collected.objects
+        self._middles = [file_corners(obj).mean(axis=0) for obj in self.objects]
         evaluated = camera.evaluated_get(depsgraph)
         self.frame = Moment(_time(scene), view_of(evaluated, depsgraph), collected.placements)
         self.lens = lens_of(evaluated, depsgraph)
@@ -104,7 +106,7 @@ class Shot:
         if self._shutter is not None and any(m.signature != self.frame.signature for m in moments):
             opens, closes = moments[0].time, moments[-1].time
             times = opens + (closes - opens) * motion.shutter_shares(self._shutter, count)
-            samples = [motion.at(time, self.frame, moments) for time in times]
+            samples = [motion.at(time, self.frame, moments, self._middles) for time in times]
         else:
             samples = [self.frame] * (count if self.lens else 1)
         if lens := self.lens:

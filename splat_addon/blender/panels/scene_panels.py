@@ -49,6 +49,7 @@ class Streaming(Section):
             progress = min(status.progress for status in statuses)
             settled = all(status.settled for status in statuses)
             text = "Partial" if any(status.partial for status in statuses) else "Loaded"
+            text = "Failed" if any(status.failed for status in statuses) else text
             bar(column, progress, text if settled else f"Streaming {progress:.0%}")
         drawn = max((status.splats_drawn for status in statuses), default=0)
         bar(column, drawn / settings.splat_budget, f"{count(drawn)} of {count(settings.splat_budget)} splats")

@@ -96,7 +96,7 @@ def _step(context: bpy.types.Context, region: state.RegionState, placed: list[Pl
 def _draw_messages() -> None:
     context = bpy.context
     region = state.regions.get(context.region.as_pointer())
-    if region and context.space_data.overlay.show_overlays:
+    if region and (context.space_data.overlay.show_overlays or (region.status and region.status.failed)):
         partial = region.status.messages if region.status and region.status.partial else []
         if messages := region.problems + partial:
             guides.draw_messages(context, messages)

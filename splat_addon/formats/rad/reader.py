@@ -12,6 +12,7 @@ from .. import limits
 from ..chunk import Chunk
 from ..scene import UNBOUNDED, Access, Leaves, RowTree, Scene
 from ..sources import Source
+from ..sources.refetching import with_refetch
 from .blocks import Blocks
 from .header import CHUNK_BYTES, Entry, Header, read_header
 from .links import build_links
@@ -29,6 +30,9 @@ def open_rad(source: Source, name: str, access: Access) -> Scene:
     for entry in entries:
         if entry.filename is not None:
             source.sibling(entry.filename)  # refuses a name that leaves the folder
+    # Now rather than when the last chunk is needed: the whole download would count as another edition.
+    if source.is_remote and (size := source.size(access)) < (end := max(e.offset + e.size for e in entries)):
+        raise SplatError(f"{name}: the file is truncated: it has {size:,} of {end:,} bytes")
     group = min(max(_GROUP_ROWS // header.chunk_rows, 1), _GROUP_CHUNKS)
     chunks = [
         RadChunk(source, name, fingerprint, header, part) for part in batched(entries, group, strict=False)
@@ -57,12 +61,18 @@ class RadChunk:
     def count(self) -> int:
         return sum(entry.count for entry in self.entries)
 
+    @property
+    def files(self) -> list[Source]:
+        return list(dict.fromkeys(map(self._file_of, self.entries)))
+
     def fingerprint(self, access: Access) -> str:
-        files = dict.fromkeys(map(self._file_of, self.entries))
-        parts = (self.file_fingerprint, self.entries[0].number, [file.fingerprint(access) for file in files])
+        parts = (self.file_fingerprint, self.entries[0].number, [f.fingerprint(access) for f in self.files])
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
     def load(self, access: Access) -> Chunk:
+        return with_refetch(self.file.is_remote, self._load, access)
+
+    def _load(self, access: Access) -> Chunk:
         try:
             # Values that overflow or are not numbers are found afterwards, and their rows left out.
             with np.errstate(all="ignore"):

@@ -15,12 +15,11 @@ from ..chunk import (
     SH_COEFFICIENTS,
     Chunk,
     Coding,
-    Model,
     Rotation,
 )
 from ..scene import UNBOUNDED
 from .images import decode_pixels, image_size
-from .meta import Meta
+from .meta import Meta, model_named
 
 # From a name in meta.json to the name to show and the file's bytes.
 type ImageReader = Callable[[str], tuple[str, bytes]]
@@ -37,7 +36,7 @@ _SPARE_PIXELS = 4096 * 4096
 _BATCH_ROWS = 1 << 14
 
 
-def decode(meta: Meta, read_image: ImageReader, model: Model) -> Chunk:
+def decode(meta: Meta, read_image: ImageReader, model_name: str) -> Chunk:
     count = meta.count
     per_splat = meta.images[:_PALETTE] + meta.images[_PALETTE + 1 :]
     planes = [_splat_pixels(*read_image(file), count) for file in per_splat]
@@ -55,7 +54,8 @@ def decode(meta: Meta, read_image: ImageReader, model: Model) -> Chunk:
     tables = meta.tables.astype(np.float32)
     _hide_unusable(meta, tables, records[:count], extras[:count], palette[:, : 3 * SH_COEFFICIENTS[bands]])
     tables[0], tables[1] = np.nan_to_num(tables[0], nan=-1.0), np.nan_to_num(tables[1])
-    coding = Coding(count, meta.grid, meta.rotation, model, tables, bands, len(palette))
+    model, warning = model_named(model_name)
+    coding = Coding(count, meta.grid, meta.rotation, model, tables, bands, len(palette), warning=warning)
     return Chunk(coding, records, extras, palette)
 
 

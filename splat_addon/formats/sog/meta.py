@@ -27,7 +27,7 @@ class Meta:
     name: str
     version: int
     count: int
-    model: Model | None
+    model: str | None  # None when the file does not say
     grid: PositionGrid
     # float64, laid out as `Coding.tables`, with NaN for every unusable entry.
     tables: Array
@@ -69,16 +69,19 @@ def read_meta(fields: Fields) -> Meta:
     return Meta(fields.file, version, count, model, grid, _tables(fields, version), images, palette_entries)
 
 
-def read_model(fields: Fields) -> Model | None:
-    """None when the file does not say."""
+def model_named(name: str) -> tuple[Model, str]:
+    """With a warning, if it is a later one than these. The format's makers draw those as the default too."""
+    if name in _MODELS:
+        return _MODELS[name], ""
+    return Model.STANDARD, f"its model {quoted(name)} is unknown, and is drawn as the default one"
+
+
+def read_model(fields: Fields) -> str | None:
     if fields.has("model"):
-        name = fields.text("model")
-        if name not in _MODELS:
-            raise fields.error("model", f"{quoted(name)} is unknown")
-        return _MODELS[name]
+        return fields.text("model")[: limits.NAME_CHARACTERS]
     if fields.has("antialias") and not isinstance(fields.values["antialias"], bool):
         raise fields.wrong("antialias", "true or false")
-    return Model.ANTIALIASED if fields.values.get("antialias") else None
+    return "antialiased" if fields.values.get("antialias") else None
 
 
 def _shape_count(fields: Fields) -> int:

@@ -7,11 +7,11 @@ import numpy as np
 
 from ...errors import SplatError
 from .. import documents, limits
-from ..chunk import Model
 from ..documents import Fields
 from ..scene import Access, Environment, Leaves, Scene
 from ..sources import Source
 from ..text import quoted
+from .boxes import runs_by_chunk
 from .meta import read_model
 from .source import SogSource
 from .tree import compact_leaf, read_leaves, too_many_leaves
@@ -65,12 +65,13 @@ def _streamed(file: Source, manifest: Fields, fingerprint: str, access: Access) 
         raise manifest.error("filenames", f"has more than the limit of {limits.CHUNKS:,} chunks")
     files = [file.sibling(name) for name in manifest.texts("filenames")]
     leaves = read_leaves(manifest, manifest.integer("lodLevels", limits.LEVELS), len(files))
-    model = read_model(manifest) or Model.STANDARD
+    model = read_model(manifest) or "default"
 
     used = leaves.count > 0
     ends = np.zeros(len(files), np.int32)
     np.maximum.at(ends, leaves.chunk[used], (leaves.offset + leaves.count)[used])
-    chunks = [SogSource(chunk, end, model) for chunk, end in zip(files, ends.tolist(), strict=True)]
+    claims = zip(files, ends.tolist(), runs_by_chunk(leaves, len(files)), strict=True)
+    chunks = [SogSource(chunk, end, model, runs) for chunk, end, runs in claims]
 
     backdrop, environment = None, None
     named = manifest.has("environment") and manifest.text("environment") != ""
@@ -86,6 +87,6 @@ def _streamed(file: Source, manifest: Fields, fingerprint: str, access: Access) 
     return Scene(file.name, "Streamed SOG", fingerprint, chunks, leaves, environment)
 
 
-def _whole(file: Source, model: Model, access: Access) -> SogSource:
+def _whole(file: Source, model: str, access: Access) -> SogSource:
     chunk = SogSource(file, model=model)
     return replace(chunk, rows_needed=chunk.meta(access).count)

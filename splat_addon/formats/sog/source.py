@@ -4,15 +4,17 @@ import hashlib
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...errors import SplatError
 from .. import documents, limits
-from ..chunk import Chunk, Model
+from ..chunk import Chunk
 from ..scene import Access
 from ..sources import Source
 from ..sources.archive import Archive, is_zip, open_archive
 from ..sources.base import contained_name, folded
+from ..sources.refetching import with_refetch
+from .boxes import Runs
 from .decoding import ImageReader, check_image, decode
 from .meta import Meta, read_meta
 
@@ -24,29 +26,42 @@ class SogSource:
     # Where the manifest's last run in this chunk ends.
     rows_needed: int = 0
     # The manifest's model, for a chunk that states none.
-    model: Model = Model.STANDARD
+    model: str = "default"
+    runs: Runs = field(default=Runs(), repr=False)
 
     @property
     def name(self) -> str:
         return self.file.name
 
+    @property
+    def files(self) -> list[Source]:
+        return [self.file]
+
     def meta(self, access: Access) -> Meta:
+        return with_refetch(self.file.is_remote, self._meta, access)
+
+    def _meta(self, access: Access) -> Meta:
         if self._is_bundle(access):
             return _bundled_meta(self.name, open_archive(self.file, access))[1]
         return _parse_meta(self.name, self.file.read(access, limits.META_BYTES))
 
     def fingerprint(self, access: Access) -> str:
-        files = [self.file]
-        if not self._is_bundle(access):
-            files += map(self.file.sibling, self.meta(access).images)
+        files = with_refetch(self.file.is_remote, self._files, access)
         parts = [file.fingerprint(access) for file in files]
-        return hashlib.sha256(repr((parts, self.rows_needed, int(self.model))).encode()).hexdigest()
+        return hashlib.sha256(
+            ascii((parts, self.rows_needed, self.model)).encode() + self.runs.table
+        ).hexdigest()
 
     def load(self, access: Access) -> Chunk:
+        return with_refetch(self.file.is_remote, self._load, access)
+
+    def _load(self, access: Access) -> Chunk:
         with _enough_memory(self.name):
             meta, read_image = self._contents(access)
             self._check_runs(meta)
-            return decode(meta, read_image, self.model if meta.model is None else meta.model)
+            chunk = decode(meta, read_image, self.model if meta.model is None else meta.model)
+            self.runs.check(self.name, chunk)
+            return chunk
 
     def problems(self, access: Access) -> list[str]:
         """Every fault that `load` would meet, where that stops at the first."""
@@ -61,13 +76,18 @@ class SogSource:
                 found.append(str(error))
 
         with noted():
-            meta, read_image = self._contents(access)
+            self.load(access)
+        if found:
             with noted():
-                self._check_runs(meta)
-            for index in range(len(meta.images)):
-                with noted():
-                    check_image(meta, read_image, index)
-        return found
+                meta, read_image = self._contents(access)
+                for index in range(len(meta.images)):
+                    with noted():
+                        check_image(meta, read_image, index)
+        return list(dict.fromkeys(found))
+
+    def _files(self, access: Access) -> list[Source]:
+        images = () if self._is_bundle(access) else self._meta(access).images
+        return [self.file, *map(self.file.sibling, images)]
 
     def _is_bundle(self, access: Access) -> bool:
         return is_zip(self.file.read_range(access, 0, 4))
@@ -82,7 +102,7 @@ class SogSource:
             return archive.name_of(member), archive.read(member, limits.IMAGE_BYTES)
 
         if not self._is_bundle(access):
-            return self.meta(access), read_loose
+            return self._meta(access), read_loose
         # All of it is needed, so one read beats one for each entry.
         archive = Archive.of_bytes(self.name, self.file.read(access, limits.SOG_BYTES))
         folder, meta = _bundled_meta(self.name, archive)

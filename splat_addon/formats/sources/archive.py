@@ -13,7 +13,7 @@ from ...errors import SplatError
 from .. import limits
 from ..scene import Access
 from ..text import printable
-from .base import MissingFile, RangeReader, Source, contained_name, folded, too_large
+from .base import RangeReader, Source, contained_name, folded, too_large
 
 _BLOCK_BYTES = 64 << 10
 _UTF8_NAME = 0x800
@@ -34,6 +34,9 @@ class Archive:
         with _zip_errors(name):
             self._zip = zipfile.ZipFile(file)
         file.refusal = None
+        # A zip that is cut short after a zip within it would pass for the inner one.
+        if min((info.header_offset for info in self._zip.infolist()), default=0) > 0:
+            raise _damaged(name)
         entries = ((_entry_name(info), info) for info in self._zip.infolist())
         self._entries = {name: info for name, info in entries if not _is_clutter(name, info)}
         self._folded = {folded(name): info for name, info in self._entries.items()}
@@ -48,7 +51,7 @@ class Archive:
     def entry(self, member: str) -> zipfile.ZipInfo:
         info = self._entries.get(member) or self._folded.get(folded(member))
         if info is None:
-            raise MissingFile(f"{self.name_of(member)}: no such file in the zip")
+            raise SplatError(f"{self.name_of(member)}: no such file in the zip")
         return info
 
     def name_of(self, member: str) -> str:
@@ -60,7 +63,7 @@ class Archive:
             raise too_large(self.name_of(member), limit)
         data = self.read_range(member, 0, size)
         if len(data) < size:
-            raise SplatError(f"{self.name_of(member)}: the zip is truncated or damaged")
+            raise _damaged(self.name_of(member))
         return data
 
     def read_range(self, member: str, start: int, length: int) -> bytes:
@@ -95,6 +98,14 @@ class ZipMember:
     @property
     def name(self) -> str:
         return f"{self.archive.name}/{printable(self.member)}"
+
+    @property
+    def is_remote(self) -> bool:
+        return self.archive.is_remote
+
+    @property
+    def local_path(self) -> str:
+        return self.archive.local_path
 
     def sibling(self, relative: str) -> "ZipMember":
         folder = posixpath.dirname(self.member)
@@ -155,7 +166,11 @@ def _zip_errors(name: str) -> Iterator[None]:
     try:
         yield
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, NotImplementedError):
-        raise SplatError(f"{name}: the zip is truncated or damaged") from None
+        raise _damaged(name) from None
+
+
+def _damaged(name: str) -> SplatError:
+    return SplatError(f"{name}: the zip is truncated or damaged")
 
 
 def _entry_name(info: zipfile.ZipInfo) -> str:

@@ -16,7 +16,11 @@ type RangeReader = Callable[[int, int], bytes]
 _DRIVE_OR_SCHEME = re.compile(r"[A-Za-z]:|[A-Za-z][A-Za-z0-9+.-]*:/")
 
 
-class MissingFile(SplatError):
+class Undelivered(SplatError):
+    """A file's bytes could not be had, so nothing is known of their content."""
+
+
+class MissingFile(Undelivered):
     """The file does not exist."""
 
 
@@ -28,6 +32,13 @@ class Source(Protocol):
     @property
     def name(self) -> str:
         """Safe to show: it holds no credentials and no control characters."""
+
+    @property
+    def is_remote(self) -> bool: ...
+
+    @property
+    def local_path(self) -> str:
+        """Of the file on disk that holds it; empty for a remote one."""
 
     def sibling(self, relative: str) -> "Source":
         """A file that this one names, in its folder or below; any other name is refused. Does no I/O."""
@@ -59,6 +70,10 @@ def contained_name(owner: str, relative: str) -> str:
 def folded(name: str) -> str:
     """The same text for names that Windows and macOS take for the same file."""
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def changed(name: str) -> Undelivered:
+    return Undelivered(f"{name}: it changed after the scene was opened; reload the scene, or start again")
 
 
 def too_large(name: str, limit: int, what: str = "the file") -> SplatError:

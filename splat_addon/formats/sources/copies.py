@@ -1,8 +1,12 @@
-"""Downloaded bytes in the disk cache. An entry is one line of JSON, then the bytes; it holds no URL."""
+"""Downloaded bytes in the disk cache. An entry holds no URL.
+
+It is one line of JSON, then the bytes in blocks. The line and each block end with a checksum, so a read
+verifies only what it touches.
+"""
 
 import json
 import os
-import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import astuple, dataclass
@@ -11,8 +15,14 @@ from typing import IO, BinaryIO
 from ...disk_cache import DiskCache
 
 _LONGEST_RECORD = 1 << 18
+_BLOCK_BYTES = 64 << 10
+_CHECKSUM_BYTES = 4
 # Enough for every file of the chunk in hand, between its fingerprint and its load.
 _UNCACHED_KEPT = 16
+
+
+class Damaged(Exception):
+    """A block of an entry does not match its checksum."""
 
 
 @dataclass(frozen=True)
@@ -20,24 +30,43 @@ class Record:
     """What is known of a remote file."""
 
     status: int  # 200, or the status with which the server denied the file
-    visit: str = ""
+    occasion: str = ""  # on which it was downloaded
     version: str = ""
     etag: str = ""
     modified: str = ""
     size: int = 0
     held: int = 0  # how many of its bytes the entry holds
+    date: str = ""  # of the reply, by the server's clock
 
 
 @dataclass(frozen=True)
 class Copy:
+    """A fresh download, as plain bytes."""
+
     record: Record
     file: IO[bytes]
-    start: int = 0
 
     def read(self, start: int, length: int) -> bytes:
         start = min(start, self.record.held)
-        self.file.seek(self.start + start)
+        self.file.seek(start)
         return self.file.read(min(length, self.record.held - start))
+
+
+@dataclass(frozen=True)
+class _Entry(Copy):
+    first_block: int
+    seed: int
+
+    def read(self, start: int, length: int) -> bytes:
+        held, parts = self.record.held, []
+        stop = min(start + length, held)
+        for offset in range(start - start % _BLOCK_BYTES, stop, _BLOCK_BYTES):
+            self.file.seek(self.first_block + offset // _BLOCK_BYTES * (_BLOCK_BYTES + _CHECKSUM_BYTES))
+            block = self.file.read(min(_BLOCK_BYTES, held - offset))
+            if self.file.read(_CHECKSUM_BYTES) != _checksum(block, self.seed, offset):
+                raise Damaged
+            parts.append(block[max(start - offset, 0) : stop - offset])
+        return b"".join(parts)
 
 
 # Downloads that the cache could not hold, oldest first, in temporary files.
@@ -46,16 +75,12 @@ _uncached: dict[tuple[DiskCache, str], Copy] = {}
 
 @contextmanager
 def find(cache: DiskCache, key: str) -> Iterator[Copy | None]:
-    """A damaged entry counts as absent."""
-    copy = _uncached.get((cache, key))
-    with ExitStack() as stack:
-        if copy is None and (path := cache.find(key)):
-            with suppress(OSError, ValueError, TypeError):
-                file = stack.enter_context(path.open("rb"))
-                record = Record(*json.loads(file.readline(_LONGEST_RECORD)))
-                if os.fstat(file.fileno()).st_size == file.tell() + record.held:
-                    copy = Copy(record, file, file.tell())
+    """An entry whose record or length is wrong counts as absent."""
+    if copy := _uncached.get((cache, key)):
         yield copy
+    else:
+        with _entry(cache, key) as entry:
+            yield entry
 
 
 @contextmanager
@@ -63,9 +88,12 @@ def keep(cache: DiskCache, key: str, copy: Copy) -> Iterator[Copy]:
     """Store a fresh download, and take charge of closing its file."""
 
     def write(entry: BinaryIO) -> None:
-        entry.write(json.dumps(astuple(copy.record)).encode() + b"\n")
-        copy.file.seek(0)
-        shutil.copyfileobj(copy.file, entry)
+        line = json.dumps(astuple(copy.record)).encode() + b"\n"
+        seed = _seed(key, line)
+        entry.write(line + seed.to_bytes(_CHECKSUM_BYTES))
+        for offset in range(0, copy.record.held, _BLOCK_BYTES):
+            block = copy.read(offset, _BLOCK_BYTES)
+            entry.write(block + _checksum(block, seed, offset))
 
     if older := _uncached.pop((cache, key), None):
         older.file.close()
@@ -73,10 +101,37 @@ def keep(cache: DiskCache, key: str, copy: Copy) -> Iterator[Copy]:
         with copy.file:
             yield copy
         return
-    # An older version must not be served in its place later.
-    with suppress(OSError):
-        cache.path(key).unlink()
+    with _entry(cache, key) as entry:
+        is_outdated = entry is not None and entry.record.version != copy.record.version
+    if is_outdated:
+        cache.discard(key)
     _uncached[cache, key] = copy
     if len(_uncached) > _UNCACHED_KEPT:
         _uncached.pop(next(iter(_uncached))).file.close()
     yield copy
+
+
+@contextmanager
+def _entry(cache: DiskCache, key: str) -> Iterator[_Entry | None]:
+    entry = None
+    with ExitStack() as stack:
+        if path := cache.find(key):
+            with suppress(OSError, ValueError, TypeError):
+                file = stack.enter_context(path.open("rb"))
+                line = file.readline(_LONGEST_RECORD)
+                seed = _seed(key, line)
+                if file.read(_CHECKSUM_BYTES) == seed.to_bytes(_CHECKSUM_BYTES):
+                    record = Record(*json.loads(line))
+                    checksums = -(-record.held // _BLOCK_BYTES) * _CHECKSUM_BYTES
+                    if os.fstat(file.fileno()).st_size == file.tell() + record.held + checksums:
+                        entry = _Entry(record, file, file.tell(), seed)
+        yield entry
+
+
+def _seed(key: str, line: bytes) -> int:
+    return zlib.crc32(key.encode(errors="surrogatepass") + line)
+
+
+def _checksum(block: bytes, seed: int, offset: int) -> bytes:
+    """It also tells a sound block that lies in the wrong place, or in the wrong entry."""
+    return zlib.crc32(block, zlib.crc32(offset.to_bytes(8), seed)).to_bytes(_CHECKSUM_BYTES)

@@ -1,6 +1,7 @@
 """When a cached copy of a remote file will do, and what to ask the server when it will not.
 
 Each opening of a scene is a *visit*. A process revalidates a file once per visit, and then trusts its copy.
+A recheck or a refetch is a further *occasion* within the visit, on which it asks again.
 """
 
 import hashlib
@@ -8,17 +9,22 @@ import io
 import re
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from ...errors import SplatError
 from .. import limits
 from ..scene import Access
 from . import address, copies
-from .base import MissingFile
-from .copies import Copy, Record
+from .base import MissingFile, Undelivered, changed, too_large
+from .copies import Copy, Damaged, Record
+from .dates import Moment, is_settled
+from .refetching import afresh
+
+if TYPE_CHECKING:
+    from .transport import Reply
 
 HEAD_BYTES = 64 << 10
 _IN_MEMORY_BYTES = 4 * limits.MB
@@ -35,8 +41,17 @@ _DENIALS = {
 
 type _Span = tuple[int, int]  # start, length
 
-# By visit and key: the version that the server confirmed, and the URL that answered.
-_confirmed: dict[tuple[str, str], tuple[str, str]] = {}
+
+@dataclass(frozen=True)
+class Answer:
+    url: str = field(repr=False)  # where redirects led
+    version: str = ""
+    occasion: str = ""
+    moment: Moment = Moment()
+
+
+# By visit and key: what the server last confirmed.
+_confirmed: dict[tuple[str, str], Answer] = {}
 # By visit and origin: when the server last could not be reached.
 _outages: dict[tuple[str, str], float] = {}
 
@@ -52,23 +67,27 @@ class Remote:
     visit: str
     # Whether it is worth fetching by ranges. Its first request is then for HEAD_BYTES alone.
     in_parts: bool
+    opened: Moment
+
+    def occasion(self, access: Access) -> str:
+        """What holds on one occasion also holds on those that are a prefix of it."""
+        return self.visit + access.recheck + access.refetch
 
 
-def answering_url(remote: Remote) -> str:
-    """Where redirects led, if this process has asked."""
-    return _confirmed.get((remote.visit, remote.key), ("", remote.urls[0]))[1]
+def last_answer(remote: Remote) -> Answer:
+    return _confirmed.get((remote.visit, remote.key), Answer(remote.urls[0]))
 
 
 @contextmanager
 def current(remote: Remote, access: Access, limit: int, whole: bool = False) -> Iterator[Copy]:
     """An up-to-date copy of the file: all of it if `whole`, and otherwise at least its start."""
     with _storage_errors(remote):
-        with copies.find(access.cache, remote.key) as cached:
-            if cached and whole and cached.record.held < cached.record.size:
-                cached = None
+        with _find(remote, access, remote.key) as cached:
             span = (0, HEAD_BYTES) if remote.in_parts and not whole else None
             if cached is None:
                 fresh = _download(remote, access, None, span, limit)
+            elif whole and cached.record.held < cached.record.size:
+                fresh = _completed(remote, cached.record, _download(remote, access, None, None, limit))
             elif newer := _newer(remote, access, cached.record, span, limit):
                 fresh = newer
             else:
@@ -79,14 +98,43 @@ def current(remote: Remote, access: Access, limit: int, whole: bool = False) -> 
             yield _granted(remote, copy)
 
 
+def whole(remote: Remote, access: Access, limit: int) -> bytes:
+    def read(access: Access) -> bytes:
+        with current(remote, access, limit, whole=True) as copy:
+            if copy.record.size > limit:
+                raise too_large(remote.name, limit)
+            return copy.read(0, copy.record.size)
+
+    return _undamaged(remote, read, access)
+
+
 def part(remote: Remote, access: Access, start: int, length: int, limit: int) -> bytes:
-    with current(remote, access, limit) as copy:
-        known = copy.record
-        length = min(length, known.size - start)
-        if length <= 0 or start + length <= known.held:
-            return copy.read(start, max(length, 0))
-    with _storage_errors(remote):
-        return _later_part(remote, access, known, start, length, limit)
+    def read(access: Access) -> bytes:
+        with current(remote, access, limit) as copy:
+            known = copy.record
+            present = min(length, known.size - start)
+            if present <= 0 or start + present <= known.held:
+                return copy.read(start, max(present, 0))
+        with _storage_errors(remote):
+            return _later_part(remote, access, known, start, present, limit)
+
+    return _undamaged(remote, read, access)
+
+
+def _undamaged(remote: Remote, read: Callable[[Access], bytes], access: Access) -> bytes:
+    with suppress(Damaged):
+        return read(access)
+    if access.online:
+        with suppress(Damaged):
+            return read(afresh(access))
+    raise Undelivered(f"{remote.name}: its copy in the cache is damaged, and cannot be downloaded again")
+
+
+@contextmanager
+def _find(remote: Remote, access: Access, key: str) -> Iterator[Copy | None]:
+    with copies.find(access.cache, key) as copy:
+        is_refused = copy and access.refetch and copy.record.occasion != remote.occasion(access)
+        yield None if is_refused else copy
 
 
 @contextmanager
@@ -94,12 +142,18 @@ def _storage_errors(remote: Remote) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise SplatError(f"{remote.name}: the download cannot be stored ({error.strerror})") from None
+        raise Undelivered(f"{remote.name}: the download cannot be stored ({error.strerror})") from None
+
+
+def _completed(remote: Remote, head: Record, fresh: Copy) -> Copy:
+    """All of a file keeps the version that its start had, unless they disagree."""
+    is_same = _version(remote, replace(fresh.record, held=head.held), fresh.file) == head.version
+    return Copy(replace(fresh.record, version=head.version), fresh.file) if is_same else fresh
 
 
 def _later_part(remote: Remote, access: Access, known: Record, start: int, length: int, limit: int) -> bytes:
     key = f"{remote.key} {known.version} {start} {length}"
-    with copies.find(access.cache, key) as cached:
+    with _find(remote, access, key) as cached:
         if cached:
             return cached.read(0, length)
     fresh = _download(remote, access, None, (start, length), limit)
@@ -124,8 +178,9 @@ def _granted(remote: Remote, copy: Copy) -> Copy:
 def _newer(remote: Remote, access: Access, known: Record, span: _Span | None, limit: int) -> Copy | None:
     """A new download, or None when the copy that `known` describes will do."""
     server = (remote.visit, address.origin(remote.urls[0]))
-    confirmed = _confirmed.get((remote.visit, remote.key), ("", ""))[0]
-    if known.status == 200 and (known.visit == remote.visit or known.version == confirmed):
+    answer = last_answer(remote)
+    occasions = [known.occasion, answer.occasion if answer.version == known.version else ""]
+    if known.status == 200 and any(each.startswith(remote.occasion(access)) for each in occasions):
         return None
     if not access.online or time.monotonic() < _outages.get(server, 0):
         return None
@@ -135,7 +190,7 @@ def _newer(remote: Remote, access: Access, known: Record, span: _Span | None, li
     try:
         fresh = _download(remote, access, known, span, limit)
     except Unreachable:
-        if known.status != 200 and known.visit == remote.visit:
+        if known.status != 200 and known.occasion.startswith(remote.visit):
             raise
         _outages[server] = time.monotonic() + _OUTAGE_SECONDS
         return None
@@ -148,7 +203,7 @@ def _newer(remote: Remote, access: Access, known: Record, span: _Span | None, li
 def _download(remote: Remote, access: Access, known: Record | None, span: _Span | None, limit: int) -> Copy:
     """The bytes of `span`, or the whole file if the server will only send that."""
     if not access.online:
-        raise SplatError(f"{remote.name}: it is not in the cache, and online access is turned off")
+        raise Undelivered(f"{remote.name}: it is not in the cache, and online access is turned off")
     # requests takes longer to import than all the rest, and most scenes are local.
     from . import transport
 
@@ -156,9 +211,11 @@ def _download(remote: Remote, access: Access, known: Record | None, span: _Span 
     headers = {"Accept-Encoding": "identity" if remote.in_parts else "gzip"}
     if span:
         headers["Range"] = f"bytes={span[0]}-{sum(span) - 1}"
+    if access.refetch:
+        headers["Cache-Control"] = "no-cache"  # the bad copy may be a proxy's
     if known and known.etag:
         headers["If-None-Match"] = known.etag
-    elif known and known.modified:
+    elif known and known.modified and (not access.recheck or is_settled(known.modified, known.date)):
         headers["If-Modified-Since"] = known.modified
     attempts = _ATTEMPTS_WITH_A_COPY if known else transport.ATTEMPTS
 
@@ -168,6 +225,8 @@ def _download(remote: Remote, access: Access, known: Record | None, span: _Span 
             reply = transport.get(url, remote.name, headers, body, limit, attempts)
             if reply.status not in _DENIALS:
                 break
+        if remote.opened.precedes_change(reply.headers):
+            raise changed(remote.name)
         size = body.tell()
         if span and reply.status in (206, 416):
             size = _size_if_as_asked(reply.headers.get("Content-Range", ""), span, body.tell())
@@ -177,18 +236,18 @@ def _download(remote: Remote, access: Access, known: Record | None, span: _Span 
         elif reply.status in _DENIALS or (known and reply.status == 304):
             body.close()
             if known and reply.status == 304:
-                _confirm(remote, known.version, reply.url)
-            return Copy(Record(reply.status, remote.visit), io.BytesIO())
+                _confirm(remote, access, known, reply)
+            return Copy(Record(reply.status, remote.occasion(access)), io.BytesIO())
         elif reply.status != 200:
-            raise SplatError(f"{remote.name}: the server answered HTTP {reply.status}")
+            raise Undelivered(f"{remote.name}: the server answered HTTP {reply.status}")
     except BaseException:
         body.close()
         raise
-    etag, modified = reply.headers.get("ETag", ""), reply.headers.get("Last-Modified", "")
-    record = Record(200, remote.visit, "", etag, modified, size, held=body.tell())
+    etag, modified, date = (reply.headers.get(name, "") for name in ("ETag", "Last-Modified", "Date"))
+    record = Record(200, remote.occasion(access), "", etag, modified, size, body.tell(), date)
     record = replace(record, version=_version(remote, record, body))
     if not span or span[0] == 0:
-        _confirm(remote, record.version, reply.url)
+        _confirm(remote, access, record, reply)
     return Copy(record, body)
 
 
@@ -207,17 +266,19 @@ def _validator(record: Record) -> str:
 def _version(remote: Remote, record: Record, body: IO[bytes]) -> str:
     if remote.in_parts and _validator(record):
         return hashlib.sha256(repr((remote.key, _validator(record), record.size)).encode()).hexdigest()
-    if record.held < record.size:
-        # Nothing tells this file from its next edition, so its parts serve one visit only.
-        return hashlib.sha256(repr((remote.key, remote.visit)).encode()).hexdigest()
     body.seek(0)
+    if record.held < record.size:
+        # Little tells this file from its next edition, so its parts serve one visit only.
+        start = repr((remote.key, remote.visit, record.size)).encode() + body.read(record.held)
+        return hashlib.sha256(start).hexdigest()
     digest = hashlib.sha256()
     while block := body.read(limits.MB):
         digest.update(block)
     return digest.hexdigest()
 
 
-def _confirm(remote: Remote, version: str, url: str) -> None:
+def _confirm(remote: Remote, access: Access, record: Record, reply: "Reply") -> None:
     if len(_confirmed) >= _REMEMBERED:
         _confirmed.clear()
-    _confirmed[remote.visit, remote.key] = (version, url)
+    moment = Moment.of(reply.headers, record.modified)
+    _confirmed[remote.visit, remote.key] = Answer(reply.url, record.version, remote.occasion(access), moment)

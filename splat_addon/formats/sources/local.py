@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from ...errors import SplatError
 from ..scene import Access
 from ..text import printable
 from .base import MissingFile, contained_name, folded, too_large
+from .change_time import change_time
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,18 @@ class LocalFile:
     path: str
     # The file that the user chose, if that is another one. No link may lead out of its folder.
     top: str | None = None
+    is_remote = False
 
     @property
     def name(self) -> str:
         # A URL given without its scheme ends up here, query and all.
         return printable(re.sub(r"\?[^/]*=.*", "", self.path))
+
+    @property
+    def local_path(self) -> str:
+        with suppress(OSError, ValueError):
+            return str(_as_spelled_on_disk(Path(self.path)))
+        return self.path
 
     def sibling(self, relative: str) -> "LocalFile":
         parts = contained_name(self.name, relative).split("/")
@@ -31,8 +39,7 @@ class LocalFile:
 
     def fingerprint(self, access: Access) -> str:
         with self._found() as (path, status):
-            # The change time also moves when a copy puts the old modification time back.
-            return f"{str(path)!a} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+            return f"{str(path)!a} {status.st_size} {status.st_mtime_ns} {change_time(path, status)}"
 
     def size(self, access: Access) -> int:
         with self._found() as (_, status):

@@ -3,19 +3,21 @@
 import logging
 import random
 import re
+import ssl
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import IO, Any
 
 import requests
+import requests.adapters
 import urllib3
 
 from ...errors import SplatError
 from .. import limits
-from .base import too_large
+from .base import Undelivered, too_large
 
 CONNECT_SECONDS = 10.0
 SILENCE_SECONDS = 30.0
@@ -26,9 +28,11 @@ LONGEST_PAUSE_SECONDS = 60.0
 _SLOWEST_BYTES_PER_SECOND = 1000
 _READ_BYTES = 64 << 10
 _PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
+_CONNECTION_LOST = "the connection was lost during the download"
+_PROXY_LOGIN = "the proxy wants credentials (HTTP 407); put them in its URL in HTTPS_PROXY or HTTP_PROXY"
 
 
-class Unreachable(SplatError):
+class Unreachable(Undelivered):
     """The server gave no usable answer at all, so a copy from earlier is the best there is."""
 
 
@@ -57,9 +61,13 @@ def get(url: str, name: str, headers: dict[str, str], body: IO[bytes], limit: in
         try:
             with _silenced_library_logs():
                 return _attempt(url, name, headers, body, limit)
+        except Undelivered:
+            raise
+        except SplatError as refusal:
+            raise Undelivered(str(refusal)) from None
         except _Setback as setback:
             began = began or setback.began
-            error = SplatError if began else Unreachable
+            error = Undelivered if began else Unreachable
             if setback.pause > LONGEST_PAUSE_SECONDS:
                 raise error(f"{name}: {setback.cause} and asks for {setback.pause:.0f} s of rest") from None
             if attempt >= (ATTEMPTS if began or setback.pause else attempts):
@@ -68,10 +76,29 @@ def get(url: str, name: str, headers: dict[str, str], body: IO[bytes], limit: in
             time.sleep(max(setback.pause, FIRST_PAUSE_SECONDS * 2 ** (attempt - 1) * random.uniform(1, 1.25)))
 
 
+class _SystemTrust(requests.adapters.HTTPAdapter):
+    """Also trusts the system's certificates, among which a company puts its own."""
+
+    def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
+        host, options = super().build_connection_pool_key_attributes(request, verify, cert)
+        # Otherwise it names the bundle that the user chose.
+        if verify is True:
+            options["ssl_context"] = self._context
+        return host, options
+
+    @cached_property
+    def _context(self) -> ssl.SSLContext:
+        context = urllib3.util.create_urllib3_context()
+        context.load_verify_locations(requests.utils.DEFAULT_CA_BUNDLE_PATH)
+        context.load_default_certs()
+        return context
+
+
 @cache
 def _session() -> requests.Session:
     session = requests.Session()
     session.headers["User-Agent"] = "splat-stream"
+    session.mount("https://", _SystemTrust())
     session.max_redirects = 10
     session.hooks["response"].append(_skip_redirect_body)
     return session
@@ -100,12 +127,8 @@ def _attempt(url: str, name: str, headers: dict[str, str], body: IO[bytes], limi
         raise SplatError(f"{name}: the server redirects without end") from None
     except requests.Timeout:
         raise _Setback("the server did not answer in time") from None
-    except requests.ConnectionError as error:
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            raise Unreachable(f"{name}: the server's certificate is not trusted") from None
-        raise _Setback("the server cannot be reached") from None
-    except (OSError, ValueError, urllib3.exceptions.HTTPError):
-        raise SplatError(f"{name}: this URL, or one it redirects to, is not a valid http(s) URL") from None
+    except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
+        raise _without_reply(name, error) from None
 
     with response:
         status = response.status_code
@@ -113,9 +136,37 @@ def _attempt(url: str, name: str, headers: dict[str, str], body: IO[bytes], limi
             _receive(response, name, body, limit)
         else:
             _discard(response)
+    if status == 407:
+        raise Unreachable(f"{name}: {_PROXY_LOGIN}")
     if status in _PASSING_STATUSES:
         raise _Setback(f"the server answered HTTP {status}", _retry_after(response))
     return Reply(status, response.headers, response.url)
+
+
+def _without_reply(name: str, error: Exception) -> Exception:
+    """The libraries tell most of these causes apart by their text alone."""
+    text, kinds = str(error), requests.exceptions
+    if "CERTIFICATE_VERIFY_FAILED" in text:
+        cause = "the server's certificate is not trusted; REQUESTS_CA_BUNDLE can name its authority's file"
+    elif "TLS CA certificate bundle" in text or "NO_CERTIFICATE_OR_CRL_FOUND" in text:
+        cause = "the file that REQUESTS_CA_BUNDLE or CURL_CA_BUNDLE names is missing or holds no certificate"
+    elif "Tunnel connection failed: 407" in text:
+        cause = _PROXY_LOGIN
+    elif refusal := re.search(r"Tunnel connection failed: (\d{3})", text):
+        return _Setback(f"the proxy answered HTTP {refusal[1]}")
+    elif "dependencies for SOCKS" in text:
+        cause = "a SOCKS proxy is set, and only an http(s) proxy can be used"
+    elif isinstance(error, kinds.InvalidProxyURL) or "Proxy URL had" in text:
+        cause = "the proxy's address is not a valid http(s) URL"
+    elif isinstance(error, kinds.ProxyError):
+        return _Setback("the proxy cannot be reached")
+    elif isinstance(error, kinds.SSLError):
+        return _Setback("no secure connection could be made with the server")
+    elif isinstance(error, kinds.ConnectionError):
+        return _Setback("the server cannot be reached")
+    else:
+        return Undelivered(f"{name}: this URL, or one it redirects to, is not a valid http(s) URL")
+    return Unreachable(f"{name}: {cause}")
 
 
 def _receive(response: requests.Response, name: str, body: IO[bytes], limit: int) -> None:
@@ -143,7 +194,11 @@ def _receive(response: requests.Response, name: str, body: IO[bytes], limit: int
     except urllib3.exceptions.ReadTimeoutError:
         raise _Setback("the download stalled", began=True) from None
     except urllib3.exceptions.HTTPError:
-        raise _Setback("the connection was lost during the download", began=True) from None
+        raise _Setback(_CONNECTION_LOST, began=True) from None
+    # A reply with no length ends without an error wherever it breaks off, but a range states its own.
+    span = re.match(r"bytes (\d{1,18})-(\d{1,18})/", response.headers.get("Content-Range", ""))
+    if span and response.status_code == 206 and body.tell() <= int(span[2]) - int(span[1]):
+        raise _Setback(_CONNECTION_LOST, began=True)
 
 
 def _retry_after(response: requests.Response) -> float:

@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 from .. import limits
 from ..scene import Access
 from . import address, downloads
-from .base import MissingFile, contained_name, too_large
+from .base import MissingFile, contained_name
+from .dates import Moment
 
 # Files that are only ever needed whole, and the most that each may hold. Others are read by ranges.
 _WHOLE_FILES = {
@@ -28,6 +29,9 @@ class UrlFile:
     # The version of the scene's top file, for the others. It keeps the copies of two editions apart.
     edition: str = ""
     is_top: bool = True
+    opened: Moment = Moment()
+    is_remote = True
+    local_path = ""
 
     @property
     def name(self) -> str:
@@ -47,10 +51,7 @@ class UrlFile:
             return copy.record.size
 
     def read(self, access: Access, limit: int) -> bytes:
-        with downloads.current(self._remote(), access, limit, whole=True) as copy:
-            if copy.record.size > limit:
-                raise too_large(self.name, limit)
-            return copy.read(0, copy.record.size)
+        return downloads.whole(self._remote(), access, limit)
 
     def read_range(self, access: Access, start: int, length: int) -> bytes:
         return downloads.part(self._remote(), access, start, length, self._limit())
@@ -59,10 +60,11 @@ class UrlFile:
         """This file as the top of a scene, once the server has been asked for it."""
         edition = self.fingerprint(access)
         url = self.urls[0]
-        target = address.redirected(url, downloads.answering_url(self._remote()))
+        answer = downloads.last_answer(self._remote())
+        target = address.redirected(url, answer.url)
         # Some servers redirect every file to a signed address, and some only the scene's own link.
         moved = address.beside(target, "") != address.beside(url, "")
-        return replace(self, urls=(url, target) if moved else (url,), edition=edition)
+        return replace(self, urls=(url, target) if moved else (url,), edition=edition, opened=answer.moment)
 
     def _extension(self) -> str:
         return urlsplit(self.urls[0]).path.rpartition(".")[2].lower()
@@ -72,7 +74,8 @@ class UrlFile:
 
     def _remote(self) -> downloads.Remote:
         key = f"download {address.identity(self.urls[0])} {'' if self.is_top else self.edition}"
-        return downloads.Remote(self.urls, self.name, key, self.visit, self._extension() not in _WHOLE_FILES)
+        in_parts = self._extension() not in _WHOLE_FILES
+        return downloads.Remote(self.urls, self.name, key, self.visit, in_parts, self.opened)
 
 
 def visit(url: str, access: Access) -> UrlFile:

@@ -1,0 +1,84 @@
+"""Runs the checks in turn. Each line is given out at once, since a faulty driver may end the process."""
+
+import getpass
+import platform
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+from .. import VERSION
+from ..errors import SplatError
+from ..formats.scene import Access
+from ..formats.text import printable
+from . import system
+
+_LABEL_WIDTH = 15
+# From its root up to a quote, or to the ": " before a cause: folders may have spaces in their names.
+_PATH = re.compile(r"""(?:(?<![\w.])[A-Za-z]:[\\/]|\\\\|(?<![\w.)/])~?/(?=\S))(?:(?!: )[^'"])*""")
+
+
+class Examination:
+    def __init__(self, access: Access, start_gpu: Callable[[], None], with_timings: bool) -> None:
+        self.failures = 0
+        self._access = access
+        self._start_gpu = start_gpu
+        self._with_timings = with_timings
+
+    def lines(self) -> Iterator[str]:
+        yield _row("Splat Stream", VERSION)
+        yield _row("system", f"{platform.system()} {platform.release()}, {platform.machine()}")
+        libraries = (f"{name} {import_module(name).__version__}" for name in ("numpy", "requests", "urllib3"))
+        yield _row("python", ", ".join([platform.python_version(), *libraries]))
+        yield self._checked("workers", system.check_workers)
+        yield self._checked("cache", partial(system.check_cache, self._access.cache))
+        before = self.failures
+        yield self._checked("gpu", self._describe_gpu)
+        if self.failures > before:
+            return
+
+        from . import drawing
+
+        yield self._checked("shaders", drawing.compile_all)
+        yield self._checked("compute sort", partial(drawing.draw_all, suits_software=False))
+        yield self._checked("numpy sort", partial(drawing.draw_all, suits_software=True))
+        for millions in (1, 4, 10) if self._with_timings and self.failures == before else ():
+            yield self._checked(f"{millions}M splats", partial(drawing.frame_times, millions * 10**6))
+
+    def verdict(self) -> str:
+        return _row("result", f"{self.failures} FAILED" if self.failures else "every check passed")
+
+    def _describe_gpu(self) -> str:
+        self._start_gpu()
+        from .drawing import describe
+
+        return f"{describe()}; Blender {sys.modules['bpy'].app.version_string}"
+
+    def _checked(self, name: str, check: Callable[[], str]) -> str:
+        try:
+            return _row(name, check())
+        except Exception as error:  # the report must reach its end
+            self.failures += 1
+            return _row(name, f"FAILED: {error if isinstance(error, SplatError) else repr(error)}")
+
+
+def anonymous(text: str) -> str:
+    """Without paths, and without the names of the user and the machine."""
+    text = _PATH.sub("<path>", text)
+    names = {platform.node()}
+    with suppress(OSError, RuntimeError):
+        names |= {Path.home().name, getpass.getuser()}
+    for name in sorted(filter(None, names), key=len, reverse=True):
+        text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "<name>", text)
+    return text
+
+
+def is_report_line(line: str) -> bool:
+    return re.fullmatch(r"[\w ]+: +\S", line[: _LABEL_WIDTH + 1]) is not None
+
+
+def _row(name: str, text: str) -> str:
+    return f"{name + ':':<{_LABEL_WIDTH}}{anonymous(printable(text))}"

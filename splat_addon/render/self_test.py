@@ -1,0 +1,155 @@
+"""Draws the known scene before the first picture of each kind, so that a faulty driver gives no picture."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import SplatError
+from ..formats.chunk import PAGE_ROWS
+from ..lod import supply
+from . import device, probe, sizes
+from .known_scene import SIZE, KnownScene
+from .renderer import Renderer, Shot
+from .surface import upload_surface
+
+_SCRATCH_BYTES = 16 << 10
+# Several times what half floats and a rasteriser's snapping of vertices account for.
+_LARGEST_ERROR = 0.05
+_LARGEST_MEAN_ERROR = 0.003
+DEPTH_ROUNDING = 1e-5
+# A measurement estimates, and it has only three batches here.
+_MEASURED_RANGE = (0.6, 1.3)
+
+
+class Purpose(Enum):
+    VIEWPORT = auto()  # into half floats, from a pool that has grown
+    FRAME = auto()
+    DEPTH = auto()
+    MEASURING = auto()
+    MEASURING_PAGES = auto()  # a sum for each page, where the other grades each splat
+
+
+@dataclass(frozen=True)
+class Trial:
+    scene: KnownScene
+    purpose: Purpose
+    suits_software: bool
+
+
+_passed: set[Trial] = set()
+# A device that has failed once is trusted with nothing more in this process.
+fault = ""
+
+
+def require(renderer: Renderer, shot: Shot, purpose: Purpose, is_occluded: bool) -> None:
+    """Raises unless the device is right with the shaders that `shot` needs."""
+    global fault
+    listed = shot.draw_list
+    has_colour = purpose in (Purpose.VIEWPORT, Purpose.FRAME)
+    options = (listed.bands * has_colour, listed.has_crops, listed.has_cores, listed.has_spark, is_occluded)
+    trial = Trial(KnownScene(shot.view.projection, *options), purpose, renderer.suits_software)
+    if not fault and listed.splats and trial not in _passed:
+        # The trial takes its few textures from the same budget.
+        renderer.release_work()
+        try:
+            run(renderer, trial)
+        except SplatError as error:
+            fault = str(error)
+        else:
+            # A copy, without the arrays that the scene has worked out.
+            _passed.add(replace(trial, scene=replace(trial.scene)))
+    if fault:
+        raise SplatError(fault)
+
+
+def run(beside: Renderer, trial: Trial) -> None:
+    """Raises an error that names the device and the stage."""
+    renderer, scene = Renderer(beside.memory), trial.scene
+    renderer.suits_software, renderer.scratch_bytes = trial.suits_software, _SCRATCH_BYTES
+    shot = Shot(scene.draw_list, scene.view, scene.view.whole)
+    try:
+        _upload(renderer, scene.pages, grows=trial.purpose == Purpose.VIEWPORT)
+        if trial.purpose in (Purpose.MEASURING, Purpose.MEASURING_PAGES):
+            stage, cause = (
+                "measuring",
+                _measuring_fault(renderer, shot, scene, trial.purpose == Purpose.MEASURING),
+            )
+        else:
+            stage, cause = "blending", _picture_fault(renderer, shot, trial)
+        if cause:
+            raise device.fault(*(_earlier_fault(renderer, shot, scene) or (stage, cause)))
+    finally:
+        renderer.release_work()
+        renderer.resize_pool(0)
+
+
+def _upload(renderer: Renderer, pages: Array, grows: bool) -> None:
+    step, slots = _SCRATCH_BYTES // sizes.STAGED_PAGE_BYTES, sizes.rounded_up(len(pages))
+    renderer.resize_pool(sizes.rounded_up(step) if grows else slots)
+    for first in range(0, len(pages), step):
+        if grows and first == step:
+            renderer.grow_pool(slots)
+        assert renderer.pool is not None
+        some = pages[first : first + step]
+        renderer.pool.store(first + np.arange(len(some)), some)
+
+
+def _picture_fault(renderer: Renderer, shot: Shot, trial: Trial) -> str:
+    scene, of_depth = trial.scene, trial.purpose == Purpose.DEPTH
+    texels = "RGBA16F" if trial.purpose == Purpose.VIEWPORT else "RGBA32F"
+    with ExitStack() as textures:
+        target, surface = textures.enter_context(renderer.memory.texture("staging", SIZE, texels)), None
+        if scene.occluder is not None:
+            surface = upload_surface(renderer.memory, scene.occluder, shot.view, shot.window, SIZE)
+            textures.enter_context(surface.texture)
+        target.clear()
+        renderer.draw(shot, target, surface, of_depth)
+        errors = np.abs(target.read() - scene.picture(of_depth))
+    errors[..., 0] /= scene.depths.max() if of_depth else 1
+    if errors.max() <= _LARGEST_ERROR and errors.mean() <= _LARGEST_MEAN_ERROR:
+        return ""
+    return f"the test picture is off by up to {errors.max():.0%}"
+
+
+def _measuring_fault(renderer: Renderer, shot: Shot, scene: KnownScene, graded: bool) -> str:
+    measured = probe.measure(renderer, shot, scene.occluder, graded).collect()
+    pixels = supply.total_pixels(measured) if graded else measured
+    share = pixels.sum() / scene.picture(of_depth=False)[..., 3].sum()
+    return "" if _MEASURED_RANGE[0] <= share <= _MEASURED_RANGE[1] else f"it finds {share:.0%} of the pixels"
+
+
+def _earlier_fault(renderer: Renderer, shot: Shot, scene: KnownScene) -> tuple[str, str] | None:
+    """Reads back what each stage left. Only a wrong result leads here, so this alone refuses nothing."""
+    assert renderer.pool is not None
+    renderer.release_work()
+    total = renderer.sort(shot)
+    uploads = (
+        (renderer.pool.records, scene.pages[:, : 4 * PAGE_ROWS].ravel()),
+        (renderer.pool.extras, scene.pages[:, 4 * PAGE_ROWS :].ravel()),
+        (renderer.spans, shot.draw_list.words),
+    )
+    if wrong := sum(np.count_nonzero(renderer.read_words(held, len(sent)) != sent) for held, sent in uploads):
+        return "uploading", f"{wrong:,} words arrived changed"
+
+    elements = renderer.read_words(renderer.sorter.order, total)
+    order = elements[elements >> 24 != 0xFF] & 0xFFFFFF
+    is_complete = np.array_equal(np.sort(order), np.sort(scene.order))
+    if not is_complete or np.diff(scene.depths[order]).max() > DEPTH_ROUNDING:
+        return "sorting", "the test splats are in the wrong order, or the wrong ones are culled"
+
+    numbers = order[: renderer.batch_size]
+    renderer.batches(shot, None, colour=True, depth=False).project(0, len(numbers))
+    words = renderer.read_words(renderer.footprints, 8 * len(numbers)).reshape(-1, 8)
+    centres, major = np.hsplit(words[:, :4].view(np.float32), 2)
+    # The screen filter adds 0.1 or 0.3 to a variance.
+    variances = np.linalg.eigvalsh(scene.covariances[numbers])[:, 1] + 0.2
+    with np.errstate(all="ignore"):
+        is_right = (
+            np.allclose(centres, scene.centres[numbers], atol=0.01)
+            and np.allclose((major**2).sum(axis=1), variances, atol=0.11)
+            and np.allclose(words[:, 6:].view(np.float16)[:, :3], scene.colours[numbers], atol=0.01)
+        )
+    return None if is_right else ("projecting", "the test splats have the wrong places, sizes or colours")

@@ -1,0 +1,90 @@
+"""A device that draws wrongly gives an error, and no picture."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from splat_addon.lod.placement import Placement
+from splat_addon.lod.quality import Quality
+from splat_addon.lod.view import Projection
+from tests.support import ROOT, SAMPLE
+from tests.support.worlds import camera
+
+pytestmark = pytest.mark.gpu
+
+# The stage that must be named, the shader, and what a driver might make of one of its expressions.
+FAULTS = [
+    ("uploading", "common", "<< 16u);", "<< 15u);"),
+    ("sorting", "keys.comp", "0x7FFFFFFFu - bits : bits", "bits : bits"),
+    ("projecting", "project.comp", "- q.w * v", "+ q.w * v"),
+    ("blending", "draw.frag", "colour.rgb * alpha", "colour.rgb * alpha * 0.95"),
+    ("measuring", "weigh.comp", "light / 5.0", "light / 50.0"),
+    ("compiling", "draw.vert", "void main()", "void main(int)"),
+]
+
+
+@pytest.fixture
+def faulty(tmp_path):
+    """Runs a command from a copy of the package that has a fault in one shader."""
+
+    def run(shader, old, new, *arguments):
+        package = shutil.copytree(ROOT / "splat_addon", tmp_path / "splat_addon")
+        path = package / "render" / "shaders" / f"{shader}.glsl"
+        assert path.read_text().count(old) == 1
+        path.write_text(path.read_text().replace(old, new))
+        command = [sys.executable, "-m", "splat_addon", *map(str, arguments)]
+        env = os.environ | {"PYTHONPATH": str(tmp_path)}
+        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    return run
+
+
+@pytest.mark.parametrize(("stage", "shader", "old", "new"), FAULTS, ids=[fault[0] for fault in FAULTS])
+def test_a_render_fails_and_names_the_device_and_the_stage(engine, faulty, tmp_path, stage, shader, old, new):
+    options = ("--levels", "2-3", "--splat-budget", "20k", "--resolution", "64x36")
+    result = faulty(shader, old, new, "render", SAMPLE, "--output", "frame.png", *options)
+    assert result.returncode == 1
+    message = result.stderr.splitlines()[-1]
+    assert f"{stage} failed" in message
+    assert engine.stock.renderer.device.name in message
+    assert not (tmp_path / "frame.png").exists()
+
+
+def test_a_viewport_says_so_and_draws_nothing(engine, wall_path, monkeypatch):
+    from benchmarks.common import settle
+    from splat_addon.render import self_test
+    from splat_addon.render.pool import Pool
+
+    monkeypatch.setattr(self_test, "_passed", set())
+    monkeypatch.setattr(self_test, "fault", "")
+    monkeypatch.setattr(Pool, "copy_from", lambda *_: None)
+    placements = [Placement(engine.open(wall_path))]
+
+    def step():
+        return engine.viewport(0).step(placements, camera(), Quality(10**6))
+
+    for status in (settle(engine, step), step()):
+        assert status.failed
+        assert "uploading failed" in status.messages[0]
+        assert engine.viewport(0).layer.texture is None
+
+
+@pytest.mark.parametrize("projection", Projection)
+def test_rounding_cannot_change_the_known_picture(gpu_context, projection):
+    from splat_addon.render.known_scene import KnownScene
+    from splat_addon.render.self_test import DEPTH_ROUNDING
+
+    def scene():
+        return KnownScene(projection, 0, True, True, True, True)
+
+    expected = scene().picture(of_depth=False)
+    assert 0.3 < expected[..., 3].mean() < 0.8
+    for seed in range(8):
+        rounded = scene()
+        noise = np.random.default_rng(seed).uniform(-0.5, 0.5, len(rounded.depths))
+        vars(rounded)["depths"] = rounded.depths + noise * DEPTH_ROUNDING
+        assert np.abs(rounded.picture(of_depth=False) - expected).max() < 0.02
