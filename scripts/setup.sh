@@ -177,6 +177,14 @@ need_converter() {
 
 has_sid_blender() { [[ -x $DEV/sid/usr/bin/blender ]]; }
 
+install_in_chroot() {
+    local root=$1 PATH=$PATH:/usr/sbin:/sbin
+    shift
+    quietly chroot "$root" env -u TMPDIR DEBIAN_FRONTEND=noninteractive LC_ALL=C.UTF-8 \
+        apt-get install -y --no-install-recommends "$@"
+    quietly chroot "$root" apt-get clean
+}
+
 make_sid_blender() {
     is_linux && ((EUID == 0)) ||
         fail "the chroot needs root on Linux; instead, set BLENDER to a Blender 5.2 or later program"
@@ -189,13 +197,30 @@ make_sid_blender() {
     # In a mount namespace, an interrupted debootstrap leaves nothing mounted.
     quietly unshare --mount debootstrap --variant=minbase sid "$partial" ${mirror:+"$mirror"}
     apt-config dump Acquire::http >"$partial/etc/apt/apt.conf.d/50host"
-    quietly chroot "$partial" env -u TMPDIR DEBIAN_FRONTEND=noninteractive LC_ALL=C.UTF-8 \
-        apt-get install -y --no-install-recommends \
-        blender python3-numpy python3-cattr python3-requests python3-zstandard \
+    install_in_chroot "$partial" blender python3-numpy python3-cattr python3-requests python3-zstandard \
         libgl1-mesa-dri libglx-mesa0 libegl-mesa0 libegl1 libgl1 mesa-vulkan-drivers libsm6 libice6 libxrender1
-    quietly chroot "$partial" apt-get clean
     ln -sf ../proc/self/mounts "$partial/etc/mtab"
     mv "$partial" "$DEV/sid"
 }
 
 need_sid_blender() { once has_sid_blender make_sid_blender; }
+
+# has_sid_packages "NAME...": dpkg fails on a name that it has never seen.
+has_sid_packages() {
+    local states
+    states=$(dpkg-query --admindir="$DEV/sid/var/lib/dpkg" --show --showformat='${db:Status-Status}\n' $1 2>/dev/null) &&
+        ! grep -qvx installed <<<"$states"
+}
+
+make_sid_packages() {
+    ((EUID == 0)) || fail "adding $1 to the chroot needs root"
+    note "installing $1 into $DEV/sid"
+    # Sid drops a package's file as soon as a newer one arrives. If this fails, the old lists may still do.
+    PATH=$PATH:/usr/sbin:/sbin chroot "$DEV/sid" env -u TMPDIR apt-get update >/dev/null 2>&1 || true
+    install_in_chroot "$DEV/sid" $1
+}
+
+need_sid_packages() {
+    need_sid_blender
+    once has_sid_packages make_sid_packages "$*"
+}
