@@ -93,6 +93,17 @@ class Plan:
     def splats(self) -> int:
         return sum(part.spans.splats for part in self.parts)
 
+    def strongest(self, grades: Array, count: int) -> "Plan":
+        """With only the `count` splats that supply the most, by a graded measurement."""
+        kept = np.zeros(grades.size, bool)
+        kept[np.argsort(~grades.ravel(), kind="stable")[:count]] = True
+        masks, parts = np.packbits(kept, bitorder="little").view(np.uint64), []
+        for part in self.parts:
+            own, masks = masks[: len(part.spans)] & part.spans.mask, masks[len(part.spans) :]
+            rows = part.rows and replace(part.rows, mask=own[len(part.slices) :])
+            parts.append(replace(part, masks=own[: len(part.slices)], rows=rows))
+        return Plan(parts)
+
     def observe(self, supply: Array) -> None:
         """Take a measurement of the pixels that each span supplies, or of its splats' grades."""
         for part in self.parts:

@@ -32,6 +32,7 @@ from .slabs import Slab, halves, in_window, slabs, tiles
 from .stock import Stock
 
 _SMALLEST_TILE = 8
+_SOLID, _HOLE = 0.98, 0.5
 _LARGEST_TILE_PIXELS = 1 << 22
 _SELECTION_SHARE_OF_PROGRESS = 0.4
 
@@ -67,16 +68,12 @@ class FinalFrame:
         self._tile_pixels = max(1, target_bytes // bytes_per_pixel // (2 if request.depth else 1))
 
     def render(self) -> Frame:
-        request, window = self._request, self._request.window
-        color = np.zeros((window.height, window.width, 4), np.float32)
-        depth = np.full((window.height, window.width), np.inf, np.float32) if request.depth else None
         self._stock.allow(self._allowance)
         try:
             with self._loader:
                 plan = self._select()
-                self._done = _SELECTION_SHARE_OF_PROGRESS
-                for tile in tiles(window, self._tile_pixels):
-                    self._draw(selection_of(plan), tile, color, depth)
+                self._done, self._passes = _SELECTION_SHARE_OF_PROGRESS, 0
+                color, depth = self._picture(plan)
                 self._loader.verify()
         finally:
             self._stock.residency.release(self)
@@ -91,6 +88,14 @@ class FinalFrame:
             self._stock.renderer.device.name,
         )
         return Frame(color, depth, report)
+
+    def _picture(self, plan: Plan) -> tuple[Array, Array | None]:
+        request, window = self._request, self._request.window
+        color = np.zeros((window.height, window.width, 4), np.float32)
+        depth = np.full((window.height, window.width), np.inf, np.float32) if request.depth else None
+        for tile in tiles(window, self._tile_pixels):
+            self._draw(selection_of(plan), tile, color, depth)
+        return color, depth
 
     def _select(self) -> Plan:
         request, planner, complete = self._request, self._planner, self._loader.complete
@@ -114,18 +119,26 @@ class FinalFrame:
         return plan
 
     def _refined(self, budget: int) -> Plan | None:
-        """Measure what is seen, choose, and measure the choice. None when the floor outgrows a budget."""
+        """Measure what is seen, choose, and measure the choice. None when the floor cannot be afforded."""
         complete, pages = self._loader.complete, self._allowance.pages
-        plan = complete(lambda knowledge: self._planner.floor(knowledge, Capacity(budget, pages)))
-        if plan.splats > budget or not demand(self._library, selection_of(plan)).fits(self._allowance):
+        floor = complete(lambda knowledge: self._planner.floor(knowledge, Capacity(budget, pages)))
+        if not demand(self._library, selection_of(floor)).fits(self._allowance):
             return None
-        self._measure(plan)
+        grades = self._measure(floor)
         for _ in range(ROUNDS):
             plan = complete(partial(self._fitted, Stage.EXPLORING))
             if plan.complete and plan.splats <= budget:
                 return plan
             self._measure(plan)
-        return complete(partial(self._fitted, Stage.SETTLED))
+        plan = complete(partial(self._fitted, Stage.SETTLED))
+        if floor.splats <= budget:
+            return plan
+        # Enough of the floor may be hidden or faint, but only the pictures can tell.
+        is_solid = self._picture(floor)[0][..., 3] > _SOLID
+        for each in (plan, floor.strongest(grades, budget)):
+            if not each.partial and (self._picture(each)[0][is_solid, 3] >= _HOLE).all():
+                return each
+        return None
 
     def _fitted(self, stage: Stage, knowledge: list[Known]) -> Plan:
         allowance = self._allowance
@@ -144,13 +157,15 @@ class FinalFrame:
             allowance.pages,
         )
 
-    def _measure(self, plan: Plan) -> None:
+    def _measure(self, plan: Plan) -> Array:
         request = self._request
         shot = Shot(self._resident(selection_of(plan)), request.view, request.view.whole)
         self._test_device(shot, Purpose.MEASURING)
         with self._loader.comparing_levels(), self._loader.stopwatch("measure"):
-            plan.observe(probe.measure(self._stock.renderer, shot, request.occluder, graded=True).collect())
+            grades = probe.measure(self._stock.renderer, shot, request.occluder, graded=True).collect()
+            plan.observe(grades)
         self._advance(_SELECTION_SHARE_OF_PROGRESS / (ROUNDS + 1))
+        return grades
 
     def _test_device(self, shot: Shot, purpose: Purpose) -> None:
         with self._loader.stopwatch("self_test"):

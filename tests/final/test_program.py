@@ -11,7 +11,7 @@ import pytest
 
 from tests.final import scans
 from tests.final.checks import check_half_buried_cube, check_meshes_around_a_veil
-from tests.support import ROOT, SAMPLE
+from tests.support import ROOT
 from tests.support.pictures import load_picture
 
 pytestmark = pytest.mark.program
@@ -144,18 +144,21 @@ def test_the_command_renders_a_blend_inside_the_program(program, shots, tmp_path
     check_acts(tmp_path, "c")
 
 
-@pytest.mark.parametrize("backend", ["opengl", "vulkan"])
-def test_opening_a_file_again_does_not_change_its_frame(program, tmp_path, backend):
+def test_opening_a_file_again_does_not_change_its_frame(program, shared_data, tmp_path):
+    """On OpenGL, the next textures get the numbers of those that went with the file."""
     source = f"""
-scene = stage.new_shot(samples=1)
-scene.splat_stream_render.use_full_detail, scene.splat_stream_render.splat_budget = False, 30_000
-stage.add_splats({str(SAMPLE)!r}, scale=(0.1, 0.1, 0.1)).splat_stream.up_axis = "-Y"
+scene = bpy.context.scene
+scene.render.engine, scene.cycles.samples, scene.cycles.use_denoising = "CYCLES", 1, False
+scene.render.resolution_x, scene.render.resolution_y = 240, 136
+scene.splat_stream_render.use_full_detail, scene.splat_stream_render.splat_budget = False, 100_000
+stage.add_splats({str(shared_data / "streamed" / "breig")!r}, scale=(0.1, 0.1, 0.1)).splat_stream.up_axis = "-Y"
+bpy.data.objects.remove(bpy.data.objects["Cube"])
 bpy.ops.wm.save_as_mainfile(filepath={str(tmp_path / "shot.blend")!r})
-for number in range(4):
+for number in range(3):
     bpy.ops.wm.open_mainfile(filepath=bpy.data.filepath)
     stage.render_to(f"//{{number}}.png")
 """
-    program.script(PRELUDE + source, "--gpu-backend", backend, timeout=PATIENCE)
-    first, *later = (load_picture(tmp_path / f"{number}.png") for number in range(4))
-    assert (first[..., 1] > 0.1).mean() > 0.05
+    program.script(PRELUDE + source, "--gpu-backend", "opengl", timeout=PATIENCE)
+    first, *later = (load_picture(tmp_path / f"{number}.png") for number in range(3))
+    assert first.std() > 0.02
     assert all(np.array_equal(first, each) for each in later)

@@ -135,17 +135,22 @@ def test_a_failed_allocation_halves_the_budget_and_the_frame_goes_on(
 
 
 @pytest.mark.parametrize("allocator", ["auto", "distance"])
-def test_a_splat_budget_near_the_coarsest_levels_is_refused_below_them(engine, allocator):
+def test_a_splat_budget_below_the_coarsest_levels_is_refused_or_leaves_no_hole(engine, allocator):
     view = View.perspective(POSE, (320, 180), 40)
     placement = Placement(engine.open(str(SAMPLE)))
     coarsest, finest = (
         engine.render([each], view, Quality()) for each in (replace(placement, finest_level=3), placement)
     )
     is_solid, least = np.minimum(coarsest.color, finest.color)[..., 3] > 0.98, coarsest.report.splats_drawn
-    for share in (0.4, 0.7, 0.95):
-        with pytest.raises(SplatError, match="would leave holes"):
-            engine.render([placement], view, Quality(int(least * share), allocator))
-    for share in (1.2, 1.5):
-        color = engine.render([placement], view, Quality(int(least * share), allocator)).color
-        # A few pixels open where neighbours show different levels.
-        assert (color[is_solid, 3] < 0.5).mean() < 0.002
+    refused = []
+    for share in (0.3, 0.5, 0.7, 0.8, 0.9, 0.97):
+        try:
+            frame = engine.render([placement], view, Quality(int(least * share), allocator))
+        except SplatError as error:
+            assert "would leave holes" in str(error)
+            refused.append(share)
+        else:
+            assert frame.report.splats_drawn <= least * share
+            assert frame.color[is_solid, 3].min() >= 0.5
+    assert 0.3 in refused
+    assert (0.97 in refused) == (allocator == "distance")

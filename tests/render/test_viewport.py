@@ -140,13 +140,11 @@ def test_coarsest_levels_that_do_not_fit_give_a_partial_picture_that_says_so(eng
     assert "partial" in status.messages[0]
 
 
-@pytest.mark.parametrize("budget", [5000, 8000])
-def test_a_splat_budget_below_the_coarsest_levels_stays_partial_at_rest(engine, budget):
-    placements, view = [Placement(engine.open(str(SAMPLE)))], common.orbit(ISLAND, 0)
-    assert (
-        engine.render([replace(placements[0], finest_level=3)], view, Quality()).report.splats_drawn > budget
-    )
-    assert settle(engine, stepper(engine, placements, view, Quality(budget))).partial
+@pytest.mark.parametrize("share", [0.5, 0.95])
+def test_a_splat_budget_below_the_coarsest_levels_stays_partial_at_rest(engine, share):
+    placements, view = [Placement(engine.open(str(SAMPLE)))], common.orbit(ISLAND | {"eye": (3, -14, 45)}, 0)
+    least = engine.render([replace(placements[0], finest_level=3)], view, Quality()).report.splats_drawn
+    assert settle(engine, stepper(engine, placements, view, Quality(int(least * share)))).partial
 
 
 @pytest.mark.parametrize("allocator", ["auto", "distance"])
