@@ -90,8 +90,6 @@ def python_share() -> None:
     budgets, size = (200_000, 2_000_000), (320, 180)
     with common.running_engine() as engine:
         placements, side = _islands(engine, 2_500_000)
-        # Otherwise the workers are still measuring levels, and compete for the processor.
-        list(engine.analyze(placements[0].scene))
         viewports = [engine.viewport(budget) for budget in budgets]
         steps = [
             partial(viewport.step, placements, quality=Quality(budget), navigating=True)

@@ -6,7 +6,7 @@ from typing import Any
 import bpy
 from bpy.app.handlers import persistent
 
-from . import analysis, doctor, objects, relative_paths, reported_vram, running, timer
+from . import doctor, objects, relative_paths, reported_vram, running, timer
 from .viewport import mesh_depth, state, survey
 
 
@@ -40,7 +40,6 @@ def _after_undo(*_: Any) -> None:
 def release_everything(*_: Any) -> None:
     # The timer goes first: one that outlives the GPU objects has crashed Blender at exit.
     timer.stop()
-    analysis.cancel()
     survey.invalidate()
     mesh_depth.free()
     state.regions.clear()

@@ -6,11 +6,11 @@ from bpy.props import EnumProperty
 from mathutils import Matrix
 
 from ..errors import SplatError
-from . import analysis, preferences, proxy, timer
+from . import preferences, proxy
 from .importing import ChoosesScene, measure
 from .locations import location_of
 from .objects import is_splat_object
-from .redraw import redraw_panels, redraw_viewports
+from .redraw import redraw_viewports
 
 
 class _OnSplatObject:
@@ -123,53 +123,8 @@ class SPLAT_STREAM_OT_remove_crop(bpy.types.Operator):
         return {"FINISHED"}
 
 
-class SPLAT_STREAM_OT_analyze(_OnSplatObject, bpy.types.Operator):
-    """Measure how much each level of the scene differs from the full detail, for a better choice of splats"""
-
-    bl_idname = "splat_stream.analyze"
-    bl_label = "Analyze"
-
-    def invoke(self, context: bpy.types.Context, _event: bpy.types.Event) -> set[str]:
-        """From a button: in the background, with progress in the panel."""
-        try:
-            analysis.start(location_of(context.object))
-        except SplatError as error:
-            self.report({"ERROR"}, str(error))
-            return {"CANCELLED"}
-        timer.refresh_panels_soon()
-        return {"FINISHED"}
-
-    def execute(self, context: bpy.types.Context) -> set[str]:
-        """From a script: returns when it is done."""
-        manager = context.window_manager
-        manager.progress_begin(0, 1)
-        try:
-            for done, total in analysis.steps_for(location_of(context.object)):
-                manager.progress_update(done / max(total, 1))
-        except SplatError as error:
-            self.report({"ERROR"}, str(error))
-            return {"CANCELLED"}
-        finally:
-            manager.progress_end()
-        redraw_viewports()
-        return {"FINISHED"}
-
-
-class SPLAT_STREAM_OT_cancel_analysis(bpy.types.Operator):
-    """Stop analyzing. What has been measured is kept"""
-
-    bl_idname = "splat_stream.cancel_analysis"
-    bl_label = "Cancel Analysis"
-    bl_options = {"INTERNAL"}
-
-    def execute(self, _context: bpy.types.Context) -> set[str]:
-        analysis.cancel()
-        redraw_panels()
-        return {"FINISHED"}
-
-
 class SPLAT_STREAM_OT_clear_cache(bpy.types.Operator):
-    """Delete the cached chunks, downloads and measurements. They are made again when they are needed"""
+    """Delete the cached chunks and downloads. They are made again when they are needed"""
 
     bl_idname = "splat_stream.clear_cache"
     bl_label = "Clear Cache"
@@ -188,7 +143,5 @@ classes = (
     SPLAT_STREAM_OT_reload,
     SPLAT_STREAM_OT_add_crop,
     SPLAT_STREAM_OT_remove_crop,
-    SPLAT_STREAM_OT_analyze,
-    SPLAT_STREAM_OT_cancel_analysis,
     SPLAT_STREAM_OT_clear_cache,
 )

@@ -5,7 +5,7 @@ import time
 
 import bpy
 
-from . import analysis, running
+from . import running
 from .locations import location_of
 from .objects import splat_objects
 from .redraw import redraw_panels, redraw_viewports
@@ -37,8 +37,6 @@ def tidy() -> None:
         mesh_depth.free()
     if engine := running.engine():
         locations = {location_of(obj) for obj in splat_objects() if obj.users}
-        if analysis.job and analysis.job.location not in locations:
-            analysis.cancel()
         if engine.viewports.keys() - state.drawing_regions():
             engine.close_viewports(keep=state.drawing_regions())
             # The others can now have their share of the memory.
@@ -65,7 +63,6 @@ def _has_work() -> bool:
     engine = running.engine()
     return bool(
         (engine and engine.busy)
-        or analysis.job
         or min(_due.values()) < math.inf
         or any(region.wants_redraw or region.rests_at or region.is_stale for region in state.regions.values())
     )
@@ -75,12 +72,6 @@ def _tick() -> float | None:
     engine = running.engine()
     if engine and engine.poll():
         redraw_viewports()
-        refresh_panels_soon()
-    if analysis.job and not running.is_rendering():
-        analysis.advance()
-        # It polls the workers itself, and may have taken delivery of what a viewport waits for.
-        for region in state.regions.values():
-            region.wants_redraw |= region.opening or bool(region.status and not region.status.settled)
         refresh_panels_soon()
     now = time.monotonic()
     redrawing = _redraw_regions(now)
@@ -93,7 +84,7 @@ def _tick() -> float | None:
         redraw_panels()
     if not _has_work():
         return None
-    return 0 if redrawing or analysis.job else _POLL_SECONDS
+    return 0 if redrawing else _POLL_SECONDS
 
 
 def _redraw_regions(now: float) -> bool:

@@ -12,10 +12,10 @@ from typing import NoReturn
 from ..disk_cache import DiskCache
 from ..errors import SplatError
 from ..formats.scene import Access
-from . import analyze, doctor, info, render
+from . import doctor, info, render
 from .messages import PROGRAM, say
 
-_COMMANDS = {"info": info, "render": render, "analyze": analyze, "doctor": doctor}
+_COMMANDS = {"info": info, "render": render, "doctor": doctor}
 # argparse would take a value such as -Y or -1,0,2 for another option.
 _SIGNED_OPTIONS = {"--up-axis", "--eye", "--target", "--camera-up", "--foveation-target", "--near"}
 _INTERRUPTED = 130

@@ -43,7 +43,7 @@ def _quantile(values: Array, share: float, weights: Array) -> Array:
 def _leaf_samples(scene: Scene, leaves: Leaves, access: Access) -> list[_Samples]:
     """Splats of each leaf's coarsest run where the few chunks read hold it; elsewhere the leaf's centre."""
     every = np.arange(len(leaves.count))
-    coarsest = leaves.count.shape[1] - 1 - (leaves.count[:, ::-1] > 0).argmax(axis=1)
+    coarsest = leaves.coarsest_level
     chunk, offset, count = (table[every, coarsest] for table in (leaves.chunk, leaves.offset, leaves.count))
     weight = leaves.count.max(axis=1).astype(float)
 

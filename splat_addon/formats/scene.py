@@ -67,6 +67,11 @@ class Leaves:
     # Why `errors` is None, as a clause: "the manifest has no lodErrors".
     errors_problem: str = ""
 
+    @property
+    def coarsest_level(self) -> Array:
+        """Of those in which each leaf has splats."""
+        return self.count.shape[1] - 1 - (self.count[:, ::-1] > 0).argmax(axis=1)
+
 
 @dataclass(frozen=True)
 class RowTree:

@@ -10,8 +10,7 @@ from ..arrays import Array
 from ..formats.chunk import PAGE_ROWS
 from .greedy import NOTHING, Offer
 from .hull import hull_offer
-from .level_errors import HOLE_ERROR, LevelErrors, level_errors, spacing_pixels, thinning_error
-from .measured import Measured
+from .level_errors import HOLE_ERROR, level_errors, spacing_pixels, thinning_error
 from .pages import Known
 from .quality import Quality
 from .steadiness import LeafMemory
@@ -51,12 +50,11 @@ class AutoLeaves:
         self._gaze = survey.sight.gaze(survey.middle, survey.half, quality.foveation).astype(np.float32)
         self._supply = Supply(survey)
         self._latest = np.full(len(survey.leaves), NOTHING)  # the level last measured
-        self._measured: Measured | None = None
 
     @cached_property
     def errors(self) -> Array:
         """Infinite for the levels beyond the one that meets the error limit."""
-        errors = self._level_errors.errors
+        errors = level_errors(self.survey)
         if self._max_error_pixels <= 0:
             return errors
         spacing = spacing_pixels(self.survey) * np.sqrt(self._gaze)
@@ -65,20 +63,11 @@ class AutoLeaves:
         return np.where(has_coarser, np.float32(np.inf), errors)
 
     @cached_property
-    def _level_errors(self) -> LevelErrors:
-        return level_errors(self.survey, self._measured)
-
-    @cached_property
     def _worth(self) -> Array:
         """Of a pixel in each column."""
         # Grades are coarse, so each leaf rounds its threshold differently and the total moves smoothly.
         dither = 2 ** ((self.survey.leaves * _GOLDEN_RATIO % 1 - 0.5) / GRADES_PER_OCTAVE)
-        return self._gaze * self._level_errors.sensitivity * dither.astype(np.float32)
-
-    def learn(self, measured: Measured | None) -> None:
-        self._measured = measured
-        for name in ("errors", "_level_errors", "_worth"):
-            vars(self).pop(name, None)
+        return self._gaze * dither.astype(np.float32)
 
     def observe(self, levels: Array, slices: Array, pixels: Array, grades: Array | None) -> None:
         """Take a measurement of these slices of the runs at `levels`."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from ..arrays import Array
 from ..formats.chunk import PAGE_ROWS, Chunk, Model
-from .measured import Measured
 
 _FARTHEST = 1e15
 _REACH_IN_DEVIATIONS = 3.0
@@ -27,13 +26,12 @@ class Known:
     palette_pages: Array  # of the owner's palette, which is needed whole
     row_palette_pages: Array  # needed beside each page of rows, where every row has its own entry
     links: Mapping[int, Mapping[str, Array]]
-    measured: Measured | None = None
 
-    def limited_to(self, chunks: Array, measured: Measured | None) -> "Known":
+    def limited_to(self, chunks: Array) -> "Known":
         """As if only these were decoded: a final frame must not learn from what happens to be loaded."""
         decoded = self.decoded & chunks
         links = {chunk: links for chunk, links in self.links.items() if decoded[chunk]}
-        return replace(self, decoded=decoded, failed=np.zeros_like(decoded), links=links, measured=measured)
+        return replace(self, decoded=decoded, failed=np.zeros_like(decoded), links=links)
 
     def page_bounds(self, chunk: Array, page: Array) -> Array:
         return self.bounds.take(self.first_page[chunk] + page, axis=0)

@@ -75,7 +75,7 @@ class Part:
         survey = self.survey
         slices = survey.slices[which]
         worth = self.worth.take(survey.slice_column.take(which))
-        errors = self.auto.errors if self.auto else level_errors(survey, None).errors
+        errors = self.auto.errors if self.auto else level_errors(survey)
         error = np.minimum(errors.take(survey.slice_run.take(which)) / _HOTTEST_ERROR, 1)
         return Spans(slices.chunk, slices.page, slices.mask, worth, slices.level + survey.table.finest, error)
 

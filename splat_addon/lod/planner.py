@@ -88,8 +88,6 @@ class Planner:
         return Plan(self._parts([survey.floor for survey in self.surveys], cuts, knowledge, Thinning()))
 
     def plan(self, knowledge: Sequence[Known], capacity: Capacity, stage: Stage = Stage.MOVING) -> Plan:
-        for leaves, known in zip(self._autos, knowledge, strict=False):
-            leaves.learn(known.measured)
         share = trees.tree_share(self._claimants())
         plan = self._plan(knowledge, capacity, stage, share)
         if 0 < share < 1 and plan.partial:

@@ -19,7 +19,6 @@ from ..lod.view import View, Window
 from ..streaming.budget import MB, WITHOUT_SIGNAL, AllocationError, Budget, automatic_size, free_ram_bytes
 from ..streaming.library import Library, Wishes
 from .allowance import SMALLEST_BUDGET
-from .analysis import analyze
 from .gathering import gather
 from .loading import missing_chunks
 from .results import Frame, Usage
@@ -186,20 +185,6 @@ class Engine:
     def gather(self, placements: Sequence[Placement], view: View, quality: Quality) -> list[Rows]:
         with self.lock:
             return gather(self.library, placements, view, quality)
-
-    def analyze(self, scene: Scene) -> Iterator[tuple[int, int]]:
-        """Measure every level's error into the cache. Yields (done, total) often, and needs no GPU."""
-        steps = analyze(self.library, scene)
-        try:
-            while True:
-                with self.lock:
-                    progress = next(steps, None)
-                if progress is None:
-                    return
-                yield progress
-        finally:
-            with self.lock:
-                steps.close()
 
     def viewport(self, key: Hashable) -> "Viewport":
         from .viewport import Viewport

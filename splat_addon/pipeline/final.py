@@ -161,7 +161,7 @@ class FinalFrame:
         request = self._request
         shot = Shot(self._resident(selection_of(plan)), request.view, request.view.whole)
         self._test_device(shot, Purpose.MEASURING)
-        with self._loader.comparing_levels(), self._loader.stopwatch("measure"):
+        with self._loader.stopwatch("measure"):
             grades = probe.measure(self._stock.renderer, shot, request.occluder, graded=True).collect()
             plan.observe(grades)
         self._advance(_SELECTION_SHARE_OF_PROGRESS / (ROUNDS + 1))

@@ -8,13 +8,11 @@ import numpy as np
 
 from ..errors import SplatError
 from ..formats.scene import Leaves
-from ..lod.measured import Measured
 from ..lod.pages import Known
 from ..lod.placement import Placement
 from ..lod.plan import Plan
 from ..streaming.box_checks import chunks_to_check
 from ..streaming.library import ChunkJob, Library, Wishes
-from ..streaming.shelf import Shelf
 
 _POLL_SECONDS = 0.002
 
@@ -52,8 +50,6 @@ class Loader:
         self._shelves = [library.shelf(placement.scene) for placement in placements]
         self._asked = {shelf: np.zeros(len(shelf.failed), bool) for shelf in self._shelves}
         self._facts: dict[ChunkJob, float] = {}
-        self._portraits: list[ChunkJob] = []
-        self._measured: dict[Shelf, Measured] = {}
 
     def __enter__(self) -> "Loader":
         for shelf in self._asked:
@@ -64,10 +60,7 @@ class Loader:
         self._library.release(self)
 
     def knowledge(self) -> list[Known]:
-        known = {
-            shelf: shelf.known.limited_to(asked, self._measured.get(shelf))
-            for shelf, asked in self._asked.items()
-        }
+        known = {shelf: shelf.known.limited_to(asked) for shelf, asked in self._asked.items()}
         return [known[shelf] for shelf in self._shelves]
 
     def complete(self, make: Callable[[list[Known]], Plan]) -> Plan:
@@ -82,15 +75,6 @@ class Loader:
                 self._asked[shelf][chunk] = True
             self._facts |= missing
             self._wait(missing, {}, lambda job: bool(job[0].known.decoded[job[1]]))
-
-    @contextmanager
-    def comparing_levels(self) -> Iterator[None]:
-        """Have the workers portray the chunks asked for so far meanwhile, and learn from those alone."""
-        self._portraits = list(self._facts)
-        self._library.prefetch(Wishes(portraits=self._portraits))
-        yield
-        self._wait(dict.fromkeys(self._portraits, 0.0), {}, lambda job: not job[0].lacks_portraits(job[1]))
-        self._measured = {s: s.comparison.among(asked) for s, asked in self._asked.items() if s.comparison}
 
     def fetch(self, bulk: Mapping[ChunkJob, float]) -> None:
         """Wait for the bulk of a few of these chunks: all of them together might not fit in RAM."""
@@ -127,7 +111,7 @@ class Loader:
     ) -> None:
         library = self._library
         with self.stopwatch("load"):
-            library.want(self, Wishes(self._facts, bulk, self._portraits))
+            library.want(self, Wishes(self._facts, bulk))
             waiting = list(jobs)
             while True:
                 library.poll()

@@ -93,13 +93,7 @@ class Stream:
             return
         stock.provide(self._needed, 2 * self._needed, keep=True)
         outcome = stock.upload(wanted.keys, wanted.priorities, UPLOAD_SECONDS)
-        is_comparing = self.has_floor and self._refinement.wants_measurements
-        portraits = [
-            job
-            for job in wanted.chunks
-            if is_comparing and job[0].known.decoded[job[1]] and not job[0].is_analysed
-        ]
-        self._library.want(self, Wishes(wanted.chunks, outcome.lacking, portraits, is_live=True))
+        self._library.want(self, Wishes(wanted.chunks, outcome.lacking))
         self.progress = self._share_held(wanted) * (1 if self.has_floor else 0.25)
         self._held_at = stock.residency.version if self.progress == 1 else None
         self.holds_candidates = self._share_held(self._candidates) == 1

@@ -7,7 +7,6 @@ from ..errors import SplatError
 from ..formats.scene import Access, ChunkSource, Leaves
 from ..formats.sog.boxes import Misplaced
 from ..formats.sog.source import SogSource
-from ..lod.measured import coarsest_levels
 from .decoded import decode
 
 
@@ -17,7 +16,7 @@ def chunks_to_check(leaves: Leaves, checked: Array) -> dict[int, bool]:
     Only the coarsest of several levels is: it is a small part of the scene.
     """
     leaf = np.flatnonzero(~(checked[leaves.chunk] & (leaves.count > 0)).any(axis=1))
-    level = coarsest_levels(leaves)[leaf]
+    level = leaves.coarsest_level[leaf]
     chunks, is_small = leaves.chunk[leaf, level], (level == leaves.count.shape[1] - 1) & (level > 0)
     return dict.fromkeys(np.unique(chunks).tolist(), False) | dict.fromkeys(chunks[is_small].tolist(), True)
 

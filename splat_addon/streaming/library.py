@@ -4,7 +4,7 @@ import itertools
 import math
 import sys
 import time
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ..errors import SplatError
@@ -14,7 +14,6 @@ from ..formats.sources.base import changed
 from .box_checks import misplacement
 from .catalogue import Catalogue
 from .decoded import decode
-from .portraying import portraits, sitting, stored_analysis
 from .retries import Retries
 from .shelf import Shelf
 from .workers import Outcome, Workers
@@ -29,12 +28,6 @@ type ChunkJob = tuple[Shelf, int]
 
 
 @dataclass(frozen=True)
-class _PortraitJob:
-    shelf: Shelf
-    chunk: int
-
-
-@dataclass(frozen=True)
 class _CheckJob:
     shelf: Shelf
     chunk: int
@@ -46,9 +39,7 @@ class Wishes:
 
     facts: Mapping[ChunkJob, float] = field(default_factory=dict)  # decoded, and kept so
     bulk: Mapping[ChunkJob, float] = field(default_factory=dict)  # ready for an upload
-    portraits: Sequence[ChunkJob] = ()  # drawn when there is nothing to load
     checks: Mapping[ChunkJob, bool] = field(default_factory=dict)  # see `box_checks`
-    is_live: bool = False
 
 
 class Library:
@@ -85,7 +76,6 @@ class Library:
         if scene not in self._shelves:
             numbers = {shelf.number for shelf in self._shelves.values()}
             self._shelves[scene] = Shelf(scene, next(n for n in itertools.count() if n not in numbers))
-            self._shelves[scene].use_analysis(stored_analysis(scene, self.access))
         return self._shelves[scene]
 
     def open(self, location: str) -> Scene:
@@ -112,7 +102,6 @@ class Library:
         dropped = [self._shelves.pop(scene) for scene in list(self._shelves) if scene not in scenes]
         for wishes in self._wishes.values():
             wishes.facts = {job: worth for job, worth in wishes.facts.items() if job[0] not in dropped}
-            wishes.portraits = [job for job in wishes.portraits if job[0] not in dropped]
             wishes.bulk = {job: worth for job, worth in wishes.bulk.items() if job[0] not in dropped}
         for job in self._retries.jobs:
             if isinstance(job, tuple) and job[0] in dropped:
@@ -160,7 +149,7 @@ class Library:
         if outcomes:
             self._trim()
         self.start_jobs()
-        return any(not isinstance(outcome.job, _PortraitJob) for outcome in outcomes)
+        return bool(outcomes)
 
     def start_jobs(self) -> None:
         wanted, running = _outstanding(self._wishes.values()), self.workers.jobs
@@ -179,7 +168,6 @@ class Library:
             self.workers.submit((shelf, chunk), decode, shelf.scene.chunks[chunk], self.access, in_memory)
         if not due:
             self._start_checks()
-            self._start_portraits()
 
     def confirm_edition(self, shelf: Shelf) -> None:
         """Raises unless all that has been read of the scene is of the files that were opened."""
@@ -214,20 +202,6 @@ class Library:
                         return
                     self.workers.submit(job, misplacement, shelf.scene.chunks[chunk], self.access, decoding)
 
-    def _start_portraits(self) -> None:
-        running = self.workers.jobs
-        for wishes in self._wishes.values():
-            for shelf, chunk in wishes.portraits:
-                job = _PortraitJob(shelf, chunk)
-                if shelf.lacks_portraits(chunk) and job not in running:
-                    # One worker stays free of them in a viewport, where a load may be asked for at any time.
-                    if not self.workers.has_room(self._line_depth) or (
-                        wishes.is_live and len(running) + 1 >= self.workers.count
-                    ):
-                        return
-                    self.workers.submit(job, portraits, sitting(shelf.scene, chunk), self.access)
-                    running.add(job)
-
     def _receive(self, outcome: Outcome) -> None:
         job = outcome.job
         if outcome.traceback and outcome.crash not in self._crashes:
@@ -241,9 +215,6 @@ class Library:
         elif isinstance(job, _CheckJob):
             job.shelf.checked[job.chunk] = job.shelf.has_unconfirmed_reads = True
             job.shelf.misplacement = job.shelf.misplacement or outcome.value or ""
-        elif isinstance(job, _PortraitJob):
-            # A chunk that cannot be read is reported by whoever needs its splats.
-            job.shelf.add_portraits(job.chunk, outcome.value)
         elif isinstance(job, tuple) and self._shelves.get(job[0].scene) is job[0]:
             shelf, chunk = job
             failed = self._retries.record(outcome, shelf.scene.chunks[chunk].name)

@@ -6,8 +6,7 @@ import numpy as np
 
 from ..arrays import Array, expand_ranges
 from ..formats.chunk import PALETTE_ENTRY_BYTES
-from ..formats.scene import Access, Leaves, Scene
-from ..lod.measured import Comparison, Measured, Portraits
+from ..formats.scene import Access, Scene
 from ..lod.pages import Known
 from .decoded import Decoded
 from .residency import page_keys
@@ -36,11 +35,6 @@ class Shelf:
         self._bounds = np.zeros((0, 7))
         self._bounds_used = 0
         self._known: Known | None = None
-        has_levels = isinstance(scene.layout, Leaves) and scene.layout.count.shape[1] > 1
-        self.comparison = (
-            Comparison(scene.layout) if has_levels and isinstance(scene.layout, Leaves) else None
-        )
-        self._analysis: Measured | None = None
 
     @property
     def known(self) -> Known:
@@ -57,7 +51,6 @@ class Shelf:
                 palette_pages=self._palette_pages[self.palette_owner],
                 row_palette_pages=self._row_palette_pages.copy(),
                 links={chunk: decoded.links for chunk, decoded in self.chunks.items()},
-                measured=self._analysis or (self.comparison.measured if self.comparison else None),
             )
         return self._known
 
@@ -99,21 +92,6 @@ class Shelf:
                 self._append_bounds(each)
         self._known = None
         return earlier is not None
-
-    def lacks_portraits(self, chunk: int) -> bool:
-        return self.comparison is not None and chunk not in self.comparison.portrayed
-
-    def add_portraits(self, chunk: int, portraits: Portraits | None) -> None:
-        """`known` stays the same object: the next plan uses better errors, but they do not cause one."""
-        assert self.comparison is not None
-        self.comparison.add(chunk, portraits)
-
-    @property
-    def is_analysed(self) -> bool:
-        return self._analysis is not None
-
-    def use_analysis(self, analysis: Measured | None) -> None:
-        self._analysis, self._known = analysis, None
 
     def drop_bulk(self, chunk: int) -> None:
         self.chunks[chunk] = replace(self.chunks[chunk], bulk={})

@@ -80,13 +80,10 @@ def test_vram_is_read_from_the_status_bar(bpy, with_vram, without, expected):
     assert parse(with_vram, without) == expected
 
 
-def test_analyze_fills_the_cache_and_clear_cache_empties_it(bpy, add, monkeypatch, tmp_path):
+def test_clear_cache_empties_it(bpy, monkeypatch, tmp_path):
     monkeypatch.setenv("SPLAT_STREAM_CACHE", str(tmp_path))
     (tmp_path / "notes.txt").write_text("not ours")
-    add()
-    before = DiskCache().size_bytes()
-    assert bpy.ops.splat_stream.analyze() == {"FINISHED"}
-    assert DiskCache().size_bytes() > before
+    assert DiskCache().store("key", lambda file: file.write(b"ours"))
     bpy.ops.splat_stream.clear_cache()
     assert [file.name for file in tmp_path.iterdir()] == ["notes.txt"]
 

@@ -60,7 +60,7 @@ def test_a_blend_refuses_options_that_it_would_ignore(command):
     assert_refused(command("render", "shot.blend", "--sh-bands", 0), "--sh-bands", "shot.blend")
 
 
-@pytest.mark.parametrize("arguments", [["info"], ["analyze"], ["render", "--output", "new/out.png"]])
+@pytest.mark.parametrize("arguments", [["info"], ["render", "--output", "new/out.png"]])
 def test_missing_scene(command, tmp_path, arguments):
     assert_refused(command(*arguments, "absent\x1b[2J\n.sog"), "absent?[2J?.sog")
     assert not list(tmp_path.iterdir())

@@ -146,12 +146,13 @@ def test_the_command_renders_a_blend_inside_the_program(program, shots, tmp_path
 
 def test_opening_a_file_again_does_not_change_its_frame(program, shared_data, tmp_path):
     """On OpenGL, the next textures get the numbers of those that went with the file."""
+    breig = shared_data / "streamed" / "breig"
     source = f"""
 scene = bpy.context.scene
 scene.render.engine, scene.cycles.samples, scene.cycles.use_denoising = "CYCLES", 1, False
 scene.render.resolution_x, scene.render.resolution_y = 240, 136
 scene.splat_stream_render.use_full_detail, scene.splat_stream_render.splat_budget = False, 100_000
-stage.add_splats({str(shared_data / "streamed" / "breig")!r}, scale=(0.1, 0.1, 0.1)).splat_stream.up_axis = "-Y"
+stage.add_splats({str(breig)!r}, scale=(0.1, 0.1, 0.1)).splat_stream.up_axis = "-Y"
 bpy.data.objects.remove(bpy.data.objects["Cube"])
 bpy.ops.wm.save_as_mainfile(filepath={str(tmp_path / "shot.blend")!r})
 for number in range(3):

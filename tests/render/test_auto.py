@@ -57,17 +57,6 @@ def half_errors(engine, scene, quality, view=CLOSE):
     return [float(np.mean(half**2)) for half in np.hsplit(ours - full, 2)]
 
 
-@pytest.mark.parametrize("plain", [0, 1])
-def test_detail_goes_where_the_levels_really_differ(engine, tmp_path, plain):
-    colours = [0.5 if leaf == plain else None for leaf in (0, 1)]
-    beside_plain = engine.open(write_patches(tmp_path / "plain", PAIR, colours=colours))
-    beside_speckled = engine.open(write_patches(tmp_path / "speckled", PAIR))
-    errors = [
-        half_errors(engine, scene, Quality(5000))[1 - plain] for scene in (beside_plain, beside_speckled)
-    ]
-    assert errors[0] < errors[1] / 2
-
-
 @pytest.mark.parametrize("side", [0, 1])
 def test_foveation_follows_a_spot_or_a_point_in_the_world(engine, tmp_path, side):
     scene = engine.open(write_patches(tmp_path, PAIR))

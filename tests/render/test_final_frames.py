@@ -61,11 +61,10 @@ def test_an_8k_frame_fits_a_small_budget(engine, limit, wall_path):
     assert_close(frame.color[2060:2260, 3740:3940], across_seams, 55)
 
 
-def test_a_frame_does_not_depend_on_what_was_loaded_or_analysed_before(engine, limit, tmp_path):
+def test_a_frame_does_not_depend_on_what_was_loaded_before(engine, limit, tmp_path):
     limit(256, access=Access(DiskCache(tmp_path)))
     placements, quality = [Placement(engine.open(str(SAMPLE)))], Quality(30_000)
     cold = engine.render(placements, VIEWS["perspective"], quality).color
-    list(engine.analyze(placements[0].scene))
     engine.render(placements, VIEWS["from above"], Quality())
     np.testing.assert_array_equal(engine.render(placements, VIEWS["perspective"], quality).color, cold)
 

@@ -18,7 +18,7 @@ def test_every_panel_draws_in_every_state(blender, tmp_path):
     for change in (
         "obj = add(path)",
         "properties.spaces.active.context = 'OBJECT'",
-        "ops('splat_stream.add_crop'); ops('splat_stream.analyze', 'INVOKE_DEFAULT')",
+        "ops('splat_stream.add_crop')",
         "properties.spaces.active.context = 'RENDER'; obj.splat_stream.filepath += '.gone'",
         "obj.splat_stream.filepath = ''",
         "properties.type, bpy.context.preferences.active_section = 'PREFERENCES', 'ADDONS'\n"

@@ -116,12 +116,3 @@ def test_save_reopen_lose_the_scene_and_relink(blender, ground, tmp_path):
     blender("ops('splat_stream.relink', filepath=path)", path=tmp_path / "moved")
     assert is_finest(blender, (1, 1, 0)) == [True]
     assert blender("state().problems") == []
-
-
-def test_analyze_runs_in_the_background_and_can_be_cancelled(blender, ground):
-    blender("add(path); analysis = module('blender.analysis')", path=ground)
-    start = "ops('splat_stream.analyze', 'INVOKE_DEFAULT')"
-    assert blender(f"{start}; ops('splat_stream.cancel_analysis'); analysis.job") is None
-    assert blender(f"{start}; analysis.job.share_done") == 0
-    blender.settle()
-    assert blender("analysis.job, analysis.outcome.error") == (None, "")

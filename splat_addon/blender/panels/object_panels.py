@@ -7,9 +7,9 @@ import bpy
 from ...errors import SplatError
 from ...formats.opening import is_url
 from ...formats.scene import Leaves, Scene
-from .. import analysis, locations, preferences, timer
+from .. import locations, preferences, timer
 from ..objects import is_deleted, is_splat_object
-from .widgets import Section, bar, count, sentence
+from .widgets import Section, count, sentence
 
 
 def _opened(obj: bpy.types.Object) -> tuple[Scene | None, str]:
@@ -92,18 +92,6 @@ class Levels(Section):
         column.active = has_levels
         column.prop(settings, "finest_level", text="Finest")
         column.prop(settings, "coarsest_level", text="Coarsest")
-        location = locations.location_of(context.object)
-        if analysis.job and analysis.job.location == location:
-            row = layout.row(align=True)
-            bar(row, analysis.job.share_done, f"Analyzing {analysis.job.share_done:.0%}")
-            row.operator("splat_stream.cancel_analysis", text="", icon="X")
-            return
-        row = layout.row()
-        row.enabled = has_levels and not analysis.job
-        row.operator("splat_stream.analyze", icon="VIEWZOOM")
-        if analysis.outcome and analysis.outcome.location == location:
-            error = analysis.outcome.error
-            sentence(context, layout, error or "Every level is measured.", "ERROR" if error else "CHECKMARK")
 
 
 class SPLAT_STREAM_UL_crops(bpy.types.UIList):
