@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from splat_addon.arrays import Array
-from splat_addon.disk_cache import DiskCache
-from splat_addon.lod.view import View, look_at
-from splat_addon.pipeline import engine as engines
-from splat_addon.pipeline.engine import Engine
+from splat_addon.core.arrays import Array
+from splat_addon.core.disk_cache import DiskCache
+from splat_addon.core.view import View, look_at
+from splat_addon.engine import engine as engines
+from splat_addon.engine.engine import Engine
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"

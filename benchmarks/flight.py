@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from splat_addon.formats.unpack import positions
-from splat_addon.lod.greedy import NOTHING
-from splat_addon.lod.placement import Placement
-from splat_addon.lod.quality import Quality
-from splat_addon.lod.sight import Sight
-from splat_addon.lod.view import View, look_at
-from splat_addon.pipeline.engine import Engine
-from splat_addon.pipeline.results import Status
+from splat_addon.core.placement import Placement
+from splat_addon.core.quality import Quality
+from splat_addon.core.unpack import positions
+from splat_addon.core.view import View, look_at
+from splat_addon.engine.engine import Engine
+from splat_addon.engine.results import Status
+from splat_addon.lod.culling import Culler
+from splat_addon.lod.leaves.greedy import NOTHING
 
 from . import common
 
@@ -49,8 +49,8 @@ def camera(step: int, radius: float, size: tuple[int, int]) -> View:
 
 def blank_leaves(engine: Engine, placement: Placement, view: View) -> int:
     """Leaves that draw nothing, though the level chosen, or else the coarsest, has a centre in view."""
-    part, shelf = engine.viewport("flight").stream.shown.parts[0], engine.library.shelf(placement.scene)
-    table, sight = part.survey.table, Sight(placement, view)
+    part, shelf = engine.viewport("flight").stream.shown.parts[0], engine.library.shelf(placement.asset)
+    table, sight = part.survey.table, Culler(placement, view)
     levels = np.full(table.size, NOTHING)
     levels[part.survey.leaves] = part.levels
     levels[levels == NOTHING] = table.levels - 1

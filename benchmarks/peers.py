@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from splat_addon.formats.bulk import bulk_bounds
-from splat_addon.lod.placement import Placement
-from splat_addon.lod.quality import Quality
+from splat_addon.core.placement import Placement
+from splat_addon.core.quality import Quality
+from splat_addon.formats.bounds import robust_bounds
 
 from . import common, processes
 
@@ -118,7 +118,7 @@ def _first_picture(reference: dict[str, Any]) -> float:
     with common.running_engine() as engine:
         started = time.perf_counter()
         scene = engine.open(str(common.scene_path(reference)))
-        bulk_bounds(scene, engine.library.access)
+        robust_bounds(scene, engine.library.options)
         viewport = engine.viewport("first")
         while True:
             status = viewport.step([Placement(scene)], common.view_of(reference), Quality(3_000_000))

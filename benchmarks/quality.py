@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from splat_addon.errors import SplatError
-from splat_addon.lod.greedy import NOTHING
-from splat_addon.lod.leaf_table import leaf_table
-from splat_addon.lod.placement import Placement
-from splat_addon.lod.quality import ALLOCATORS, Quality
-from splat_addon.lod.view import View
-from splat_addon.pipeline.engine import Engine
+from splat_addon.core.errors import SplatError
+from splat_addon.core.placement import Placement
+from splat_addon.core.quality import ALLOCATORS, Quality
+from splat_addon.core.view import View
+from splat_addon.engine.engine import Engine
+from splat_addon.lod.leaves.greedy import NOTHING
+from splat_addon.lod.leaves.table import leaf_table
 
 from . import common
 

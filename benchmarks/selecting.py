@@ -4,19 +4,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from splat_addon.formats.scene import Leaves, Scene
-from splat_addon.lod.placement import Placement
-from splat_addon.lod.plan import Capacity
+from splat_addon.core.asset import Asset, Leaves
+from splat_addon.core.placement import Placement
+from splat_addon.core.quality import Quality
+from splat_addon.core.selection import Capacity
+from splat_addon.core.view import View, look_at
 from splat_addon.lod.planner import Planner
-from splat_addon.lod.quality import Quality
-from splat_addon.lod.view import View, look_at
-from splat_addon.streaming.shelf import Shelf
+from splat_addon.streaming.asset_chunks import AssetChunks
 
 
-def selection(scene: Scene, allocator: str) -> Callable[[], object]:
+def selection(scene: Asset, allocator: str) -> Callable[[], object]:
     """Each call aims at a new view and chooses every leaf's level, within four times the coarsest levels."""
     assert isinstance(scene.layout, Leaves)
-    budget, known = 4 * int(scene.layout.count[:, -1].sum()), Shelf(scene, 0).known
+    budget, known = 4 * int(scene.layout.count[:, -1].sum()), AssetChunks(scene, 0).known
     planner, placements, turns = Planner(surround=True), [Placement(scene)], iter(range(10**9))
 
     def select() -> object:

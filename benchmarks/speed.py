@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from splat_addon.formats.opening import open_scene
-from splat_addon.formats.scene import Access
-from splat_addon.lod.pages import page_bounds
-from splat_addon.lod.placement import Placement
-from splat_addon.lod.quality import ALLOCATORS, Quality
+from splat_addon.core.asset import ReadOptions
+from splat_addon.core.chunk_index import page_bounds
+from splat_addon.core.placement import Placement
+from splat_addon.core.quality import ALLOCATORS, Quality
+from splat_addon.formats.registry import open_asset
 
 from . import common, peers, viewport_frames
 from .selecting import selection
@@ -29,12 +29,12 @@ def decoding() -> None:
     common.print_head(["chunk", "splats", "Pillow (ms)", "to the packed form", "with its pages' bounds"])
     for name in ("breig-0", "playbot-0", "garden-0"):
         manifest = common.scene_path(common.references()[name])
-        source = open_scene(str(manifest), Access()).chunks[0]
+        source = open_asset(str(manifest), ReadOptions()).chunks[0]
         folder = (manifest.parent / json.loads(manifest.read_text())["filenames"][0]).parent
         images = [path.read_bytes() for path in folder.glob("*.webp")]
         pillow = common.median_seconds(partial(_decode_images, images), 9)
-        packed = common.median_seconds(partial(source.load, Access()), 9)
-        bounds = common.median_seconds(partial(page_bounds, chunk := source.load(Access())), 9)
+        packed = common.median_seconds(partial(source.load, ReadOptions()), 9)
+        bounds = common.median_seconds(partial(page_bounds, chunk := source.load(ReadOptions())), 9)
         ratios = (f"{packed / pillow:.2f}x", f"{(packed + bounds) / pillow:.2f}x")
         common.print_row(name.rpartition("-")[0], f"{chunk.coding.count:,}", f"{1000 * pillow:.0f}", *ratios)
 
@@ -42,7 +42,7 @@ def decoding() -> None:
 def selecting() -> None:
     leaves = 4096
     with tempfile.TemporaryDirectory() as folder:
-        scene = open_scene(str(write_manifest(Path(folder), leaves)), Access())
+        scene = open_asset(str(write_manifest(Path(folder), leaves)), ReadOptions())
     argsort = common.median_seconds(
         partial(np.argsort, np.random.default_rng(0).random(leaves * (LEVELS - 1))), 201
     )

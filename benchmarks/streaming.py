@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from splat_addon.formats.opening import open_scene
-from splat_addon.formats.scene import Access
-from splat_addon.lod.placement import Placement
-from splat_addon.lod.quality import Quality
+from splat_addon.core.asset import ReadOptions
+from splat_addon.core.placement import Placement
+from splat_addon.core.quality import Quality
+from splat_addon.formats.registry import open_asset
 
 from . import common
 from .common import MB
@@ -95,7 +95,7 @@ def manifests() -> None:
     figures: dict[str, list[tuple[float, int]]] = {}
     for leaves in (10_000, 100_000):
         with tempfile.TemporaryDirectory() as folder:
-            opening = partial(open_scene, str(write_manifest(Path(folder), leaves)), Access())
+            opening = partial(open_asset, str(write_manifest(Path(folder), leaves)), ReadOptions())
             works = {"open": (opening, 3)} | {
                 f"select by {a}": (selection(opening(), a), 15) for a in ("auto", "error", "distance")
             }

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from splat_addon.errors import SplatError
-from splat_addon.formats.chunk import Chunk
-from splat_addon.formats.scene import Access, ChunkSource, Scene
-from splat_addon.formats.sources import Source
+from splat_addon.core.asset import Asset, ChunkSource, ReadOptions
+from splat_addon.core.chunk import Chunk
+from splat_addon.core.errors import SplatError
+from splat_addon.sources import Source
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ class Unreliable:
     def files(self) -> Sequence[Source]:
         return self.source.files
 
-    def fingerprint(self, access: Access) -> str:
-        return f"{self.tally} {self.source.fingerprint(access)}"
+    def fingerprint(self, read_options: ReadOptions) -> str:
+        return f"{self.tally} {self.source.fingerprint(read_options)}"
 
-    def load(self, access: Access) -> Chunk:
+    def load(self, read_options: ReadOptions) -> Chunk:
         with self.tally.open("ab") as file:
             file.write(b".")
         time.sleep(self.seconds)
@@ -39,10 +39,10 @@ class Unreliable:
             if self.dies:
                 os._exit(1)
             raise SplatError(f"{self.name}: the connection was lost")
-        return self.source.load(access)
+        return self.source.load(read_options)
 
 
-def unreliable(scene: Scene, folder: Path, seconds: float, dies: bool = False) -> Scene:
+def unreliable(asset: Asset, folder: Path, seconds: float, dies: bool = False) -> Asset:
     """A third of the chunks fail once, and a third twice."""
-    chunks = [Unreliable(c, folder / f"{n}.tally", n % 3, seconds, dies) for n, c in enumerate(scene.chunks)]
-    return replace(scene, chunks=chunks)
+    chunks = [Unreliable(c, folder / f"{n}.tally", n % 3, seconds, dies) for n, c in enumerate(asset.chunks)]
+    return replace(asset, chunks=chunks)

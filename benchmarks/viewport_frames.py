@@ -8,11 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from splat_addon.lod.leaf_table import leaf_table
-from splat_addon.lod.placement import Placement
-from splat_addon.lod.quality import Quality
-from splat_addon.lod.view import View, look_at
-from splat_addon.pipeline.engine import Engine
+from splat_addon.core.placement import Placement
+from splat_addon.core.quality import Quality
+from splat_addon.core.view import View, look_at
+from splat_addon.engine.engine import Engine
+from splat_addon.lod.leaves.table import leaf_table
 
 from . import common
 
@@ -55,7 +55,7 @@ def frame_times() -> None:
 
 
 def _frame_times(engine: Engine, splats: int) -> None:
-    from splat_addon.render.renderer import Shot
+    from splat_addon.render.renderer import DrawPass
 
     placements, side = _islands(engine, splats)
     viewport, renderer = engine.viewport("frames"), engine.stock.renderer
@@ -68,7 +68,7 @@ def _frame_times(engine: Engine, splats: int) -> None:
 
     def sort() -> None:
         view = next(views)
-        shots.append(Shot(draw_list, view, view.whole))
+        shots.append(DrawPass(draw_list, view, view.whole))
         renderer.sort(shots[-1])
         renderer.sorter.order.read(1)
 

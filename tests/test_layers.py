@@ -18,7 +18,7 @@ def imports_of(path):
 def test_the_packages_that_workers_use_load_without_blender():
     files = [path for name in ("formats", "lod", "streaming") for path in (PACKAGE / name).rglob("*.py")]
     modules = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in files]
-    script = f"import sys, splat_addon.pipeline.engine, {', '.join(modules)}\n"
+    script = f"import sys, splat_addon.engine.engine, {', '.join(modules)}\n"
     script += "print({'bpy', 'gpu'} & set(sys.modules))"
     result = subprocess.run(
         [sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=True

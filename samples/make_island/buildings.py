@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from splat_addon.arrays import Array
+from splat_addon.core.arrays import Array
 
 from .land import COTTAGES, LIGHTHOUSE, PIER, height
 from .shapes import Cloud, join, lathe, mix, panel, pole, ramp, rgb, surface, vectors

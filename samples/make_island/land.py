@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from splat_addon.arrays import Array
+from splat_addon.core.arrays import Array
 
 from .shapes import Cloud, join, mix, noise, ramp, rgb, surface, unit, vectors
 

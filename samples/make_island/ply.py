@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from splat_addon.arrays import Array
-from splat_addon.axes import file_to_world
+from splat_addon.core.arrays import Array
+from splat_addon.core.placement import file_to_world
 
 from .shapes import Cloud, unit
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from splat_addon.arrays import Array
+from splat_addon.core.arrays import Array
 
 # A standard deviation of this many sample spacings leaves no gaps and little blur.
 _OVERLAP = 0.62

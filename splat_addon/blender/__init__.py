@@ -5,18 +5,8 @@ Each module lists its `classes`, and may have its own `register` and `unregister
 
 import bpy
 
-from . import (
-    clicking,
-    command,
-    doctor,
-    final,
-    importing,
-    lifecycle,
-    operators,
-    panels,
-    preferences,
-    properties,
-)
+from ..cli import in_blender
+from . import clicking, doctor, final, importing, lifecycle, operators, panels, preferences, properties
 from .viewport import handler
 
 _CLASSES = [
@@ -24,7 +14,7 @@ _CLASSES = [
     for module in (properties, preferences, importing, operators, clicking, doctor, panels)
     for cls in module.classes
 ]
-_HOOKED = (properties, importing, lifecycle, handler, clicking, command, final)
+_HOOKED = (properties, importing, lifecycle, handler, clicking, in_blender, final)
 
 
 def register() -> None:

@@ -11,9 +11,9 @@ import numpy as np
 from bpy.props import StringProperty
 from bpy_extras.view3d_utils import region_2d_to_origin_3d, region_2d_to_vector_3d
 
-from ..arrays import Array
+from ..core.arrays import Array
 from . import preferences, running
-from .viewport import occlusion, state, survey
+from .viewport import instance_cache, occlusion, state
 
 _KEYMAPS = ("3D View", "3D View Tool: Cursor")
 _MODIFIERS = ("shift", "ctrl", "alt", "oskey")
@@ -87,7 +87,7 @@ def _select(
     hit = _pick(context, pixel)
     if hit is None or _something_in_front(context, pixel, hit[0]):
         return False
-    instances = survey.of(context.evaluated_depsgraph_get()).instances
+    instances = instance_cache.of(context.evaluated_depsgraph_get()).instances
     owner = next((instance.owner for instance in instances if instance.key == hit[1]), None)
     if owner is None or owner not in context.selectable_objects:
         return False

@@ -52,7 +52,7 @@ class SPLAT_STREAM_OT_doctor(bpy.types.Operator):
             "splat_stream",
             "doctor",
             "--cache-folder",
-            str(preferences.access().cache.folder),
+            str(preferences.read_options().cache.folder),
         ]
         output = tempfile.NamedTemporaryFile(delete_on_close=False)  # noqa: SIM115 - `_stop` ends it
         process = subprocess.Popen(

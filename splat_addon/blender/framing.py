@@ -5,7 +5,7 @@ import math
 import bpy
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
 
 # A viewport's lens is stated for this sensor width, in millimetres.
 _SENSOR = 72.0

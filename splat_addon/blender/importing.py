@@ -5,11 +5,11 @@ from typing import Any
 import bpy
 from bpy.props import BoolProperty, EnumProperty, StringProperty
 
-from ..arrays import Array
-from ..errors import SplatError
-from ..formats.bulk import bulk_bounds
-from ..formats.opening import is_url
-from . import framing, locations, preferences, proxy, timer
+from ..core.arrays import Array
+from ..core.errors import SplatError
+from ..formats.bounds import robust_bounds
+from ..formats.registry import is_url
+from . import brackets, framing, paths, preferences, timer
 from .properties import UP_AXIS_ITEMS
 
 
@@ -18,7 +18,7 @@ def measure(location: str) -> tuple[Array, Array]:
     engine = preferences.configure_engine()
     engine.forget(location)
     try:
-        return bulk_bounds(engine.open(location), preferences.access())
+        return robust_bounds(engine.open(location), preferences.read_options())
     finally:
         # No object may come of it.
         timer.tidy_soon()
@@ -80,12 +80,12 @@ class ChoosesScene:
             raise SplatError("A URL must begin with http:// or https://")
         if not given:
             raise SplatError("No file, folder or URL was given")
-        return locations.resolve(given)
+        return paths.resolve(given)
 
     def stored_path(self: Any, context: bpy.types.Context, location: str) -> str:
         chosen = self.properties.is_property_set("use_relative_path")
         relative = self.use_relative_path if chosen else context.preferences.filepaths.use_relative_paths
-        return locations.relative_to(location, bpy.data.filepath) if relative else location
+        return paths.relative_to(location, bpy.data.filepath) if relative else location
 
 
 class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
@@ -121,11 +121,11 @@ class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
             return {"CANCELLED"}
         if context.mode != "OBJECT":
             bpy.ops.object.mode_set(mode="OBJECT")
-        name = locations.object_name(location)
+        name = paths.object_name(location)
         obj = bpy.data.objects.new(name, bpy.data.meshes.new(name))
         obj.splat_stream.filepath = self.stored_path(context, location)
         obj.splat_stream.up_axis = self.up_axis
-        proxy.set_bounds(obj, low, high)
+        brackets.set_bounds(obj, low, high)
         obj.splat_stream.is_scene = True
         (context.collection if _is_open(context.collection) else context.scene.collection).objects.link(obj)
         for other in context.selected_objects:
@@ -133,7 +133,7 @@ class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
         obj.select_set(True)
         context.view_layer.objects.active = obj
         if self.frame_view:
-            framing.frame(context, proxy.object_corners(obj))
+            framing.frame(context, brackets.object_corners(obj))
         return {"FINISHED"}
 
 

@@ -6,13 +6,13 @@ from typing import Any
 import bpy
 from bpy.app.handlers import persistent
 
-from . import doctor, objects, relative_paths, reported_vram, running, timer
-from .viewport import mesh_depth, state, survey
+from . import doctor, objects, paths, reported_vram, running, timer
+from .viewport import instance_cache, mesh_depth, state
 
 
 @persistent
 def _after_update(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
-    survey.note_changes(depsgraph)
+    instance_cache.note_changes(depsgraph)
     mesh_depth.note_changes(depsgraph)
     if not running.engine():
         return
@@ -25,13 +25,13 @@ def _after_update(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> No
 @persistent
 def _after_frame_change(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
     if depsgraph.mode == "VIEWPORT":
-        survey.note_changes(depsgraph)
+        instance_cache.note_changes(depsgraph)
         mesh_depth.note_changes(depsgraph)
 
 
 @persistent
 def _after_undo(*_: Any) -> None:
-    survey.invalidate()
+    instance_cache.invalidate()
     mesh_depth.free()
     timer.tidy_soon()
 
@@ -40,7 +40,7 @@ def _after_undo(*_: Any) -> None:
 def release_everything(*_: Any) -> None:
     # The timer goes first: one that outlives the GPU objects has crashed Blender at exit.
     timer.stop()
-    survey.invalidate()
+    instance_cache.invalidate()
     mesh_depth.free()
     state.regions.clear()
     running.shut_down()
@@ -56,10 +56,10 @@ def _handlers() -> list[tuple[list[Any], Any]]:
         (lists.load_pre, release_everything),
         (lists.exit_pre, release_everything),
         (lists.save_pre, objects.drop_deleted_crops),
-        (lists.save_pre, relative_paths.before_save),
-        (lists.save_post, relative_paths.after_save),
-        (lists.save_post_fail, relative_paths.after_failed_save),
-        (lists.blend_import_post, relative_paths.after_append),
+        (lists.save_pre, paths.before_save),
+        (lists.save_post, paths.after_save),
+        (lists.save_post_fail, paths.after_failed_save),
+        (lists.blend_import_post, paths.after_append),
     ]
 
 

@@ -5,11 +5,11 @@ import numpy as np
 from bpy.props import EnumProperty
 from mathutils import Matrix
 
-from ..errors import SplatError
-from . import preferences, proxy
+from ..core.errors import SplatError
+from . import brackets, preferences
 from .importing import ChoosesScene, measure
-from .locations import location_of
 from .objects import is_splat_object
+from .paths import location_of
 from .redraw import redraw_viewports
 
 
@@ -43,7 +43,7 @@ class SPLAT_STREAM_OT_relink(ChoosesScene, _EditsSplatObject, bpy.types.Operator
             self.report({"ERROR"}, str(error))
             return {"CANCELLED"}
         context.object.splat_stream.filepath = self.stored_path(context, location)
-        proxy.set_bounds(context.object, low, high)
+        brackets.set_bounds(context.object, low, high)
         return {"FINISHED"}
 
 
@@ -63,7 +63,7 @@ class SPLAT_STREAM_OT_reload(_OnSplatObject, bpy.types.Operator):
             self.report({"ERROR"}, str(error))
             return {"CANCELLED"}
         if obj.is_editable and not obj.override_library:
-            proxy.set_bounds(obj, low, high)
+            brackets.set_bounds(obj, low, high)
         return {"FINISHED"}
 
 
@@ -87,7 +87,7 @@ class SPLAT_STREAM_OT_add_crop(_EditsSplatObject, bpy.types.Operator):
         obj = context.object
         empty = bpy.data.objects.new(f"{obj.name} Crop", None)
         empty.empty_display_type = "CUBE" if self.shape == "BOX" else "SPHERE"
-        corners = proxy.object_corners(obj)
+        corners = brackets.object_corners(obj)
         empty.parent = obj
         # A little smaller than the scene, so that it is seen to do something.
         empty.matrix_basis = Matrix.LocRotScale(corners.mean(axis=0), None, np.ptp(corners, axis=0) * 0.4)
@@ -130,7 +130,7 @@ class SPLAT_STREAM_OT_clear_cache(bpy.types.Operator):
     bl_label = "Clear Cache"
 
     def execute(self, _context: bpy.types.Context) -> set[str]:
-        cache = preferences.access().cache
+        cache = preferences.read_options().cache
         before = cache.size_bytes()
         cache.clear()
         freed = max(0, before - cache.size_bytes()) / preferences.MEGABYTE

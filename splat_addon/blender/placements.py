@@ -1,4 +1,4 @@
-"""Evaluated objects and instances as `Placement`s."""
+"""Evaluated objects and settings as `Placement`s and a `Quality`."""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 import bpy
 import numpy as np
 
-from ..arrays import Array
-from ..errors import SplatError
-from ..formats.scene import Scene
-from ..lod.placement import Crop, Look, Placement
-from . import proxy
-from .locations import location_of
+from ..core.arrays import Array
+from ..core.asset import Asset
+from ..core.errors import SplatError
+from ..core.placement import Crop, Look, Placement
+from ..core.quality import Foveation, Quality
+from . import brackets
 from .objects import is_deleted, is_splat_object
+from .paths import location_of
 from .preferences import configure_engine
 from .properties import LAST_LEVEL
 
@@ -36,7 +37,7 @@ class Instance:
     crops: tuple[Crop, ...]
     unnamed_environment: bool
 
-    def placement(self, scene: Scene, look: Look) -> Placement:
+    def placement(self, scene: Asset, look: Look) -> Placement:
         return Placement(
             scene, self.matrix, self.key, *self.levels, look, self.crops, self.unnamed_environment
         )
@@ -58,7 +59,7 @@ def collect(depsgraph: bpy.types.Depsgraph, for_render: bool) -> Collected:
 def place(found: Iterable[Instance], for_render: bool, overlay: str = "none") -> Collected:
     """Open the scenes. For a render this blocks and raises SplatError; otherwise it does neither."""
     collected = Collected()
-    scenes: dict[str, Scene | None] = {}
+    scenes: dict[str, Asset | None] = {}
     for instance in found:
         if not for_render and instance.display == "BOUNDS":
             continue
@@ -80,10 +81,10 @@ def place(found: Iterable[Instance], for_render: bool, overlay: str = "none") ->
     return collected
 
 
-def _open(instance: Instance, wait: bool) -> Scene | None:
+def _open(instance: Instance, wait: bool) -> Asset | None:
     if not instance.location:
         raise SplatError(f"{instance.object.name}: no file is chosen")
-    from ..pipeline import engine as engines
+    from ..engine import engine as engines
 
     # A render configures the engine itself, perhaps with another budget.
     return (
@@ -130,7 +131,7 @@ def _instance(
 ) -> Instance:
     evaluated = original.evaluated_get(depsgraph)
     settings = evaluated.splat_stream
-    matrix = world @ proxy.file_to_object(original)
+    matrix = world @ brackets.file_to_object(original)
     coarsest = Placement.coarsest_level if settings.coarsest_level == LAST_LEVEL else settings.coarsest_level
     crops = [
         crop
@@ -146,7 +147,7 @@ def _instance(
         key=key,
         location=location_of(original),
         matrix=matrix,
-        corners=proxy.file_corners(original) @ matrix[:3, :3].T + matrix[:3, 3],
+        corners=brackets.file_corners(original) @ matrix[:3, :3].T + matrix[:3, 3],
         display="BOUNDS" if "BOUNDS" in (original.display_type, owner.display_type) else settings.display,
         levels=(settings.finest_level, max(settings.finest_level, coarsest)),
         look=Look(
@@ -182,3 +183,16 @@ def _crop_matrix(obj: bpy.types.Object) -> Array:
 def _has_volume(matrix: Array) -> bool:
     """Scaling to zero is a usual way to make an object vanish."""
     return bool(np.isfinite(matrix).all() and np.linalg.matrix_rank(matrix[:3, :3], rtol=1e-7) == 3)
+
+
+def scene_quality(depsgraph: bpy.types.Depsgraph, splat_budget: int | None) -> Quality:
+    settings = depsgraph.scene_eval.splat_stream
+    foveation = Foveation()
+    if settings.use_foveation:
+        focus = settings.foveation_object
+        target = None
+        if focus and not is_deleted(focus.original):
+            target = tuple(focus.evaluated_get(depsgraph).matrix_world.translation)
+        centre = tuple(settings.foveation_centre)
+        foveation = Foveation(settings.foveation_strength, settings.foveation_radius, centre, target)
+    return Quality(splat_budget, settings.allocator.lower(), foveation, settings.max_error_pixels)

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 import bpy
 from bpy.props import BoolProperty, FloatProperty, IntProperty, StringProperty
 
-from ..disk_cache import DiskCache, default_folder
-from ..formats.scene import Access
+from ..core.asset import ReadOptions
+from ..core.disk_cache import DiskCache, default_folder
 from . import reported_vram
 from .redraw import redraw_viewports
 
 if TYPE_CHECKING:
-    from ..pipeline.engine import Engine
+    from ..engine.engine import Engine
 
 ADDON = __package__.rpartition(".")[0]
 MEGABYTE = 1 << 20
 GIGABYTE = 1 << 30
 
-_overrides: list[tuple[Access, int | None]] = []
+_overrides: list[tuple[ReadOptions, int | None]] = []
 
 
 def _changed(_self: Any, _context: bpy.types.Context) -> None:
@@ -99,28 +99,28 @@ def stored() -> SplatStreamPreferences | None:
 
 
 @contextmanager
-def overriding(access: Access, vram_budget_bytes: int | None) -> Iterator[None]:
+def overriding(read_options: ReadOptions, vram_budget_bytes: int | None) -> Iterator[None]:
     """Lets a command line's options win over the preferences. A budget of None leaves the preferred one."""
-    _overrides.append((access, vram_budget_bytes))
+    _overrides.append((read_options, vram_budget_bytes))
     try:
         yield
     finally:
         _overrides.pop()
 
 
-def access() -> Access:
+def read_options() -> ReadOptions:
     if _overrides:
         return _overrides[-1][0]
     cache = DiskCache()
     if chosen := stored():
         folder = os.path.expanduser(bpy.path.abspath(chosen.cache_folder))
         cache = DiskCache(Path(folder) if folder else cache.folder, int(chosen.cache_size_gb * GIGABYTE))
-    return Access(cache, online=bpy.app.online_access)
+    return ReadOptions(cache, online=bpy.app.online_access)
 
 
 def configure_engine() -> "Engine":
     """The process's engine, with the preferences as they are now."""
-    from ..pipeline import engine as engines
+    from ..engine import engine as engines
 
     chosen = stored()
     budget = chosen.vram_budget_mb * MEGABYTE if chosen and not chosen.use_automatic_vram else None
@@ -128,7 +128,7 @@ def configure_engine() -> "Engine":
         budget = _overrides[-1][1] or budget
     engine = engines.shared()
     engine.configure(
-        engines.Settings(budget, reported_vram.total_bytes, access(), has_window=not bpy.app.background)
+        engines.Settings(budget, reported_vram.total_bytes, read_options(), has_window=not bpy.app.background)
     )
     return engine
 

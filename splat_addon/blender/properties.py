@@ -17,7 +17,7 @@ from bpy.props import (
     StringProperty,
 )
 
-from . import proxy
+from . import brackets
 from .redraw import redraw_viewports
 
 # As the coarsest level, this stands for however many levels the file has.
@@ -40,7 +40,7 @@ def _changed(_self: Any, _context: bpy.types.Context) -> None:
 
 def _up_axis_changed(self: Any, _context: bpy.types.Context) -> None:
     if self.is_scene:
-        proxy.follow_up_axis(self.id_data)
+        brackets.follow_up_axis(self.id_data)
 
 
 _KEYABLE: dict[str, Any] = {"update": _changed, "override": {"LIBRARY_OVERRIDABLE"}}

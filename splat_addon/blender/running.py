@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import bpy
 
 if TYPE_CHECKING:
-    from ..pipeline.engine import Engine
+    from ..engine.engine import Engine
 
-_MODULE = __package__.rpartition(".")[0] + ".pipeline.engine"
+_MODULE = __package__.rpartition(".")[0] + ".engine.engine"
 
 
 def engine() -> "Engine | None":

@@ -6,8 +6,8 @@ import time
 import bpy
 
 from . import running
-from .locations import location_of
 from .objects import splat_objects
+from .paths import location_of
 from .redraw import redraw_panels, redraw_viewports
 from .viewport import mesh_depth, state
 

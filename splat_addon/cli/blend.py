@@ -4,7 +4,7 @@ import argparse
 import re
 from pathlib import Path
 
-from ..errors import SplatError
+from ..core.errors import SplatError
 
 # Blender's own limit.
 _LAST_FRAME = 1_048_574
@@ -29,15 +29,14 @@ def run(args: argparse.Namespace) -> int:
         outputs.check_writable(args.report)
         if args.report.resolve() == Path(args.scene).resolve():
             raise SplatError(f"{args.report}: the report would overwrite the .blend")
-    start_gpu(args.scene, args.access)
+    start_gpu(args.scene, args.read_options)
 
-    from ..blender.final import batch
-    from .messages import say
-    from .progress import Bar
+    from . import render_blend
+    from .console import Bar, say
 
-    job = batch.Job(
+    job = render_blend.BlendOptions(
         blend=Path(args.scene).absolute(),
-        access=args.access,
+        read_options=args.read_options,
         frames=args.frames,
         output=args.output,
         skip_existing=args.skip_existing,
@@ -49,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
         vram_budget_bytes=None if args.vram_budget is None else round(args.vram_budget * 2**20),
     )
     with Bar("Rendering") as bar:
-        report = batch.render(job, bar.update)
+        report = render_blend.render(job, bar.update)
     for warning in report["warnings"]:
         say(f"warning: {warning}")
     if args.report:

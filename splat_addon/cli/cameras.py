@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Array
-from ..errors import SplatError
-from ..formats.bulk import bulk_bounds
-from ..lod.placement import Placement
-from ..lod.view import View, look_at
+from ..core.arrays import Array
+from ..core.errors import SplatError
+from ..core.placement import Placement
+from ..core.view import View, look_at
+from ..formats.bounds import robust_bounds
 from .values import FOV_Y_RANGE, LARGEST_NUMBER
 
 DEFAULT_FOV_Y = 50.0
@@ -31,7 +31,7 @@ def still_view(args: argparse.Namespace, placement: Placement) -> View:
     eye, target, near = args.eye, args.target, _DEFAULT_NEAR
     fov_y = args.fov_y or DEFAULT_FOV_Y
     if eye is None or (target is None and not args.equirect):
-        low, high = bulk_bounds(placement.scene, args.access)
+        low, high = robust_bounds(placement.asset, args.read_options)
         corners = np.array(list(itertools.product(*zip(low, high, strict=True)))) @ placement.matrix[:3, :3].T
         middle = corners.mean(axis=0)
         if args.equirect:

@@ -14,7 +14,7 @@ def run(args: argparse.Namespace) -> int:
     from ..doctor.report import Examination
 
     examination = Examination(
-        args.access, partial(start_gpu, "the test scene", args.access), not args.no_timings
+        args.read_options, partial(start_gpu, "the test scene", args.read_options), not args.no_timings
     )
     for line in examination.lines():
         print(line, flush=True)

@@ -5,8 +5,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ..errors import SplatError
-from .progress import progress
+from ..core.errors import SplatError
+from .console import progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,13 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     # Imported here so that building the parser does not load numpy.
-    from ..formats.opening import open_scene
-    from ..formats.summary import check_chunks, summarise
+    from ..formats.info import check_chunks, summarise
+    from ..formats.registry import open_asset
 
-    scene = open_scene(args.scene, args.access)
+    scene = open_asset(args.scene, args.read_options)
     facts = summarise(scene)
     if args.check:
-        results = progress(check_chunks(scene, args.access), len(scene.chunks), "Checking")
+        results = progress(check_chunks(scene, args.read_options), len(scene.chunks), "Checking")
         facts["problems"] = [problem for problems in results for problem in problems]
     print(json.dumps(facts, indent=2) if args.json else _as_text(facts))
     if problems := len(facts.get("problems", ())):

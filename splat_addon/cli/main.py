@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from ..disk_cache import DiskCache
-from ..errors import SplatError
-from ..formats.scene import Access
+from ..core.asset import ReadOptions
+from ..core.disk_cache import DiskCache
+from ..core.errors import SplatError
 from . import doctor, info, render
-from .messages import PROGRAM, say
+from .console import PROGRAM, say
 
 _COMMANDS = {"info": info, "render": render, "doctor": doctor}
 # argparse would take a value such as -Y or -1,0,2 for another option.
@@ -35,7 +35,7 @@ def main(argv: Sequence[str]) -> int:
     except SystemExit as stop:
         return int(stop.code or 0)
     cache = DiskCache(args.cache_folder.absolute()) if args.cache_folder else DiskCache()
-    args.access = Access(cache, online=not args.offline and _blender_allows_network())
+    args.read_options = ReadOptions(cache, online=not args.offline and _blender_allows_network())
     try:
         return int(_COMMANDS[args.command].run(args))
     except SplatError as error:

@@ -13,8 +13,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import Image
 
-from ..arrays import Array
-from ..errors import SplatError
+from ..core.arrays import Array
+from ..core.errors import SplatError
 
 
 def numbered(pattern: Path, frame: int) -> Path:

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from ..axes import UP_AXES
-from ..errors import SplatError
-from ..lod.quality import ALLOCATORS, Foveation
+from ..core.errors import SplatError
+from ..core.placement import UP_AXES
+from ..core.quality import ALLOCATORS, Foveation
 from . import blend, values
 
 # A .blend has its own camera, objects and foveation.
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     if args.near is not None and args.near <= 0 and not args.ortho_height:
         raise SplatError("--near must be above 0, except in an orthographic view")
 
-    from .frames import render_frames
+    from .render_scene import render_frames
 
     render_frames(args)
     return 0

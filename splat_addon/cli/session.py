@@ -6,28 +6,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from ..errors import SplatError
-from ..formats.scene import Access
+from ..core.asset import ReadOptions
+from ..core.errors import SplatError
 from ..streaming import budget as budgets
 
 if TYPE_CHECKING:
-    from ..pipeline.engine import Engine
+    from ..engine.engine import Engine
 
 
 @contextmanager
-def running_engine(access: Access, vram_megabytes: float | None = None) -> Iterator["Engine"]:
-    from ..pipeline import engine as engines
+def running_engine(read_options: ReadOptions, vram_megabytes: float | None = None) -> Iterator["Engine"]:
+    from ..engine import engine as engines
 
     budget = None if vram_megabytes is None else round(vram_megabytes * 2**20)
     try:
         engine = engines.shared()
-        engine.configure(engines.Settings(vram_budget_bytes=budget, access=access))
+        engine.configure(engines.Settings(vram_budget_bytes=budget, options=read_options))
         yield engine
     finally:
         engines.shutdown()
 
 
-def start_gpu(scene_name: str, access: Access) -> None:
+def start_gpu(scene_name: str, read_options: ReadOptions) -> None:
     """The slowest step of starting up: give the workers something to decode first."""
     try:
         with _standard_error_discarded():
@@ -35,7 +35,7 @@ def start_gpu(scene_name: str, access: Access) -> None:
 
             from ..render.device import start_headless
 
-            start_headless(access.cache)
+            start_headless(read_options.cache)
     except ImportError as error:
         raise SplatError(f"{scene_name}: cannot be drawn: Blender's module did not load: {error}") from None
     except SplatError as error:

@@ -9,17 +9,18 @@ from itertools import cycle, product
 
 import numpy as np
 
-from ..arrays import spread_points
-from ..formats.chunk import PAGE_ROWS, SH_COEFFICIENTS
-from ..lod.spans import Spans
-from ..lod.view import Projection, View, look_at
-from ..render import device, self_test, sizes, variants
+from ..core.arrays import spread_points
+from ..core.chunk import PAGE_ROWS, SH_COEFFICIENTS
+from ..core.spans import Spans
+from ..core.view import Projection, View, look_at
+from ..render import device, self_test, variants
 from ..render.draw_list import DrawList, ResidentSpans, Table
 from ..render.known_scene import KnownScene
-from ..render.memory import GpuMemory
 from ..render.programs import compiled
-from ..render.renderer import Renderer, Shot
+from ..render.renderer import DrawPass, Renderer
 from ..render.self_test import Purpose, Trial
+from ..render.textures import GpuMemory
+from ..streaming import sizes
 from ..streaming.budget import MB, Budget
 
 _TIMED_SIZE = (1920, 1080)
@@ -76,7 +77,7 @@ def frame_times(splats: int) -> str:
         while len(sorts) <= _TIMED_FRAMES and sum(sorts[1:] + draws[1:]) < _ENOUGH_SECONDS:
             pose = look_at((0.01 * len(sorts), -2.6, 0.8), (0, 0, 0), (0, 0, 1))
             view = View.perspective(pose, _TIMED_SIZE, 60)
-            shot, started = Shot(draw_list, view, view.whole), time.perf_counter()
+            shot, started = DrawPass(draw_list, view, view.whole), time.perf_counter()
             # Reading a row back waits for the GPU.
             renderer.sort(shot)
             renderer.sorter.order.read(1)

@@ -11,9 +11,8 @@ from importlib import import_module
 from pathlib import Path
 
 from .. import VERSION
-from ..errors import SplatError
-from ..formats.scene import Access
-from ..formats.text import printable
+from ..core.asset import ReadOptions
+from ..core.errors import SplatError, printable
 from . import system
 
 _LABEL_WIDTH = 15
@@ -22,9 +21,9 @@ _PATH = re.compile(r"""(?:(?<![\w.])[A-Za-z]:[\\/]|\\\\|(?<![\w.)/])~?/(?=\S))(?
 
 
 class Examination:
-    def __init__(self, access: Access, start_gpu: Callable[[], None], with_timings: bool) -> None:
+    def __init__(self, read_options: ReadOptions, start_gpu: Callable[[], None], with_timings: bool) -> None:
         self.failures = 0
-        self._access = access
+        self._access = read_options
         self._start_gpu = start_gpu
         self._with_timings = with_timings
 

@@ -9,8 +9,8 @@ import uuid
 import numpy as np
 from PIL import Image
 
-from ..disk_cache import DiskCache
-from ..errors import SplatError
+from ..core.disk_cache import DiskCache
+from ..core.errors import SplatError
 from ..formats.sog.images import decode_pixels
 from ..streaming import cache_entry
 from ..streaming.workers import START_SECONDS, Workers

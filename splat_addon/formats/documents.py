@@ -11,11 +11,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import SplatError
-from . import limits
-from .sniffing import stand_in
-from .sources.base import too_large
-from .text import quoted
+from ..core import limits
+from ..core.errors import SplatError, quoted
+from ..sources.base import too_large
+from .diagnosis import failed_download
 
 GZIP_MAGIC = b"\x1f\x8b"
 
@@ -34,7 +33,7 @@ def inflated(name: str, data: bytes, limit: int) -> bytes:
 
 
 def parse(name: str, data: bytes, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> "Fields":
-    if cause := stand_in(data):
+    if cause := failed_download(data):
         raise SplatError(f"{name}: {cause}")
     if data.count(b"{") + data.count(b"[") > limits.JSON_CONTAINERS:
         raise SplatError(

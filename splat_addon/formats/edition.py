@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from .scene import Access, ChunkSource
-from .sources import Source
+from ..core.asset import ChunkSource, ReadOptions
+from ..sources import Source
 
 type Stamps = dict[str, tuple[int, int]]
 
@@ -28,7 +28,7 @@ class LocalEdition:
             paths.update(glob.glob(os.path.join(glob.escape(folder), "*.[wW][eE][bB][pP]")))
         return cls(stamps_of(paths) | top)
 
-    def has_changed(self, access: Access, loaded: Iterable[tuple[ChunkSource, str]]) -> bool:
+    def has_changed(self, options: ReadOptions, loaded: Iterable[tuple[ChunkSource, str]]) -> bool:
         return stamps_of(self.stamps) != self.stamps
 
 
@@ -40,11 +40,11 @@ class RemoteEdition:
     fingerprint: str
     is_remote = True
 
-    def has_changed(self, access: Access, loaded: Iterable[tuple[ChunkSource, str]]) -> bool:
+    def has_changed(self, options: ReadOptions, loaded: Iterable[tuple[ChunkSource, str]]) -> bool:
         """Asks again for the top file, and for the chunk that was loaded first."""
-        access = replace(access, recheck=uuid.uuid4().hex)
+        options = replace(options, recheck=uuid.uuid4().hex)
         parts: list[tuple[Source | ChunkSource, str]] = [(self.top, self.fingerprint), *list(loaded)[:1]]
-        return any(part.fingerprint(access) != fingerprint for part, fingerprint in parts)
+        return any(part.fingerprint(options) != fingerprint for part, fingerprint in parts)
 
 
 def stamps_of(paths: Iterable[str]) -> Stamps:

@@ -6,13 +6,12 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 
-from ..errors import SplatError
+from ..core.asset import ReadOptions
+from ..core.errors import SplatError, printable, quoted
+from ..sources import Source
+from ..sources.base import folded
+from .diagnosis import conversion_advice
 from .documents import GZIP_MAGIC
-from .scene import Access
-from .sniffing import conversion_advice
-from .sources import Source
-from .sources.base import folded
-from .text import printable, quoted
 
 _WRAPPING_FOLDERS = 4
 # JSON files under other names that are read to see whether one is the scene.
@@ -38,7 +37,7 @@ def folder_names(folder: str) -> list[str]:
     return names
 
 
-def find_scene(place: str, names: list[str], source_of: Callable[[str], Source], access: Access) -> str:
+def find_asset(place: str, names: list[str], source_of: Callable[[str], Source], options: ReadOptions) -> str:
     """The one of `names` to open. Several equally good ones are an error, not a guess."""
     by_depth: dict[int, list[str]] = {}
     for name in sorted(names):
@@ -48,18 +47,18 @@ def find_scene(place: str, names: list[str], source_of: Callable[[str], Source],
     def ending(layer: list[str], *endings: str) -> list[str]:
         return [name for name in layer if folded("/" + name).endswith(endings)]
 
-    def scenes(layer: list[str]) -> list[str]:
+    def assets(layer: list[str]) -> list[str]:
         if found := ending(layer, "/meta.json"):
             return found
         others = ending(layer, ".json")[:_JSON_FILES_TRIED]
-        if found := [name for name in others if _describes_splats(source_of(name), access)]:
+        if found := [name for name in others if _describes_splats(source_of(name), options)]:
             return found
         backdrops = set(ending(layer, "/environment.sog"))
         return [name for name in ending(layer, ".sog", ".rad") if name not in backdrops]
 
     for search in (
         lambda layer: ending(layer, "/lod-meta.json"),
-        scenes,
+        assets,
         lambda layer: ending(layer, ".sog", ".zip"),
         # Opening one of these gives the command that converts it.
         lambda layer: [name for name in layer if conversion_advice(posixpath.basename(name), b"")][:1],
@@ -76,9 +75,9 @@ def find_scene(place: str, names: list[str], source_of: Callable[[str], Source],
     raise SplatError(f"{place}: it holds no lod-meta.json, meta.json, .sog or .rad file")
 
 
-def _describes_splats(file: Source, access: Access) -> bool:
+def _describes_splats(file: Source, options: ReadOptions) -> bool:
     with suppress(SplatError, zlib.error):
-        start = file.read_range(access, 0, _JSON_BYTES_TRIED)
+        start = file.read_range(options, 0, _JSON_BYTES_TRIED)
         if start.startswith(GZIP_MAGIC):
             start = zlib.decompressobj(wbits=31).decompress(start, _JSON_BYTES_TRIED)
         return any(key in start for key in (b'"lodLevels"', b'"lods"', b'"quats"'))

@@ -6,23 +6,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array
-from ..formats.scene import Leaves
-from . import published, trees
-from .auto import AutoLeaves, Stage, Thinning
-from .bidding import Bidding
-from .greedy import NOTHING, Purchase
-from .leaf_table import leaf_table
-from .pages import Known
-from .placement import Placement
-from .plan import Capacity, Part, Plan, in_row_order
-from .quality import Quality
-from .row_cut import RowCut
-from .row_selector import RowSelector
-from .sight import EXACT, Margin, Sight
-from .steadiness import LeafMemory
-from .survey import Survey
-from .view import View, Window
+from ..core.arrays import Array
+from ..core.asset import Leaves
+from ..core.chunk_index import ChunkIndex
+from ..core.placement import Placement
+from ..core.quality import Quality
+from ..core.selection import Capacity, Part, Plan, in_row_order
+from ..core.view import View, Window
+from . import selector
+from .culling import EXACT, Culler, Margin
+from .leaves import simple_allocators
+from .leaves.auto import AutoLeaves, Pruning, Stage
+from .leaves.greedy import NOTHING, Allocation
+from .leaves.hysteresis import LeafHistory
+from .leaves.table import leaf_table
+from .leaves.threshold_search import ThresholdSearch
+from .leaves.visible import VisibleLeaves
+from .rows.cut import RowCut
+from .rows.selector import RowSelector
 
 # How many times a still view explores and measures before it settles.
 ROUNDS = 2
@@ -37,11 +38,11 @@ class Planner:
         self.quality = Quality()
         self.allocator = "auto"
         self.warnings: list[str] = []
-        self.surveys: list[Survey] = []
+        self.surveys: list[VisibleLeaves] = []
         self._surround = surround
         self._autos: list[AutoLeaves] = []
         self._names: list[Hashable] = []
-        self._memories: list[tuple[LeafMemory, RowSelector]] = []
+        self._memories: list[tuple[LeafHistory, RowSelector]] = []
 
     def aim(
         self,
@@ -55,12 +56,12 @@ class Planner:
         self.allocator, self.warnings = _usable_allocator(placements, quality.allocator)
         is_auto = self.allocator == "auto" or quality.splat_budget is None
         self.surveys = [
-            Survey(leaf_table(p), Sight(p, view, window, margin), cull=is_auto) for p in placements
+            VisibleLeaves(leaf_table(p), Culler(p, view, window, margin), cull=is_auto) for p in placements
         ]
         earlier = dict(zip(self._names, self._memories, strict=True))
         self._names = [survey.name for survey in self.surveys]
         self._memories = [
-            earlier.pop(s.name) if s.name in earlier else (LeafMemory(s.table.size), RowSelector())
+            earlier.pop(s.name) if s.name in earlier else (LeafHistory(s.table.size), RowSelector())
             for s in self.surveys
         ]
         pairs = zip(self.surveys, self._memories, strict=True)
@@ -78,20 +79,20 @@ class Planner:
         if self.allocator != "auto" or not any(survey.table.own_leaves for survey in self.surveys):
             return False
         return (
-            trees.tree_share(self._claimants()) > 0
+            selector.tree_share(self._claimants()) > 0
             or sum(int(s.count[0].sum()) for s in self.surveys) > splats
         )
 
-    def floor(self, knowledge: Sequence[Known], capacity: Capacity) -> Plan:
+    def floor(self, knowledge: Sequence[ChunkIndex], capacity: Capacity) -> Plan:
         """The coarsest of everything in sight."""
-        cuts = self._cuts(knowledge, capacity.share(trees.LEAST_SHARE))
-        return Plan(self._parts([survey.floor for survey in self.surveys], cuts, knowledge, Thinning()))
+        cuts = self._cuts(knowledge, capacity.share(selector.LEAST_SHARE))
+        return Plan(self._parts([survey.coarsest for survey in self.surveys], cuts, knowledge, Pruning()))
 
-    def plan(self, knowledge: Sequence[Known], capacity: Capacity, stage: Stage = Stage.MOVING) -> Plan:
-        share = trees.tree_share(self._claimants())
+    def plan(self, knowledge: Sequence[ChunkIndex], capacity: Capacity, stage: Stage = Stage.MOVING) -> Plan:
+        share = selector.tree_share(self._claimants())
         plan = self._plan(knowledge, capacity, stage, share)
         if 0 < share < 1 and plan.partial:
-            return self._plan(knowledge, capacity, stage, share * trees.LEAST_SHARE)
+            return self._plan(knowledge, capacity, stage, share * selector.LEAST_SHARE)
         return plan
 
     def adopt(self, plan: Plan) -> None:
@@ -103,16 +104,18 @@ class Planner:
         for memory, _ in self._memories:
             memory.forget_changes()
 
-    def _plan(self, knowledge: Sequence[Known], capacity: Capacity, stage: Stage, tree_share: float) -> Plan:
+    def _plan(
+        self, knowledge: Sequence[ChunkIndex], capacity: Capacity, stage: Stage, tree_share: float
+    ) -> Plan:
         for_trees = capacity.share(tree_share or 1)
         cuts = self._cuts(knowledge, for_trees)
         rest = capacity.less(sum(c.spans.splats for c in cuts if c), sum(len(c.resident) for c in cuts if c))
         purchase, thinning = self._buy(knowledge, rest, stage)
 
-        if purchase.price == 0 and tree_share < 1 and any(cut.limited for cut in cuts if cut):
+        if purchase.cutoff == 0 and tree_share < 1 and any(cut.limited for cut in cuts if cut):
             # The leaves have all that they can use, so the trees get the rest.
             pairs = list(zip(self.surveys, purchase.levels, strict=True))
-            splats = sum(s.at(np.where(s.is_cut, s.splats, s.count), levels).sum() for s, levels in pairs)
+            splats = sum(s.at(np.where(s.is_sliced, s.splats, s.count), levels).sum() for s, levels in pairs)
             spare = capacity.less(splats, sum(s.at(s.whole_pages, levels).sum() for s, levels in pairs))
             if spare.splats > for_trees.splats:
                 cuts = self._cuts(knowledge, replace(spare, pages=max(spare.pages, for_trees.pages)))
@@ -134,29 +137,33 @@ class Planner:
                 for leaves, levels in zip(self._autos, purchase.levels, strict=True)
             ]
             partial |= sum(lost for lost, _ in losses) > _MOST_THINNING * sum(whole for _, whole in losses)
-        is_cut_short = purchase.price > 0 or is_thinned or any(cut.limited for cut in cuts if cut)
+        is_cut_short = purchase.cutoff > 0 or is_thinned or any(cut.limited for cut in cuts if cut)
         short_of_pages = purchase.short_of_pages or any(cut.short_of_pages for cut in cuts if cut)
         return Plan(parts, partial, stage != Stage.SETTLED and not is_cut_short, short_of_pages)
 
-    def _buy(self, knowledge: Sequence[Known], capacity: Capacity, stage: Stage) -> tuple[Purchase, Thinning]:
+    def _buy(
+        self, knowledge: Sequence[ChunkIndex], capacity: Capacity, stage: Stage
+    ) -> tuple[Allocation, Pruning]:
         if not self._autos:
-            return published.choose(self.allocator, self.surveys, capacity.splats, capacity.pages), Thinning()
+            return simple_allocators.choose(
+                self.allocator, self.surveys, capacity.splats, capacity.pages
+            ), Pruning()
         if math.isinf(capacity.splats) and math.isinf(capacity.pages):
             finest_allowed = [np.isfinite(leaves.errors).argmax(axis=0) for leaves in self._autos]
-            return Purchase(finest_allowed, 0.0, False), Thinning()
-        return Bidding(self._autos, knowledge, capacity, stage).settle()
+            return Allocation(finest_allowed, 0.0, False), Pruning()
+        return ThresholdSearch(self._autos, knowledge, capacity, stage).settle()
 
     def _parts(
         self,
         levels: Sequence[Array],
         cuts: Sequence[RowCut | None],
-        knowledge: Sequence[Known],
-        thinning: Thinning,
+        knowledge: Sequence[ChunkIndex],
+        thinning: Pruning,
     ) -> list[Part]:
         parts = []
         for index, (survey, cut) in enumerate(zip(self.surveys, cuts, strict=True)):
             leaves = self._autos[index] if self._autos else None
-            survey.cut(levels[index], knowledge[index])
+            survey.slice_runs(levels[index], knowledge[index])
             slices = in_row_order(survey, np.flatnonzero(survey.within(levels[index])))
             masks = survey.slices.mask.take(slices)
             if leaves and (thinning.splat or thinning.page):
@@ -165,15 +172,17 @@ class Planner:
             parts.append(Part(survey, leaves, levels[index], slices, masks, cut, cut.spans if cut else None))
         return parts
 
-    def _claimants(self) -> list[trees.Claimant]:
+    def _claimants(self) -> list[selector.Claimant]:
         pairs = zip(self.surveys, self._memories, strict=True)
-        return [trees.Claimant(survey.sight, selector, memory.supply) for survey, (memory, selector) in pairs]
+        return [
+            selector.Claimant(survey.culler, rows, memory.contributions) for survey, (memory, rows) in pairs
+        ]
 
-    def _cuts(self, knowledge: Sequence[Known], capacity: Capacity) -> list[RowCut | None]:
-        return trees.cut_trees(self._claimants(), knowledge, self.quality, capacity, self._surround)
+    def _cuts(self, knowledge: Sequence[ChunkIndex], capacity: Capacity) -> list[RowCut | None]:
+        return selector.cut_trees(self._claimants(), knowledge, self.quality, capacity, self._surround)
 
 
-def _leaves_a_hole(part: Part, known: Known) -> bool:
+def _leaves_a_hole(part: Part, known: ChunkIndex) -> bool:
     survey, table = part.survey, part.survey.table
     left_out = (part.levels == NOTHING) & survey.has_splats[-1]
     if not left_out.any():
@@ -181,7 +190,7 @@ def _leaves_a_hole(part: Part, known: Known) -> bool:
     leaves = survey.leaves[left_out & ~known.failed[survey.chunk[-1]]]
     return bool(
         (
-            survey.sight.sees_leaves(table.middle[leaves], table.half[leaves]) | table.never_culled[leaves]
+            survey.culler.sees_leaves(table.middle[leaves], table.half[leaves]) | table.never_culled[leaves]
         ).any()
     )
 
@@ -189,11 +198,11 @@ def _leaves_a_hole(part: Part, known: Known) -> bool:
 def _usable_allocator(placements: Sequence[Placement], asked: str) -> tuple[str, list[str]]:
     if asked != "error":
         return asked, []
-    scenes = {p.scene: p.scene.layout for p in placements if isinstance(p.scene.layout, Leaves)}
+    assets = {p.asset: p.asset.layout for p in placements if isinstance(p.asset.layout, Leaves)}
     # A scene with one level offers no choice, so it need not hold back those that do.
     warnings = [
-        f"{scene.name}: allocating by distance, because {leaves.errors_problem or 'it has no errors'}"
-        for scene, leaves in scenes.items()
+        f"{asset.name}: allocating by distance, because {leaves.errors_problem or 'it has no errors'}"
+        for asset, leaves in assets.items()
         if leaves.errors is None and leaves.count.shape[1] > 1
     ]
     return ("distance" if warnings else "error"), warnings

@@ -12,8 +12,8 @@ from typing import Any
 
 import gpu
 
-from ..disk_cache import DiskCache
-from ..errors import SplatError
+from ..core.disk_cache import DiskCache
+from ..core.errors import SplatError
 from ..streaming.budget import Device
 
 DRIVER_SECONDS = 120.0

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-from ..formats.chunk import PALETTE_ENTRY_BYTES, Coding, Model
-from ..lod.placement import Crop, Placement
-from ..lod.spans import Spans
-from ..lod.view import View
-from .sizes import TABLE_TEXELS
+from ..core.arrays import Array
+from ..core.chunk import PALETTE_ENTRY_BYTES, Coding, Model
+from ..core.placement import Crop, Placement
+from ..core.spans import Spans
+from ..core.view import View
+from ..streaming.sizes import TABLE_TEXELS
 
 _PLACEMENT_TEXELS = 7
 _CROP_TEXELS = 4

@@ -7,8 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array
-from ..formats.chunk import (
+from ..core.arrays import Array
+from ..core.asset import Asset, RowTree
+from ..core.chunk import (
     LABEL_MASK,
     PAGE_ROWS,
     PALETTE_ENTRY_BYTES,
@@ -17,15 +18,13 @@ from ..formats.chunk import (
     Model,
     PositionGrid,
     Rotation,
-    Rows,
+    Splats,
 )
-from ..formats.scene import RowTree, Scene
+from ..core.placement import Crop, Placement
+from ..core.spans import Spans
+from ..core.unpack import unpack
+from ..core.view import Occluder, Projection, View, look_at
 from ..formats.sog.meta import SH_C0
-from ..formats.unpack import unpack
-from ..lod.occluder import Occluder
-from ..lod.placement import Crop, Placement
-from ..lod.spans import Spans
-from ..lod.view import Projection, View, look_at
 from .draw_list import DrawList, ResidentSpans, Table
 
 SIZE = (32, 24)
@@ -91,7 +90,7 @@ class KnownScene:
         crop = np.diag([_CROP_RADIUS] * 3 + [1.0])
         crop[:3, 3] = _MIDDLE
         crops = (Crop(crop, ellipsoid=True),) * self.has_crops
-        placement = Placement(Scene("self-test", "", "", [], RowTree(0, 0)), crops=crops)
+        placement = Placement(Asset("self-test", "", "", [], RowTree(0, 0)), crops=crops)
         palette = (chunk + page * (chunk == 2)) * (PALETTE_ENTRY_BYTES[self.bands] // 16)
         return DrawList(
             [ResidentSpans(placement, spans, slots, chunk, palette)],
@@ -187,9 +186,9 @@ class KnownScene:
         return _noise("selection", len(self.chunks) * _ROWS) > 12
 
     @cached_property
-    def _splats(self) -> Rows:
+    def _splats(self) -> Splats:
         parts = [vars(unpack(chunk, np.arange(_ROWS))).values() for chunk in self.chunks]
-        return Rows(*map(np.concatenate, zip(*parts, strict=True)))
+        return Splats(*map(np.concatenate, zip(*parts, strict=True)))
 
     @cached_property
     def _in_camera(self) -> Array:

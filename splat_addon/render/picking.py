@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Array
-from ..lod.occluder import Occluder
-from ..lod.view import Projection, View, Window
+from ..core.arrays import Array
+from ..core.view import Occluder, Projection, View, Window
 from .draw_list import DrawList
-from .renderer import Renderer, Shot
-from .surface import Surface, occluder_depth
+from .occluder import Surface, occluder_depth
+from .renderer import DrawPass, Renderer
 
 _STOPS = 256
 _NARROWINGS = 3
@@ -30,7 +29,7 @@ def surface_at(
     near, far = view.near, min(view.far, _FARTHEST)
     if occluder is not None:
         far = min(far, occluder_depth(occluder, view, x, y))
-    shots = [Shot(draw_list, view, Window(x, y, 1, 1)) for draw_list in lists]
+    shots = [DrawPass(draw_list, view, Window(x, y, 1, 1)) for draw_list in lists]
     for _ in range(_NARROWINGS):
         stops = np.geomspace(near, far, _STOPS) if 0 < near < far else np.linspace(near, far, _STOPS)
         alphas = np.array([_alpha_before(renderer, shot, stops) for shot in shots])
@@ -47,7 +46,7 @@ def surface_at(
     return (view.camera_to_world @ (*across, -far, 1.0))[:3], int(alphas[:, stop].argmax())
 
 
-def _alpha_before(renderer: Renderer, shot: Shot, stops: Array) -> Array:
+def _alpha_before(renderer: Renderer, shot: DrawPass, stops: Array) -> Array:
     """Draws the one pixel into a row of texels, each with a wall at another depth."""
     memory, size = renderer.memory, (len(stops), 1)
     with (

@@ -8,9 +8,9 @@ from typing import Any
 
 import gpu
 
+from ..streaming.sizes import BLOCK, FOOTPRINT_BITS, LIST_BITS, PLACEMENT_BITS, SORT_BITS
 from . import device
-from .memory import Texture
-from .sizes import BLOCK, FOOTPRINT_BITS, LIST_BITS, PLACEMENT_BITS, SORT_BITS
+from .textures import Texture
 
 SPLATS_PER_INSTANCE = 256
 _GROUP = 64
@@ -30,7 +30,7 @@ _RESERVED_LOCATION = "layout(location = 0) uniform int reserved_location;\n"
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class ShaderSource:
     """A program's files and resources. It is a compute shader unless it has a `corner`."""
 
     name: str
@@ -86,7 +86,7 @@ class Call:
 
 
 class Program:
-    def __init__(self, source: Source, defines: dict[str, int]) -> None:
+    def __init__(self, source: ShaderSource, defines: dict[str, int]) -> None:
         self._source = source
         info: Any = gpu.types.GPUShaderCreateInfo()
         for name, value in (CONSTANTS | defines).items():
@@ -144,7 +144,7 @@ class Program:
 
 
 @cache
-def compiled(source: Source, **defines: int) -> Program:
+def compiled(source: ShaderSource, **defines: int) -> Program:
     """An option that has only one value need not be given."""
     assert all(value in source.options[name] for name, value in defines.items())
     return _program(source, tuple(int(defines.get(name, own[0])) for name, own in source.options.items()))
@@ -152,7 +152,7 @@ def compiled(source: Source, **defines: int) -> Program:
 
 # Never freed: Mesa's software OpenGL can crash at the next draw after a shader it has used is deleted.
 @cache
-def _program(source: Source, values: tuple[int, ...]) -> Program:
+def _program(source: ShaderSource, values: tuple[int, ...]) -> Program:
     return Program(source, dict(zip(source.options, values, strict=True)))
 
 
@@ -161,7 +161,7 @@ def _placeholder() -> Any:
     return gpu.types.GPUTexture((1, 1), format="R32F")
 
 
-def stage_text(source: Source, stage: str) -> str:
+def stage_text(source: ShaderSource, stage: str) -> str:
     folder = Path(__file__).with_name("shaders")
     names = ("common", *source.libraries, f"{source.name}.{stage}")
     return "\n".join((folder / f"{name}.glsl").read_text(encoding="utf-8") for name in names)

@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
-from ..lod.view import Projection, View, Window
+from ..core.arrays import Array
+from ..core.view import Projection, View, Window
+from ..streaming.sizes import FOOTPRINT_BITS, PLACEMENT_BITS, TABLE_TEXELS, rows_for, work_bytes
 from . import device, geometry, transfers, variants
-from .batches import Batches
 from .draw_list import DrawList
-from .memory import LARGEST_FLOAT, GpuMemory, Texture
-from .pool import Pool
-from .programs import compiled
-from .sizes import FOOTPRINT_BITS, PLACEMENT_BITS, TABLE_TEXELS, rows_for, work_bytes
+from .occluder import Surface
+from .pool_textures import PoolTextures
+from .programs import SPLATS_PER_INSTANCE, Call, compiled
 from .sort import Sorter
-from .surface import Surface
+from .textures import LARGEST_FLOAT, GpuMemory, Texture
 
 FOOTPRINT_BYTES = 32
 _SMALLEST_BATCH = 1 << 14
@@ -24,7 +23,7 @@ _BATCHES = 16
 
 
 @dataclass(frozen=True)
-class Shot:
+class DrawPass:
     """The splats of a list that may touch `window` and whose depth lies in [slab[0], slab[1])."""
 
     draw_list: DrawList
@@ -47,7 +46,7 @@ class Renderer:
         # The paths that measure faster on a software driver. Tests and benchmarks switch to the others.
         self.suits_software = self.device.software
         self.memory = memory
-        self.pool: Pool | None = None
+        self.pool: PoolTextures | None = None
         # Set by the owner of the budget; `release_work` must follow a reduction.
         self.scratch_bytes = 0  # for the footprints, and as much again for staging
         self.work_limit_bytes = 0
@@ -86,13 +85,13 @@ class Renderer:
             self.pool.free()
             self.pool = None
         if slots:
-            self.pool = Pool(self.memory, slots)
+            self.pool = PoolTextures(self.memory, slots)
 
     def grow_pool(self, slots: int) -> None:
         """Keep the pool's contents. Both pools exist for a moment."""
         old = self.pool
         assert old is not None
-        self.pool = Pool(self.memory, slots)
+        self.pool = PoolTextures(self.memory, slots)
         self.pool.copy_from(old)
         old.free()
 
@@ -108,7 +107,7 @@ class Renderer:
         self.resize_pool(0)
         self.memory.free_all()
 
-    def sort(self, shot: Shot) -> int:
+    def sort(self, shot: DrawPass) -> int:
         """Returns how many elements of the order are to be projected."""
         if shot.draw_list.splats == 0:
             return 0
@@ -119,7 +118,9 @@ class Renderer:
             self._sorted = shot.signature
         return self._sorted_count
 
-    def draw(self, shot: Shot, target: Texture, surface: Surface | None = None, depth: bool = False) -> None:
+    def draw(
+        self, shot: DrawPass, target: Texture, surface: Surface | None = None, depth: bool = False
+    ) -> None:
         """Blend the shot over `target`. With `depth`, red receives depth in place of colour."""
         total = self.sort(shot)
         if total == 0:
@@ -132,7 +133,7 @@ class Renderer:
                 batches.project(first, count)
                 batches.draw(count)
 
-    def batches(self, shot: Shot, surface: Surface | None, colour: bool, depth: bool) -> Batches:
+    def batches(self, shot: DrawPass, surface: Surface | None, colour: bool, depth: bool) -> "Batches":
         """For a shot that has just been sorted."""
         view, draw_list, occluded = shot.view, shot.draw_list, surface is not None
         copies = 2 if view.projection == Projection.EQUIRECTANGULAR else 1
@@ -178,7 +179,7 @@ class Renderer:
         self._list_textures = {}
         self._listed = self._sorted = None
 
-    def _prepare(self, shot: Shot) -> None:
+    def _prepare(self, shot: DrawPass) -> None:
         draw_list, textures = shot.draw_list, self._list_textures
         placements = draw_list.placement_texels(shot.view)
         if self._listed is not draw_list:
@@ -213,7 +214,7 @@ class Renderer:
         capacity = roomy if work_bytes(roomy, *rest) <= self.work_limit_bytes else draw_list.splats
         self._sorter = Sorter(self.memory, capacity)
 
-    def _sort(self, shot: Shot) -> int:
+    def _sort(self, shot: DrawPass) -> int:
         draw_list, sorter = shot.draw_list, self.sorter
         program = compiled(variants.KEYS, PROJECTION=shot.view.projection, CROPS=draw_list.has_crops)
 
@@ -237,7 +238,7 @@ class Renderer:
             return sorter.sort_on_cpu(draw_list.splats, key_pass, self.read_words, staging_bytes)
         return sorter.sort_on_gpu(draw_list.splats, key_pass)
 
-    def _scene(self, shot: Shot) -> dict[str, Any]:
+    def _scene(self, shot: DrawPass) -> dict[str, Any]:
         assert self.pool is not None
         view = shot.view
         return {
@@ -250,3 +251,23 @@ class Renderer:
             "extras": self.pool.extras,
             **self._list_textures,
         }
+
+
+@dataclass(frozen=True)
+class Batches:
+    # OpenGL lets a dispatch overwrite the footprints while the draw before it still reads them.
+    fence: Call | None
+    projection: Call
+    drawing: Call
+    geometry: Any
+    copies: int  # of each splat
+
+    def project(self, first: int, count: int) -> None:
+        if self.fence:
+            self.fence.dispatch(1)
+        self.projection.dispatch(count, first=first, count=count)
+
+    def draw(self, count: int) -> None:
+        """Into the bound framebuffer."""
+        instances = -(-count * self.copies // SPLATS_PER_INSTANCE)
+        self.drawing.draw(self.geometry, instances, count=count)

@@ -6,14 +6,15 @@ from enum import Enum, auto
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import SplatError
-from ..formats.chunk import PAGE_ROWS
-from ..lod import supply
-from . import device, probe, sizes
+from ..core.arrays import Array
+from ..core.chunk import PAGE_ROWS
+from ..core.errors import SplatError
+from ..lod.leaves.contributions import total_pixels
+from ..streaming import sizes
+from . import contributions, device
 from .known_scene import SIZE, KnownScene
-from .renderer import Renderer, Shot
-from .surface import upload_surface
+from .occluder import upload_surface
+from .renderer import DrawPass, Renderer
 
 _SCRATCH_BYTES = 16 << 10
 # Several times what half floats and a rasteriser's snapping of vertices account for.
@@ -44,7 +45,7 @@ _passed: set[Trial] = set()
 fault = ""
 
 
-def require(renderer: Renderer, shot: Shot, purpose: Purpose, is_occluded: bool) -> None:
+def require(renderer: Renderer, shot: DrawPass, purpose: Purpose, is_occluded: bool) -> None:
     """Raises unless the device is right with the shaders that `shot` needs."""
     global fault
     listed = shot.draw_list
@@ -69,7 +70,7 @@ def run(beside: Renderer, trial: Trial) -> None:
     """Raises an error that names the device and the stage."""
     renderer, scene = Renderer(beside.memory), trial.scene
     renderer.suits_software, renderer.scratch_bytes = trial.suits_software, _SCRATCH_BYTES
-    shot = Shot(scene.draw_list, scene.view, scene.view.whole)
+    shot = DrawPass(scene.draw_list, scene.view, scene.view.whole)
     try:
         _upload(renderer, scene.pages, grows=trial.purpose == Purpose.VIEWPORT)
         if trial.purpose in (Purpose.MEASURING, Purpose.MEASURING_PAGES):
@@ -97,7 +98,7 @@ def _upload(renderer: Renderer, pages: Array, grows: bool) -> None:
         renderer.pool.store(first + np.arange(len(some)), some)
 
 
-def _picture_fault(renderer: Renderer, shot: Shot, trial: Trial) -> str:
+def _picture_fault(renderer: Renderer, shot: DrawPass, trial: Trial) -> str:
     scene, of_depth = trial.scene, trial.purpose == Purpose.DEPTH
     texels = "RGBA16F" if trial.purpose == Purpose.VIEWPORT else "RGBA32F"
     with ExitStack() as textures:
@@ -114,14 +115,14 @@ def _picture_fault(renderer: Renderer, shot: Shot, trial: Trial) -> str:
     return f"the test picture is off by up to {errors.max():.0%}"
 
 
-def _measuring_fault(renderer: Renderer, shot: Shot, scene: KnownScene, graded: bool) -> str:
-    measured = probe.measure(renderer, shot, scene.occluder, graded).collect()
-    pixels = supply.total_pixels(measured) if graded else measured
+def _measuring_fault(renderer: Renderer, shot: DrawPass, scene: KnownScene, graded: bool) -> str:
+    measured = contributions.measure(renderer, shot, scene.occluder, graded).collect()
+    pixels = total_pixels(measured) if graded else measured
     share = pixels.sum() / scene.picture(of_depth=False)[..., 3].sum()
     return "" if _MEASURED_RANGE[0] <= share <= _MEASURED_RANGE[1] else f"it finds {share:.0%} of the pixels"
 
 
-def _earlier_fault(renderer: Renderer, shot: Shot, scene: KnownScene) -> tuple[str, str] | None:
+def _earlier_fault(renderer: Renderer, shot: DrawPass, scene: KnownScene) -> tuple[str, str] | None:
     """Reads back what each stage left. Only a wrong result leads here, so this alone refuses nothing."""
     assert renderer.pool is not None
     renderer.release_work()

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
+from ..streaming.sizes import BLOCK, SORT_BITS, counter_tiers
 from . import variants
-from .memory import GpuMemory, Texture
 from .programs import compiled
-from .sizes import BLOCK, SORT_BITS, counter_tiers
+from .textures import GpuMemory, Texture
 
 _CULLED_KEY = 0xFFFFFFFF
 _NUMBER_MASK = 0xFFFFFF

@@ -6,11 +6,11 @@ not a number. So a word travels as its two halves, which are exact as floats.
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
+from ..streaming.sizes import LIST_BITS
 from . import geometry, variants
-from .memory import GpuMemory, Texture
 from .programs import compiled
-from .sizes import LIST_BITS
+from .textures import GpuMemory, Texture
 
 
 def halves(words: Array) -> Array:

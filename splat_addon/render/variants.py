@@ -3,41 +3,41 @@
 from collections.abc import Iterator
 from itertools import product
 
-from ..formats.chunk import SH_COEFFICIENTS
-from ..lod import supply
-from ..lod.view import Projection
-from .programs import Source
+from ..core.chunk import SH_COEFFICIENTS
+from ..core.view import Projection
+from ..lod.leaves import contributions
+from .programs import ShaderSource
 
 _SWITCH = (0, 1)
 _PROJECTIONS = tuple(map(int, Projection))
 _POOL = {"records": "RGBA32UI", "extras": "R32UI"}
 
 # Between the CPU and the GPU
-STORE_PAGES = Source(
+STORE_PAGES = ShaderSource(
     "store_pages",
     constants={"count": "INT", "pool_bits": "INT"},
     samplers={"staging": "FLOAT_2D"},
     written=_POOL,
 )
-COPY_POOL = Source(
+COPY_POOL = ShaderSource(
     "copy_pool",
     constants={"count": "INT", "pool_bits": "INT", "old_bits": "INT"},
     samplers={"old_records": "UINT_2D", "old_extras": "UINT_2D"},
     written=_POOL,
 )
-STORE_LIST = Source(
+STORE_LIST = ShaderSource(
     "store_list",
     constants={"count": "INT", "first": "INT"},
     samplers={"staging": "FLOAT_2D"},
     written={"spans": "RGBA32UI"},
 )
-STORE_ORDER = Source(
+STORE_ORDER = ShaderSource(
     "store_order",
     constants={"count": "INT", "first": "INT"},
     samplers={"staging": "FLOAT_2D"},
     written={"elements": "R32UI"},
 )
-COPY_WORDS = Source(
+COPY_WORDS = ShaderSource(
     "copy_words",
     constants={"first_row": "INT", "channels": "INT"},
     samplers={"words": "UINT_2D"},
@@ -50,7 +50,7 @@ _CAMERA = dict.fromkeys(("lens", "picture", "tangent_limits"), "VEC4")
 _CAMERA |= {"largest_radius": "FLOAT", "pool_bits": "INT", "count": "INT"}
 _SCENE = dict.fromkeys(("records", "extras", "spans"), "UINT_2D")
 _SCENE |= dict.fromkeys(("tables", "placements"), "FLOAT_2D")
-KEYS = Source(
+KEYS = ShaderSource(
     "keys",
     ("spans", "splat"),
     options={"PROJECTION": _PROJECTIONS, "CROPS": _SWITCH},
@@ -61,15 +61,15 @@ KEYS = Source(
     written={"keys": "R32UI"},
     updated={"elements": "R32UI"},
 )
-COUNT_DIGITS = Source(
+COUNT_DIGITS = ShaderSource(
     "radix",
     options={"SCATTER": (0,)},
     constants={"count": "INT", "digit_shift": "INT"},
     samplers={"unsorted": "UINT_2D"},
     written={"counters": "R32UI"},
 )
-SCAN = Source("scan", constants={"tier": "IVEC3", "descending": "INT"}, updated={"counters": "R32UI"})
-SCATTER = Source(
+SCAN = ShaderSource("scan", constants={"tier": "IVEC3", "descending": "INT"}, updated={"counters": "R32UI"})
+SCATTER = ShaderSource(
     "radix",
     options={"SCATTER": (1,)},
     constants=COUNT_DIGITS.constants,
@@ -79,7 +79,7 @@ SCATTER = Source(
 )
 
 # Drawing
-PROJECT = Source(
+PROJECT = ShaderSource(
     "project",
     ("spans", "splat", "harmonics", "footprint"),
     options={"PROJECTION": _PROJECTIONS, "BANDS": tuple(range(len(SH_COEFFICIENTS)))},
@@ -88,7 +88,7 @@ PROJECT = Source(
     written={"footprints": "RGBA32UI"},
 )
 DRAW, DRAW_OCCLUDED = (
-    Source(
+    ShaderSource(
         "draw",
         ("footprint",),
         options={"OCCLUDED": (occluded,), "DENSE": _SWITCH, "SPARK": _SWITCH},
@@ -101,12 +101,12 @@ DRAW, DRAW_OCCLUDED = (
     )
     for occluded in _SWITCH
 )
-FENCE = Source("fence")
-PRESENT = Source("present", samplers={"layer": "FLOAT_2D"}, corner="VEC2", smooth={"place": "VEC2"})
+FENCE = ShaderSource("fence")
+PRESENT = ShaderSource("present", samplers={"layer": "FLOAT_2D"}, corner="VEC2", smooth={"place": "VEC2"})
 
 # Measuring
-CLEAR_WEIGHTS = Source("clear_weights", constants={"count": "INT"}, written={"weights": "R32UI"})
-WEIGH = Source(
+CLEAR_WEIGHTS = ShaderSource("clear_weights", constants={"count": "INT"}, written={"weights": "R32UI"})
+WEIGH = ShaderSource(
     "weigh",
     ("spans", "footprint"),
     constants={"region": "VEC4", "depth_mapping": "VEC3"}
@@ -115,15 +115,15 @@ WEIGH = Source(
     | dict.fromkeys(("own", "nearer", "occluder"), "FLOAT_2D"),
     written={"weights": "R32UI"},
 )
-COVER = Source("cover", samplers={"own": "FLOAT_2D"}, updated={"nearer": "R32F"})
-TOTAL = Source(
+COVER = ShaderSource("cover", samplers={"own": "FLOAT_2D"}, updated={"nearer": "R32F"})
+TOTAL = ShaderSource(
     "total",
     ("spans",),
     options={
         "GRADED": _SWITCH,
-        "GRADES": (supply.GRADES,),
-        "GRADES_PER_OCTAVE": (supply.GRADES_PER_OCTAVE,),
-        "ONE_PIXEL_GRADE": (supply.ONE_PIXEL_GRADE,),
+        "GRADES": (contributions.GRADES,),
+        "GRADES_PER_OCTAVE": (contributions.GRADES_PER_OCTAVE,),
+        "ONE_PIXEL_GRADE": (contributions.ONE_PIXEL_GRADE,),
     },
     constants={"count": "INT"},
     samplers={"spans": "UINT_2D", "weights": "UINT_2D"},
@@ -131,8 +131,8 @@ TOTAL = Source(
 )
 
 
-def every_variant() -> Iterator[tuple[Source, dict[str, int]]]:
+def every_variant() -> Iterator[tuple[ShaderSource, dict[str, int]]]:
     for source in globals().values():
-        if isinstance(source, Source):
+        if isinstance(source, ShaderSource):
             for values in product(*source.options.values()):
                 yield source, dict(zip(source.options, values, strict=True))

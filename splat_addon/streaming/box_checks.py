@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import SplatError
-from ..formats.scene import Access, ChunkSource, Leaves
+from ..core.arrays import Array
+from ..core.asset import ChunkSource, Leaves, ReadOptions
+from ..core.errors import SplatError
 from ..formats.sog.boxes import Misplaced
 from ..formats.sog.source import SogSource
-from .decoded import decode
+from .decoding import decode
 
 
 def chunks_to_check(leaves: Leaves, checked: Array) -> dict[int, bool]:
@@ -21,13 +21,13 @@ def chunks_to_check(leaves: Leaves, checked: Array) -> dict[int, bool]:
     return dict.fromkeys(np.unique(chunks).tolist(), False) | dict.fromkeys(chunks[is_small].tolist(), True)
 
 
-def misplacement(source: ChunkSource, access: Access, decoding: bool) -> str:
+def misplacement(source: ChunkSource, options: ReadOptions, decoding: bool) -> str:
     """The error, if there is one. A chunk that cannot be read fails only the frames that need its splats."""
     try:
         if decoding:
-            decode(source, access)
+            decode(source, options)
         elif isinstance(source, SogSource):
-            source.runs.check_range(source.name, source.meta(access).grid)
+            source.runs.check_range(source.name, source.meta(options).grid)
     except Misplaced as error:
         return str(error)
     except SplatError:

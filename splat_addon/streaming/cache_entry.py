@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
 
 _LENGTH_BYTES = 8
 _CHECKSUM_BYTES = 4

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, distinct
+from ..core.arrays import Array, distinct
 
 _PAGE_BITS = 24
 _PALETTE = 1 << _PAGE_BITS
@@ -19,8 +19,8 @@ _CHUNK_BITS = 22
 _FREE = -1
 
 
-def page_keys(scene: int, chunk: Array, page: Array, palette: bool = False) -> Array:
-    return ((scene << _CHUNK_BITS) + chunk.astype(np.int64) << _CHUNK_SHIFT) + page + palette * _PALETTE
+def page_keys(asset: int, chunk: Array, page: Array, palette: bool = False) -> Array:
+    return ((asset << _CHUNK_BITS) + chunk.astype(np.int64) << _CHUNK_SHIFT) + page + palette * _PALETTE
 
 
 def chunk_of(keys: Array) -> Array:
@@ -28,7 +28,7 @@ def chunk_of(keys: Array) -> Array:
     return keys >> _CHUNK_SHIFT
 
 
-def scene_of(keys: Array) -> Array:
+def asset_of(keys: Array) -> Array:
     return keys >> _CHUNK_SHIFT + _CHUNK_BITS
 
 

@@ -65,7 +65,7 @@ def main() -> None:
     _exit_with_parent()
     package, *sys.path = sys.argv[1:]
     _load_package(package)
-    splat_error = importlib.import_module(f"{package}.errors").SplatError
+    splat_error = importlib.import_module(f"{package}.core.errors").SplatError
     answers.write(READY)
     answers.flush()
     while length := int.from_bytes(calls.read(LENGTH_BYTES)):

@@ -14,9 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import SplatError
-from ..formats.text import printable, without_secrets
-from .pipes import available, pipe
+from ..core.errors import SplatError, printable, without_secrets
 from .worker_main import LENGTH_BYTES, READY
 
 # Room for a few calls and answers lets a worker go on while Blender is busy.
@@ -203,3 +201,31 @@ class Workers:
     def _retire(self, worker: _Worker) -> None:
         self._workers.remove(worker)
         worker.stop()
+
+
+def pipe(size: int) -> tuple[int, int]:
+    """The descriptors for reading and writing, as from `os.pipe`."""
+    if sys.platform == "win32":
+        import _winapi
+        import msvcrt
+
+        reader, writer = (
+            msvcrt.open_osfhandle(end, os.O_NOINHERIT) for end in _winapi.CreatePipe(None, size)
+        )
+    else:
+        reader, writer = os.pipe()
+    if sys.platform == "linux":
+        import fcntl
+
+        # A system may refuse it.
+        with suppress(OSError):
+            fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, size)
+    return reader, writer
+
+
+def available(reader: int) -> bytes:
+    """What one read of a non-blocking pipe gives now. A writer that never stops cannot hold the caller."""
+    try:
+        return os.read(reader, 1 << 20)
+    except BlockingIOError:
+        return b""

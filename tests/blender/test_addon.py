@@ -3,7 +3,7 @@
 import pytest
 
 import splat_addon
-from splat_addon.disk_cache import DiskCache
+from splat_addon.core.disk_cache import DiskCache
 
 pytestmark = pytest.mark.gpu
 
@@ -16,7 +16,7 @@ def our_handlers(bpy):
 
 
 def test_a_file_survives_a_blender_without_the_add_on(bpy, add, placed, tmp_path):
-    from splat_addon.pipeline import engine as engines
+    from splat_addon.engine import engine as engines
 
     add().splat_stream.exposure = 2
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"))
@@ -89,9 +89,9 @@ def test_clear_cache_empties_it(bpy, monkeypatch, tmp_path):
 
 
 def test_deleting_the_last_object_gives_the_memory_back(bpy, add, placed):
-    from splat_addon.lod.quality import Quality
-    from splat_addon.lod.view import View, look_at
-    from splat_addon.pipeline import engine as engines
+    from splat_addon.core.quality import Quality
+    from splat_addon.core.view import View, look_at
+    from splat_addon.engine import engine as engines
 
     first, second = add(), add()
     view = View.perspective(look_at((0, -5, 5), (0, 0, 0), (0, 0, 1)), (32, 32), 60)

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from splat_addon.errors import SplatError
+from splat_addon.core.errors import SplatError
 from tests.blender import scenes
 from tests.support import SAMPLE
 
@@ -95,7 +95,7 @@ def test_a_moved_scene_is_named_and_can_be_relinked(bpy, project, placed):
 def test_reload_sees_a_scene_that_was_exported_again(bpy, project, placed):
     scenes.write_streamed(project / "ground", [[scenes.sheet((0, 0, 0), 100, 20, scenes.RED)]])
     bpy.ops.splat_stream.reload()
-    assert placed()[0].scene.layout.count.sum() == 400
+    assert placed()[0].asset.layout.count.sum() == 400
     assert bpy.context.object.dimensions.x > 90
 
 

@@ -45,12 +45,12 @@ def test_a_folder_a_zip_and_a_single_sog_import(add, ground, placed, tmp_path):
     single = write_sog(tmp_path / "vase.sog", random_splats(20))
     names = [add(path).name for path in (f"{ground.parent}/", archive.filename, single)]
     assert names == ["ground", "Città vecchia", "vase"]
-    assert sorted(placement.scene.format for placement in placed()) == ["SOG", "Streamed SOG", "Streamed SOG"]
+    assert sorted(placement.asset.format for placement in placed()) == ["SOG", "Streamed SOG", "Streamed SOG"]
 
 
 def test_a_rad_file_imports_like_a_sog(add, placed, shared_data):
     obj = add(shared_data / "rad" / "synth-f16.rad")
-    assert (obj.name, placed()[0].scene.format) == ("synth-f16", "RAD")
+    assert (obj.name, placed()[0].asset.format) == ("synth-f16", "RAD")
 
 
 @pytest.mark.parametrize("splats", [[], [[random_splats(1)]]], ids=["empty", "one splat"])
@@ -104,7 +104,7 @@ def test_a_url_is_not_fetched_without_online_access(bpy, ground):
 
 
 def test_a_token_is_used_and_never_shown(bpy, add, ground, placed, online):
-    from splat_addon.blender.locations import shown
+    from splat_addon.blender.paths import shown
 
     with Server(ground.parent.parent, query=TOKEN) as server:
         obj = add(server.url(f"ground/lod-meta.json?{TOKEN}"))

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from splat_addon.lod.placement import Look
-from splat_addon.lod.quality import Foveation, Quality
+from splat_addon.core.placement import Look
+from splat_addon.core.quality import Foveation, Quality
 
 pytestmark = pytest.mark.gpu
 
@@ -66,7 +66,7 @@ def test_duplicates_share_their_scene_but_not_their_settings(bpy, add, placed):
     bpy.ops.object.duplicate(linked=True)
     bpy.context.object.splat_stream.up_axis = "-Z"
     first, second = sorted(placed(), key=lambda placement: -placement.matrix[2, 2])
-    assert first.scene is second.scene
+    assert first.asset is second.asset
     assert first.key != second.key
     assert (first.matrix[2, 2], second.matrix[2, 2]) == (1, -1)
     assert original.splat_stream.up_axis == "+Z"
@@ -156,7 +156,7 @@ def test_disabled_removed_and_orphaned_crops_cut_nothing(bpy, add, placed):
 
 
 def test_the_scene_settings_become_the_quality(bpy):
-    from splat_addon.blender.quality import scene_quality
+    from splat_addon.blender.placements import scene_quality
 
     def quality():
         return scene_quality(bpy.context.evaluated_depsgraph_get(), 5000)

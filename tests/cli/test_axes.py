@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from splat_addon.axes import UP_AXES, file_to_world
+from splat_addon.core.placement import UP_AXES, file_to_world
 
 
 @pytest.mark.parametrize("axis", UP_AXES)

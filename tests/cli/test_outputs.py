@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from splat_addon.cli import outputs
-from splat_addon.errors import SplatError
+from splat_addon.core.errors import SplatError
 from tests.support.pictures import load_picture
 
 

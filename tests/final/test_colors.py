@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from splat_addon.lod.view import look_at
+from splat_addon.core.view import look_at
 from tests.support.pictures import assert_close, load_picture
 
 pytestmark = pytest.mark.gpu

@@ -1,13 +1,13 @@
 import pytest
 
-from splat_addon.errors import SplatError
+from splat_addon.core.errors import SplatError
 
 RULES = r"S:\scans=>/mnt/scans; S:\scans\big\ => /fast ;/Volumes/Scans=>https://example.com/scans;"
 
 
 @pytest.fixture
 def remap(monkeypatch):
-    from splat_addon.blender.final.remapping import remap
+    from splat_addon.blender.paths import remap
 
     monkeypatch.setenv("SPLAT_STREAM_PATH_MAP", RULES)
     return remap

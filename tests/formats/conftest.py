@@ -1,14 +1,14 @@
 import pytest
 
-from splat_addon.disk_cache import DiskCache
-from splat_addon.formats.scene import Access
+from splat_addon.core.asset import ReadOptions
+from splat_addon.core.disk_cache import DiskCache
 from tests.formats.scenes import small_scene
 from tests.support.sog_writer import random_splats, write_sog
 
 
 @pytest.fixture
-def access(tmp_path):
-    return Access(DiskCache(tmp_path / "cache"))
+def read_options(tmp_path):
+    return ReadOptions(DiskCache(tmp_path / "cache"))
 
 
 @pytest.fixture

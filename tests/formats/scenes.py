@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from splat_addon.errors import SplatError
-from splat_addon.formats.opening import open_scene
-from splat_addon.formats.unpack import unpack
+from splat_addon.core.errors import SplatError
+from splat_addon.core.unpack import unpack
+from splat_addon.formats.registry import open_asset
 from tests.support.sog_writer import random_splats, write_streamed
 
 
@@ -21,29 +21,29 @@ def small_scene(folder, seed=0, count=40, **options):
     return write_streamed(folder, [[run, run[::4]] for run in fine], leaves_per_chunk=2, **options)
 
 
-def all_rows(source, access):
-    chunk = source.load(access)
+def all_rows(source, read_options):
+    chunk = source.load(read_options)
     return unpack(chunk, np.arange(chunk.coding.count))
 
 
-def decoded(location, access):
+def decoded(location, read_options):
     """The rows of a scene's first chunk."""
-    return all_rows(open_scene(str(location), access).chunks[0], access)
+    return all_rows(open_asset(str(location), read_options).chunks[0], read_options)
 
 
-def content(location, access):
+def content(location, read_options):
     """Everything that a scene holds, in a form that == compares."""
-    scene = open_scene(str(location), access)
+    scene = open_asset(str(location), read_options)
     arrays = list(astuple(scene.layout)[:5])
     for source in scene.chunks:
-        source.fingerprint(access)
-        arrays += astuple(all_rows(source, access))
+        source.fingerprint(read_options)
+        arrays += astuple(all_rows(source, read_options))
     return [array.tobytes() for array in arrays]
 
 
-def refusal(location, access):
+def refusal(location, read_options):
     with pytest.raises(SplatError) as caught:
-        content(location, access)
+        content(location, read_options)
     message = str(caught.value)
     assert message.isprintable()
     return message

@@ -51,10 +51,10 @@ def assign(document, path, value):
         ((*LEAF, "lods", "0", "offset"), 2**40, "past the limit"),
     ],
 )
-def test_faults_in_the_manifest(manifest, access, path, value, cause):
+def test_faults_in_the_manifest(manifest, read_options, path, value, cause):
     with editing(manifest) as document:
         assign(document, path, value)
-    message = refusal(manifest, access)
+    message = refusal(manifest, read_options)
     assert message.startswith(f"{manifest}: ") and cause in message
 
 
@@ -76,17 +76,19 @@ def test_faults_in_the_manifest(manifest, access, path, value, cause):
         (("shN", "files"), ["shN_labels.webp", "shN_centroids.webp"], "an SH palette is"),
     ],
 )
-def test_faults_in_meta_json(meta, access, path, value, cause):
+def test_faults_in_meta_json(meta, read_options, path, value, cause):
     with editing(meta) as document:
         assign(document, path, value)
-    message = refusal(meta, access)
+    message = refusal(meta, read_options)
     assert message.startswith(str(meta.parent)) and cause in message
 
 
-def test_a_run_past_its_chunks_end(manifest, access):
+def test_a_run_past_its_chunks_end(manifest, read_options):
     with editing(manifest) as document:
         first_leaf(document)["lods"]["0"]["offset"] = 41
-    assert refusal(manifest, access).startswith(f"{manifest.parent / '0_0' / 'meta.json'}: a run goes past")
+    assert refusal(manifest, read_options).startswith(
+        f"{manifest.parent / '0_0' / 'meta.json'}: a run goes past"
+    )
 
 
 def cut(path, keep=0.5):
@@ -112,10 +114,10 @@ def cut(path, keep=0.5):
         (lambda path: (os.remove(path), os.mkdir(path)), "not an ordinary file"),
     ],
 )
-def test_faults_in_an_image(meta, access, spoil, cause):
+def test_faults_in_an_image(meta, read_options, spoil, cause):
     image = meta.parent / "sh0.webp"
     spoil(image)
-    message = refusal(meta, access)
+    message = refusal(meta, read_options)
     assert message.startswith(f"{image}: ") and cause in message.removeprefix(str(image))
 
 
@@ -135,26 +137,26 @@ def test_faults_in_an_image(meta, access, spoil, cause):
     ],
     ids=range(10),
 )
-def test_faults_in_the_top_file(tmp_path, access, data, cause):
+def test_faults_in_the_top_file(tmp_path, read_options, data, cause):
     (tmp_path / "scene").write_bytes(data)
-    message = refusal(tmp_path / "scene", access)
+    message = refusal(tmp_path / "scene", read_options)
     assert message.startswith(f"{tmp_path / 'scene'}: ") and cause in message
 
 
-def test_a_flipped_byte_in_a_zip(tmp_path, meta, access):
+def test_a_flipped_byte_in_a_zip(tmp_path, meta, read_options):
     file = write_zip(tmp_path / "a.sog", files_of(meta.parent))
     data = bytearray(file.read_bytes())
     data[data.index(b"RIFF") + 60] ^= 1
     file.write_bytes(data)
-    assert "a.sog/means_l.webp: the zip is truncated or damaged" in refusal(file, access)
+    assert "a.sog/means_l.webp: the zip is truncated or damaged" in refusal(file, read_options)
 
 
-def test_text_from_a_file_cannot_steer_a_terminal(manifest, access):
+def test_text_from_a_file_cannot_steer_a_terminal(manifest, read_options):
     with editing(manifest) as document:
         document["filenames"][0] = "\x1b[2J\n\x9b\u202e/meta.json"
-    assert "?[2J???" in refusal(manifest, access)
+    assert "?[2J???" in refusal(manifest, read_options)
 
 
 @pytest.mark.parametrize("location", ["", "a\0b", "x" * 5000, "\udcff.sog"], ids=range(4))
-def test_impossible_paths(access, location):
-    assert refusal(location, access)
+def test_impossible_paths(read_options, location):
+    assert refusal(location, read_options)

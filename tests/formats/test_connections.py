@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from splat_addon.formats.sources import transport
+from splat_addon.sources import transport
 from tests.formats.scenes import content, refusal
 from tests.support.http_server import Server
 
@@ -50,21 +50,21 @@ def secure(manifest, certificates):
 
 # OpenSSL takes the system's store from SSL_CERT_FILE.
 @pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"])
-def test_a_companys_authority_is_trusted(secure, certificates, manifest, access, monkeypatch, variable):
+def test_a_companys_authority_is_trusted(secure, certificates, manifest, read_options, monkeypatch, variable):
     monkeypatch.setenv(variable, str(certificates / "ca.pem"))
-    assert content(secure, access) == content(manifest, access)
-    assert "not trusted" in refusal(secure.replace("127.0.0.1", "localhost"), access)
+    assert content(secure, read_options) == content(manifest, read_options)
+    assert "not trusted" in refusal(secure.replace("127.0.0.1", "localhost"), read_options)
 
 
-def test_an_unknown_authority_is_refused_with_the_cure(secure, access):
-    message = refusal(secure, access)
+def test_an_unknown_authority_is_refused_with_the_cure(secure, read_options):
+    message = refusal(secure, read_options)
     assert "not trusted" in message and "REQUESTS_CA_BUNDLE" in message and SECRET not in message
 
 
 @pytest.mark.parametrize("name", ["absent.pem", "lod-meta.json"])
-def test_an_unusable_bundle_is_named(secure, manifest, access, monkeypatch, name):
+def test_an_unusable_bundle_is_named(secure, manifest, read_options, monkeypatch, name):
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(manifest.with_name(name)))
-    assert "missing or holds no certificate" in refusal(secure, access)
+    assert "missing or holds no certificate" in refusal(secure, read_options)
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
@@ -77,7 +77,7 @@ def test_an_unusable_bundle_is_named(secure, manifest, access, monkeypatch, name
         ("gopher", "proxy's address"),
     ],
 )
-def test_a_proxys_faults_are_named_as_its_own(tmp_path, access, monkeypatch, scheme, kind, cause):
+def test_a_proxys_faults_are_named_as_its_own(tmp_path, read_options, monkeypatch, scheme, kind, cause):
     if kind == "socks5" and importlib.util.find_spec("socks"):
         pytest.skip("PySocks is installed")
     with Server(tmp_path) as proxy:
@@ -86,5 +86,5 @@ def test_a_proxys_faults_are_named_as_its_own(tmp_path, access, monkeypatch, sch
             proxy.stop()
         address = proxy.url().replace("http://", f"{kind.replace('stopped', 'http')}://me:{SECRET}@")
         monkeypatch.setenv(f"{scheme}_proxy", address)
-        message = refusal(proxy.url("a.json").replace("http", scheme), access)
+        message = refusal(proxy.url("a.json").replace("http", scheme), read_options)
     assert cause in message and SECRET not in message

@@ -12,8 +12,8 @@ import zipfile
 import pytest
 from PIL import Image
 
-from splat_addon.formats import limits
-from splat_addon.formats.opening import open_scene
+from splat_addon.core import limits
+from splat_addon.formats.registry import open_asset
 from tests.formats.scenes import content, editing, files_of, refusal
 from tests.support import ROOT
 from tests.support.sog_writer import write_zip
@@ -31,42 +31,44 @@ ESCAPES = [
 
 
 @pytest.mark.parametrize("name", ESCAPES)
-def test_no_name_leaves_the_folder(tmp_path, manifest, meta, access, name):
+def test_no_name_leaves_the_folder(tmp_path, manifest, meta, read_options, name):
     name = name.format(absolute=meta)
     chunk = manifest.parent / "0_0" / "meta.json"
     with editing(chunk) as document:
         document["quats"]["files"] = [name]
-    assert "outside its own folder" in refusal(chunk, access)
-    assert "outside its own folder" in refusal(write_zip(tmp_path / "a.sog", files_of(chunk.parent)), access)
+    assert "outside its own folder" in refusal(chunk, read_options)
+    assert "outside its own folder" in refusal(
+        write_zip(tmp_path / "a.sog", files_of(chunk.parent)), read_options
+    )
     with editing(manifest) as document:
         document["filenames"][0] = name
-    assert "outside its own folder" in refusal(manifest, access)
+    assert "outside its own folder" in refusal(manifest, read_options)
     assert "outside its own folder" in refusal(
-        write_zip(tmp_path / "a.zip", files_of(manifest.parent)), access
+        write_zip(tmp_path / "a.zip", files_of(manifest.parent)), read_options
     )
 
 
 @pytest.mark.parametrize("name", ["0_0", "0_0/sh0.webp"])
-def test_links_may_lead_anywhere_inside_the_folder_and_nowhere_else(tmp_path, manifest, access, name):
-    clean = content(manifest, access)
+def test_links_may_lead_anywhere_inside_the_folder_and_nowhere_else(tmp_path, manifest, read_options, name):
+    clean = content(manifest, read_options)
     link = manifest.parent / name
     inside = link.rename(manifest.parent / "moved")
     link.symlink_to(inside)
     (tmp_path / "alias").symlink_to(manifest.parent)
-    assert content(tmp_path / "alias" / manifest.name, access) == clean
+    assert content(tmp_path / "alias" / manifest.name, read_options) == clean
     link.unlink()
     link.symlink_to(inside.rename(tmp_path / "scene-moved"))
-    assert "a link leads outside" in refusal(manifest, access)
+    assert "a link leads outside" in refusal(manifest, read_options)
 
 
-def test_a_tree_may_be_as_deep_as_the_limit(manifest, access):
+def test_a_tree_may_be_as_deep_as_the_limit(manifest, read_options):
     with editing(manifest) as document:
         for _ in range(limits.TREE_DEPTH - 2):
             document["tree"] = {"children": [document["tree"]]}
-    assert len(open_scene(str(manifest), access).layout.count) == 3
+    assert len(open_asset(str(manifest), read_options).layout.count) == 3
     with editing(manifest) as document:
         document["tree"] = {"children": [document["tree"]]}
-    assert "deeper than the limit" in refusal(manifest, access)
+    assert "deeper than the limit" in refusal(manifest, read_options)
 
 
 def oversized_files(folder, meta):
@@ -116,11 +118,11 @@ def oversized_files(folder, meta):
 CAPPED = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
-from splat_addon.errors import SplatError
-from splat_addon.formats.opening import Access, open_scene
+from splat_addon.core.errors import SplatError
+from splat_addon.formats.registry import Access, open_asset
 for path in sys.argv[1:]:
     try:
-        open_scene(path, Access()).chunks[0].load(Access())
+        open_asset(path, ReadOptions()).chunks[0].load(Access())
     except SplatError as error:
         print(error)
 """

@@ -13,9 +13,9 @@ from dataclasses import astuple
 import numpy as np
 import pytest
 
-from splat_addon.errors import SplatError
-from splat_addon.formats.opening import open_scene
-from splat_addon.formats.unpack import unpack
+from splat_addon.core.errors import SplatError
+from splat_addon.core.unpack import unpack
+from splat_addon.formats.registry import open_asset
 from tests.formats.scenes import content, files_of, small_scene
 from tests.support.sog_writer import random_splats, write_sog, write_zip
 
@@ -84,18 +84,18 @@ def plain_leaves(node):
     return [(node, runs)] if runs else []
 
 
-def loaded_rows(source, access):
-    source.fingerprint(access)
-    chunk = source.load(access)
+def loaded_rows(source, read_options):
+    source.fingerprint(read_options)
+    chunk = source.load(read_options)
     rows = unpack(chunk, np.arange(chunk.coding.count))
     assert all(np.isfinite(array).all() for array in (chunk.coding.tables, *astuple(rows)))
     return rows
 
 
-def check_manifest(path, document, access):
-    scene = open_scene(str(path), access)
+def check_manifest(path, document, read_options):
+    scene = open_asset(str(path), read_options)
     layout, leaves = scene.layout, plain_leaves(document.get("tree"))
-    counts = [len(loaded_rows(source, access).position) for source in scene.chunks]
+    counts = [len(loaded_rows(source, read_options).position) for source in scene.chunks]
     assert len(layout.count) == len(leaves)
     assert (layout.low <= layout.high).all() and np.isfinite(layout.high - layout.low).all()
     assert layout.errors is None or (np.isfinite(layout.errors) & (layout.errors >= 0)).all()
@@ -108,8 +108,8 @@ def check_manifest(path, document, access):
             assert run["offset"] >= 0 and run["offset"] + run["count"] <= counts[found[0]]
 
 
-def check_meta(path, document, access):
-    rows = loaded_rows(open_scene(str(path), access).chunks[0], access)
+def check_meta(path, document, read_options):
+    rows = loaded_rows(open_asset(str(path), read_options).chunks[0], read_options)
     first_version = document.get("version") in (None, 1)
     assert len(rows.position) == (document["means"]["shape"][0] if first_version else document["count"])
     if len(rows.position):
@@ -118,32 +118,34 @@ def check_meta(path, document, access):
         assert (t <= np.array(document["means"]["maxs"]) + 1e-6).all()
 
 
-def run_mutations(path, check, access, seed):
+def run_mutations(path, check, read_options, seed):
     original, chance, loads = json.loads(path.read_text()), random.Random(seed), 0
     for _ in range(ROUNDS):
         document = mutated(original, chance)
         path.write_text(json.dumps(document))
         try:
-            check(path, document, access)
+            check(path, document, read_options)
             loads += 1
         except SplatError as error:
             assert str(error).startswith(str(path.parent)) and str(error).isprintable()
     assert ROUNDS / 20 < loads < ROUNDS * 19 / 20
 
 
-def test_mutated_manifests(tmp_path, access):
-    run_mutations(small_scene(tmp_path / "a", count=8, errors=[[0, 1]] * 3), check_manifest, access, 0)
+def test_mutated_manifests(tmp_path, read_options):
+    run_mutations(small_scene(tmp_path / "a", count=8, errors=[[0, 1]] * 3), check_manifest, read_options, 0)
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
-def test_mutated_meta_json(tmp_path, access, version):
-    run_mutations(write_sog(tmp_path / "a", random_splats(20, bands=1), version), check_meta, access, version)
+def test_mutated_meta_json(tmp_path, read_options, version):
+    run_mutations(
+        write_sog(tmp_path / "a", random_splats(20, bands=1), version), check_meta, read_options, version
+    )
 
 
 @pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
-def test_mutated_zip_bytes(tmp_path, meta, access, compression):
+def test_mutated_zip_bytes(tmp_path, meta, read_options, compression):
     """Checksums cover the content, so a zip that still loads must hold the same splats."""
-    expected, chance = content(meta, access), random.Random(compression)
+    expected, chance = content(meta, read_options), random.Random(compression)
     original = write_zip(tmp_path / "a.sog", files_of(meta.parent), compression).read_bytes()
     for round_ in range(ROUNDS // 2):
         data = bytearray(original)
@@ -152,6 +154,6 @@ def test_mutated_zip_bytes(tmp_path, meta, access, compression):
         path = tmp_path / f"{round_}.sog"
         path.write_bytes(data)
         try:
-            assert content(path, access) == expected
+            assert content(path, read_options) == expected
         except SplatError as error:
             assert str(error).startswith(str(path))

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from splat_addon.formats.chunk import Model
-from splat_addon.formats.opening import open_scene
-from splat_addon.formats.unpack import positions, unpack
+from splat_addon.core.chunk import Model
+from splat_addon.core.unpack import positions, unpack
+from splat_addon.formats.registry import open_asset
 
 SINGLE = [
     "v1-cake-sh3",
@@ -21,10 +21,10 @@ SINGLE = [
 
 
 @pytest.mark.parametrize("name", SINGLE)
-def test_rows_match_the_converter(shared_data, access, name):
+def test_rows_match_the_converter(shared_data, read_options, name):
     expected = np.load(shared_data / "rows" / f"{name.removesuffix('.sog')}.npz")
-    scene = open_scene(str(shared_data / "single" / name), access)
-    chunk = scene.chunks[0].load(access)
+    scene = open_asset(str(shared_data / "single" / name), read_options)
+    chunk = scene.chunks[0].load(read_options)
     rows = unpack(chunk, expected["index"])
 
     assert chunk.coding.count == scene.layout.count.sum() == expected["count"]
@@ -52,15 +52,15 @@ def test_rows_match_the_converter(shared_data, access, name):
         ("playbot-v3", 4, 250_000, False, True),
     ],
 )
-def test_runs_lie_inside_their_leaves(shared_data, access, name, levels, finest, errors, environment):
-    scene = open_scene(str(shared_data / "streamed" / name), access)
+def test_runs_lie_inside_their_leaves(shared_data, read_options, name, levels, finest, errors, environment):
+    scene = open_asset(str(shared_data / "streamed" / name), read_options)
     leaves = scene.layout
     assert leaves.count.shape[1] == levels
     assert leaves.count[:, 0].sum() == pytest.approx(finest, rel=0.002)
     assert (leaves.errors is not None, scene.environment is not None) == (errors, environment)
 
     index = leaves.chunk[:, -1].max()
-    chunk = scene.chunks[index].load(access)
+    chunk = scene.chunks[index].load(read_options)
     for leaf in np.flatnonzero(leaves.chunk[:, -1] == index):
         points = positions(chunk, leaves.offset[leaf, -1] + np.arange(leaves.count[leaf, -1]))
         slack = 1e-3 * (1 + np.abs(points))

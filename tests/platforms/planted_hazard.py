@@ -1,7 +1,7 @@
 """Run under the validation layer: one draw samples the texture that it draws into."""
 
-from splat_addon.render.memory import GpuMemory
 from splat_addon.render.renderer import Renderer
+from splat_addon.render.textures import GpuMemory
 from splat_addon.streaming.budget import MB, Budget
 
 renderer = Renderer(GpuMemory(Budget(MB)))

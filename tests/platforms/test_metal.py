@@ -3,13 +3,13 @@
 import bpy  # noqa: F401  (it provides the gpu module)
 import pytest
 
-from splat_addon.render.programs import CONSTANTS, Source, stage_text
+from splat_addon.render.programs import CONSTANTS, ShaderSource, stage_text
 from splat_addon.render.variants import every_variant
 from tests.platforms.metal import Compiler, stages_of
 from tests.support import ROOT
 from tests.support.parts import installed
 
-PLANTED = Source("planted", constants={"count": "INT"}, written={"words": "R32UI"})
+PLANTED = ShaderSource("planted", constants={"count": "INT"}, written={"words": "R32UI"})
 
 
 @pytest.fixture(scope="module", params=["bpy52", "bpy53"])

@@ -3,9 +3,9 @@
 from functools import partial
 
 from benchmarks import common
-from splat_addon.lod.placement import Placement
-from splat_addon.lod.quality import Quality
-from splat_addon.lod.view import View, look_at
+from splat_addon.core.placement import Placement
+from splat_addon.core.quality import Quality
+from splat_addon.core.view import View, look_at
 
 with common.running_engine(16) as engine:
     renderer, viewport = engine.stock.renderer, engine.viewport(0)

@@ -2,18 +2,18 @@ from dataclasses import fields
 
 import numpy as np
 
-from splat_addon.formats.chunk import Rows
-from splat_addon.formats.opening import open_scene
-from splat_addon.formats.scene import Access
-from splat_addon.formats.unpack import unpack
+from splat_addon.core.asset import ReadOptions
+from splat_addon.core.chunk import Splats
+from splat_addon.core.unpack import unpack
+from splat_addon.formats.registry import open_asset
 
 SH_C0 = 0.28209479177387814
 
 
 def load(path):
     """The scene and all its chunks."""
-    scene = open_scene(str(path), Access())
-    return scene, [source.load(Access()) for source in scene.chunks]
+    scene = open_asset(str(path), ReadOptions())
+    return scene, [source.load(ReadOptions()) for source in scene.chunks]
 
 
 def load_links(path):
@@ -25,7 +25,9 @@ def load_rows(path):
     """Every row, as the packed form gives it back."""
     _, chunks = load(path)
     parts = [unpack(chunk, np.arange(chunk.coding.count), chunks[0]) for chunk in chunks]
-    return Rows(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Rows)))
+    return Splats(
+        *(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Splats))
+    )
 
 
 def rows_of(spans, scene):

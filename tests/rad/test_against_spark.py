@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from splat_addon.formats.opening import open_scene
+from splat_addon.core.asset import ReadOptions
+from splat_addon.core.placement import Placement
+from splat_addon.core.view import Projection, View
 from splat_addon.formats.rad.encodings import quaternions
 from splat_addon.formats.rad.splats import join_splats
-from splat_addon.formats.scene import Access
-from splat_addon.lod.placement import Placement
-from splat_addon.lod.row_priority import Outside, Ranking, RowWeigher
-from splat_addon.lod.row_selector import index_for
-from splat_addon.lod.row_traversal import Limits, traverse
-from splat_addon.lod.view import Projection, View
+from splat_addon.formats.registry import open_asset
+from splat_addon.lod.rows.priority import Outside, Ranking, RowWeigher
+from splat_addon.lod.rows.selector import index_for
+from splat_addon.lod.rows.traversal import TraversalLimits, traverse
 from tests.rad.helpers import SH_C0, degrees_between, load_links, load_rows, rows_of
 
 BYTE_CODED = ["playbot", "synth-bytes", "synth-codebook", "synth-sh1-inline", "synth-sh3", "tiny-splats-lod"]
@@ -19,8 +19,8 @@ NAMES = [*BYTE_CODED, "synth-f16", "synth-f32-plain"]
 
 
 def decoded(path):
-    scene = open_scene(str(path), Access())
-    return join_splats([part for chunk in scene.chunks for part in chunk.decode(Access())])
+    scene = open_asset(str(path), ReadOptions())
+    return join_splats([part for chunk in scene.chunks for part in chunk.decode(ReadOptions())])
 
 
 def harmonics(splats):
@@ -103,7 +103,7 @@ def test_selections_match(shared_data, playbot, number):
     view = View(pose, 100, 100, Projection.PERSPECTIVE, (1 / limit, 1 / limit), (50, 50))
     weigher = RowWeigher(Placement(scene), view, Ranking(Outside.SAME, opacity_power=0))
 
-    cut = traverse(index_for(scene, links), links, weigher, Limits(splats=int(budget), pixels=1))
+    cut = traverse(index_for(scene, links), links, weigher, TraversalLimits(splats=int(budget), pixels=1))
 
     ours, theirs = rows_of(cut.spans, scene), expected[f"cut{number}_rows"]
     assert len(np.intersect1d(ours, theirs)) >= 0.98 * max(len(ours), len(theirs))

@@ -6,11 +6,11 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from splat_addon.errors import SplatError
-from splat_addon.lod.placement import Placement
-from splat_addon.lod.quality import Quality
-from splat_addon.lod.row_selector import RowSelector
-from splat_addon.lod.view import View, look_at
+from splat_addon.core.errors import SplatError
+from splat_addon.core.placement import Placement
+from splat_addon.core.quality import Quality
+from splat_addon.core.view import View, look_at
+from splat_addon.lod.rows.selector import RowSelector
 from tests.rad.helpers import load
 from tests.support.rad_writer import EXACT, build_tree, linked, write_rad
 from tests.support.sog_writer import random_splats

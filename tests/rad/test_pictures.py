@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from splat_addon.errors import SplatError
-from splat_addon.lod.placement import Crop, Placement
-from splat_addon.lod.quality import Quality
-from splat_addon.lod.view import View, look_at
-from splat_addon.pipeline import engine as engines
+from splat_addon.core.errors import SplatError
+from splat_addon.core.placement import Crop, Placement
+from splat_addon.core.quality import Quality
+from splat_addon.core.view import View, look_at
+from splat_addon.engine import engine as engines
 from tests.support.http_server import Server
 from tests.support.pictures import assert_close, load_picture, psnr
 from tests.support.rad_writer import EXACT, build_tree, linked, write_rad

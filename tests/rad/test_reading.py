@@ -4,9 +4,9 @@ import zipfile
 import numpy as np
 import pytest
 
-from splat_addon.formats.opening import open_scene
-from splat_addon.formats.rad.tables import fit_table
-from splat_addon.formats.scene import Access, Leaves, RowTree
+from splat_addon.core.asset import Leaves, ReadOptions, RowTree
+from splat_addon.formats.rad.packing import fit_table
+from splat_addon.formats.registry import open_asset
 from tests.rad.helpers import SH_C0, degrees_between, load, load_rows
 from tests.support.rad_writer import EXACT, build_tree, write_rad
 from tests.support.sog_writer import Splats, random_splats
@@ -75,14 +75,14 @@ def test_a_zipped_scene_reads_the_same(tmp_path, tree, separate):
 
 
 def test_a_scene_can_go_to_a_worker(tmp_path, tree):
-    scene = pickle.loads(pickle.dumps(open_scene(str(write_rad(tmp_path / "a.rad", tree, 2)), Access())))
+    scene = pickle.loads(pickle.dumps(open_asset(str(write_rad(tmp_path / "a.rad", tree, 2)), ReadOptions())))
     assert scene.layout == RowTree(len(tree), 512)
-    assert scene.chunks[1].load(Access()).coding.count == len(tree) - 512
+    assert scene.chunks[1].load(ReadOptions()).coding.count == len(tree) - 512
 
 
 def test_fingerprints_tell_chunks_and_versions_apart(tmp_path, tree):
     def fingerprints(path):
-        return [chunk.fingerprint(Access()) for chunk in open_scene(str(path), Access()).chunks]
+        return [chunk.fingerprint(ReadOptions()) for chunk in open_asset(str(path), ReadOptions()).chunks]
 
     assert len(set(fingerprints(write_rad(tmp_path / "inline.rad", tree, 2)))) == 2
     path = write_rad(tmp_path / "a.rad", tree, 2, separate=True)

@@ -4,12 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from splat_addon.lod.placement import Crop, Placement
-from splat_addon.lod.quality import Foveation, Quality
-from splat_addon.lod.row_priority import Outside, Ranking, RowWeigher
-from splat_addon.lod.row_selector import RowSelector, index_for
-from splat_addon.lod.row_traversal import Limits, traverse
-from splat_addon.lod.view import Projection, View, look_at
+from splat_addon.core.placement import Crop, Placement
+from splat_addon.core.quality import Foveation, Quality
+from splat_addon.core.view import Projection, View, look_at
+from splat_addon.lod.rows.priority import Outside, Ranking, RowWeigher
+from splat_addon.lod.rows.selector import RowSelector, index_for
+from splat_addon.lod.rows.traversal import TraversalLimits, traverse
 from tests.rad.helpers import load_links, pages_of, rows_of
 from tests.support.rad_writer import EXACT, build_tree, linked, write_rad
 from tests.support.sog_writer import Splats, join, random_splats
@@ -91,7 +91,7 @@ def test_it_is_the_priority_queue(sample, budget):
         for child in priority.keys() & tree.children(row):
             heapq.heappush(queue, (max(cap, -priority[child]), child))
 
-    cut = traverse(index, sample.links, weigher, Limits(splats=budget))
+    cut = traverse(index, sample.links, weigher, TraversalLimits(splats=budget))
 
     assert set(rows_of(cut.spans, sample.scene)) == chosen
 
@@ -135,7 +135,9 @@ def test_the_budget_goes_to_what_is_in_view(sample, name, surround):
     view = PARTIAL_VIEWS[name]
     seen = in_picture(view, sample.tree.splats.position)
     blind = RowWeigher(Placement(sample.scene), view, Ranking(Outside.SAME))
-    unculled = traverse(index_for(sample.scene, sample.links), sample.links, blind, Limits(splats=1000))
+    unculled = traverse(
+        index_for(sample.scene, sample.links), sample.links, blind, TraversalLimits(splats=1000)
+    )
     baseline = seen[rows_of(unculled.spans, sample.scene)].sum()
     assert seen[sample.rows(1000, view, surround=surround)].sum() > 1.5 * baseline
 

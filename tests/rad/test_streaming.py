@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from splat_addon.core.asset import ReadOptions
+from splat_addon.core.placement import Placement
+from splat_addon.core.quality import Quality
+from splat_addon.core.view import View, look_at
+from splat_addon.engine import engine as engines
 from splat_addon.formats.rad.splats import join_splats
-from splat_addon.formats.scene import Access
-from splat_addon.lod.placement import Placement
-from splat_addon.lod.quality import Quality
-from splat_addon.lod.view import View, look_at
-from splat_addon.pipeline import engine as engines
 from tests.rad.helpers import rows_of
 from tests.support.pictures import assert_close
 from tests.support.rad_writer import build_tree, write_rad
@@ -109,7 +109,7 @@ def test_a_viewport_short_of_memory_never_shows_a_hole_or_a_parent_with_its_chil
     covered = []
 
     def watch(viewport):
-        rows = [rows_of(part.spans, rad.scene) for part in viewport.stream.shown.parts]
+        rows = [rows_of(part.spans, rad.asset) for part in viewport.stream.shown.parts]
         covered.append(sum(playbot_leaves[own].sum() for own in rows))
         assert engine.usage().gpu_bytes <= 4 * MB
 
@@ -122,7 +122,7 @@ def test_a_viewport_short_of_memory_never_shows_a_hole_or_a_parent_with_its_chil
 @pytest.fixture
 def playbot_leaves(rad):
     """For each row, the leaves that it stands for."""
-    splats = join_splats([part for chunk in rad.scene.chunks for part in chunk.decode(Access())])
+    splats = join_splats([part for chunk in rad.asset.chunks for part in chunk.decode(ReadOptions())])
     first, count = splats.child_start.astype(int), splats.child_count.astype(int)
     leaves = np.zeros(len(count), int)
     while leaves[0] < (count == 0).sum():

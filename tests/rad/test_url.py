@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from splat_addon.errors import SplatError
-from splat_addon.formats.opening import open_scene
-from splat_addon.formats.scene import Access
+from splat_addon.core.asset import ReadOptions
+from splat_addon.core.errors import SplatError
+from splat_addon.formats.registry import open_asset
 from tests.rad.helpers import load, load_rows
 from tests.support.http_server import Server
 from tests.support.rad_writer import build_tree, write_rad
@@ -22,10 +22,10 @@ def test_a_url_gives_the_same_rows(tmp_path, separate, ranges):
 def test_a_chunk_is_fetched_alone_and_in_one_request(tmp_path):
     size = write_rad(tmp_path / "a.rad", random_splats(140_000), chunk_rows=2048).stat().st_size
     with Server(tmp_path) as server:
-        scene = open_scene(server.url("a.rad"), Access())
+        scene = open_asset(server.url("a.rad"), ReadOptions())
         assert server.bytes_sent() < size / 10
         server.requests.clear()
-        assert scene.chunks[1].load(Access()).coding.count == 65536
+        assert scene.chunks[1].load(ReadOptions()).coding.count == 65536
     assert [request.status for request in server.requests] == [206]
     assert server.bytes_sent() < size / 2
 

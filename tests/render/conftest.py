@@ -1,6 +1,6 @@
 import pytest
 
-from splat_addon.pipeline import engine as engines
+from splat_addon.engine import engine as engines
 from tests.support.worlds import WALL, write_patches
 
 

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from splat_addon.lod.occluder import Occluder
-from splat_addon.lod.placement import Crop, Look, Placement
-from splat_addon.lod.quality import Foveation, Quality
-from splat_addon.lod.view import View, look_at
+from splat_addon.core.placement import Crop, Look, Placement
+from splat_addon.core.quality import Foveation, Quality
+from splat_addon.core.view import Occluder, View, look_at
 from tests.support import SAMPLE
 from tests.support.pictures import assert_close, psnr
 from tests.support.worlds import camera, write_patches

@@ -7,9 +7,9 @@ import time
 import numpy as np
 import pytest
 
-from splat_addon.errors import SplatError
-from splat_addon.lod.placement import Placement
-from splat_addon.lod.quality import Quality
+from splat_addon.core.errors import SplatError
+from splat_addon.core.placement import Placement
+from splat_addon.core.quality import Quality
 from tests.formats.scenes import editing
 from tests.support.http_server import Server
 from tests.support.rad_writer import write_rad

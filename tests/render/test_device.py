@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from splat_addon.disk_cache import DiskCache
-from splat_addon.errors import SplatError
+from splat_addon.core.disk_cache import DiskCache
+from splat_addon.core.errors import SplatError
 
 pytestmark = pytest.mark.gpu
 

@@ -3,10 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from splat_addon.lod.occluder import Occluder
-from splat_addon.lod.placement import Crop, Look, Placement
-from splat_addon.lod.quality import Quality
-from splat_addon.lod.view import View, Window, look_at
+from splat_addon.core.placement import Crop, Look, Placement
+from splat_addon.core.quality import Quality
+from splat_addon.core.view import Occluder, View, Window, look_at
 from tests.support.pictures import assert_close
 from tests.support.sog_writer import Splats, join, random_splats, write_sog
 from tests.support.worlds import camera

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from splat_addon.lod.placement import Crop, Placement
-from splat_addon.lod.quality import Quality
-from splat_addon.lod.view import View, look_at
+from splat_addon.core.placement import Crop, Placement
+from splat_addon.core.quality import Quality
+from splat_addon.core.view import View, look_at
 from tests.support import SAMPLE
 from tests.support.pictures import assert_close
 from tests.support.rad_writer import write_rad
@@ -101,14 +101,14 @@ def test_gathered_positions_keep_their_precision(engine, tmp_path):
 
 @pytest.mark.parametrize("budget", [None, 40_000])
 def test_uploads_need_no_denormals_and_no_nans(engine, monkeypatch, budget):
-    from splat_addon.render import memory
+    from splat_addon.render import textures
 
     view = View.perspective(look_at((3, -14, 45), (0, -4, 0), (0, -1, 0)), (160, 90), 40)
     expected = draw(engine, SAMPLE, view, Quality(budget), finest_level=1)
     engine.retain(["nothing"])
     uploads = []
 
-    def texture(self, use, size, texels, data=None, real=memory.GpuMemory.texture):
+    def texture(self, use, size, texels, data=None, real=textures.GpuMemory.texture):
         if data is not None:
             data = np.array(data, np.float32)
             data[np.abs(data) < np.finfo(np.float32).tiny] = 0
@@ -116,6 +116,6 @@ def test_uploads_need_no_denormals_and_no_nans(engine, monkeypatch, budget):
             uploads.append(use)
         return real(self, use, size, texels, data)
 
-    monkeypatch.setattr(memory.GpuMemory, "texture", texture)
+    monkeypatch.setattr(textures.GpuMemory, "texture", texture)
     np.testing.assert_array_equal(draw(engine, SAMPLE, view, Quality(budget), finest_level=1), expected)
     assert {"staging", "list"} <= set(uploads)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from benchmarks import common
-from splat_addon.lod.placement import Placement
-from splat_addon.lod.quality import Quality
+from splat_addon.core.placement import Placement
+from splat_addon.core.quality import Quality
 from tests.support.pictures import assert_close, load_picture
 
 pytestmark = [pytest.mark.gpu, pytest.mark.picture]

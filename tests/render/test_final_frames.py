@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from benchmarks.unreliable import unreliable
-from splat_addon.disk_cache import DiskCache
-from splat_addon.errors import SplatError
-from splat_addon.formats.scene import Access
-from splat_addon.lod.placement import Placement
-from splat_addon.lod.quality import Quality
-from splat_addon.lod.view import View, Window, look_at
+from splat_addon.core.asset import ReadOptions
+from splat_addon.core.disk_cache import DiskCache
+from splat_addon.core.errors import SplatError
+from splat_addon.core.placement import Placement
+from splat_addon.core.quality import Quality
+from splat_addon.core.view import View, Window, look_at
 from tests.support import SAMPLE
 from tests.support.pictures import assert_close
 from tests.support.worlds import WALL, camera, write_patches
@@ -62,7 +62,7 @@ def test_an_8k_frame_fits_a_small_budget(engine, limit, wall_path):
 
 
 def test_a_frame_does_not_depend_on_what_was_loaded_before(engine, limit, tmp_path):
-    limit(256, access=Access(DiskCache(tmp_path)))
+    limit(256, options=ReadOptions(DiskCache(tmp_path)))
     placements, quality = [Placement(engine.open(str(SAMPLE)))], Quality(30_000)
     cold = engine.render(placements, VIEWS["perspective"], quality).color
     engine.render(placements, VIEWS["from above"], Quality())
@@ -105,7 +105,7 @@ def test_a_useless_cache_and_little_ram_cost_only_speed(
     expected = engine.render([Placement(engine.open(wall_path))], camera(), Quality()).color
     engine.forget(wall_path)
     engine.retain([wall_path])
-    limit(64, access=Access(DiskCache(tmp_path, cache_bytes)))
+    limit(64, options=ReadOptions(DiskCache(tmp_path, cache_bytes)))
     monkeypatch.setattr(engine.library, "ram_limit_bytes", 100_000)
     scene = engine.open(wall_path)
     np.testing.assert_array_equal(engine.render([Placement(scene)], camera(), Quality()).color, expected)

@@ -8,9 +8,9 @@ import sys
 import numpy as np
 import pytest
 
-from splat_addon.lod.placement import Placement
-from splat_addon.lod.quality import Quality
-from splat_addon.lod.view import Projection
+from splat_addon.core.placement import Placement
+from splat_addon.core.quality import Quality
+from splat_addon.core.view import Projection
 from tests.support import ROOT, SAMPLE
 from tests.support.worlds import camera
 
@@ -57,11 +57,11 @@ def test_a_render_fails_and_names_the_device_and_the_stage(engine, faulty, tmp_p
 def test_a_viewport_says_so_and_draws_nothing(engine, wall_path, monkeypatch):
     from benchmarks.common import settle
     from splat_addon.render import self_test
-    from splat_addon.render.pool import Pool
+    from splat_addon.render.pool_textures import PoolTextures
 
     monkeypatch.setattr(self_test, "_passed", set())
     monkeypatch.setattr(self_test, "fault", "")
-    monkeypatch.setattr(Pool, "copy_from", lambda *_: None)
+    monkeypatch.setattr(PoolTextures, "copy_from", lambda *_: None)
     placements = [Placement(engine.open(wall_path))]
 
     def step():

@@ -12,8 +12,8 @@ from benchmarks.common import settle
 from benchmarks.flight import fly
 from benchmarks.quality import undone_changes
 from benchmarks.unreliable import unreliable
-from splat_addon.lod.placement import Placement
-from splat_addon.lod.quality import Quality
+from splat_addon.core.placement import Placement
+from splat_addon.core.quality import Quality
 from tests.support import SAMPLE
 from tests.support.pictures import assert_close
 from tests.support.sog_writer import write_sog

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splat_addon.pipeline.allowance import divide
-from splat_addon.render import sizes
+from splat_addon.streaming import sizes
 from splat_addon.streaming.budget import MB, Budget, automatic_size, free_ram_bytes
+from splat_addon.streaming.memory_plan import divide
 
 
 @pytest.mark.parametrize(

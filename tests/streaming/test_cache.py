@@ -6,10 +6,10 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from splat_addon.disk_cache import DiskCache
-from splat_addon.formats.opening import open_scene
-from splat_addon.formats.scene import Access
-from splat_addon.streaming.decoded import decode
+from splat_addon.core.asset import ReadOptions
+from splat_addon.core.disk_cache import DiskCache
+from splat_addon.formats.registry import open_asset
+from splat_addon.streaming.decoding import decode
 from tests.support.sog_writer import random_splats, write_sog
 
 
@@ -17,20 +17,20 @@ class Counted:
     def __init__(self, source):
         self.source, self.loads, self.fingerprint = source, 0, source.fingerprint
 
-    def load(self, access):
+    def load(self, read_options):
         self.loads += 1
-        return self.source.load(access)
+        return self.source.load(read_options)
 
 
 @pytest.fixture
-def access(tmp_path):
-    return Access(DiskCache(tmp_path / "cache"))
+def read_options(tmp_path):
+    return ReadOptions(DiskCache(tmp_path / "cache"))
 
 
 @pytest.fixture
-def source(tmp_path, access):
+def source(tmp_path, read_options):
     return Counted(
-        open_scene(str(write_sog(tmp_path / "a.sog", random_splats(500, bands=1))), access).chunks[0]
+        open_asset(str(write_sog(tmp_path / "a.sog", random_splats(500, bands=1))), read_options).chunks[0]
     )
 
 
@@ -40,11 +40,11 @@ def assert_same(decoded, chunk):
     np.testing.assert_array_equal(decoded.coding.tables, chunk.coding.tables)
 
 
-def test_a_second_visit_decodes_nothing_and_holds_no_bulk_in_ram(source, access):
-    decode(source, access)
-    again = decode(source, access)
-    assert (source.loads, again.bulk_ram_bytes) == (1, 0)
-    assert_same(again, source.load(access))
+def test_a_second_visit_decodes_nothing_and_holds_no_bulk_in_ram(source, read_options):
+    decode(source, read_options)
+    again = decode(source, read_options)
+    assert (source.loads, again.payload_ram_bytes) == (1, 0)
+    assert_same(again, source.load(read_options))
 
 
 @pytest.mark.parametrize(
@@ -60,52 +60,52 @@ def test_a_second_visit_decodes_nothing_and_holds_no_bulk_in_ram(source, access)
     ],
     ids=["truncated", "empty", "zeroed", "garbage", "header", "blocks swapped", "two bits"],
 )
-def test_a_damaged_entry_is_rebuilt(source, access, damage):
-    decode(source, access)
-    (entry,) = access.cache.folder.iterdir()
+def test_a_damaged_entry_is_rebuilt(source, read_options, damage):
+    decode(source, read_options)
+    (entry,) = read_options.cache.folder.iterdir()
     whole = entry.read_bytes()
     entry.write_bytes(damage(whole))
-    assert_same(decode(source, access), source.load(access))
+    assert_same(decode(source, read_options), source.load(read_options))
     assert entry.read_bytes() == whole
 
 
-def test_a_changed_source_is_decoded_again(source, access, tmp_path):
-    before = decode(source, access).chunk().records.copy()
+def test_a_changed_source_is_decoded_again(source, read_options, tmp_path):
+    before = decode(source, read_options).chunk().records.copy()
     write_sog(tmp_path / "a.sog", random_splats(500, seed=1, bands=1))
-    assert not np.array_equal(decode(source, access).chunk().records, before)
+    assert not np.array_equal(decode(source, read_options).chunk().records, before)
 
 
-def test_a_rewrite_that_keeps_the_size_and_the_date_is_noticed(source, access, tmp_path):
+def test_a_rewrite_that_keeps_the_size_and_the_date_is_noticed(source, read_options, tmp_path):
     path = tmp_path / "a.sog"
-    before, status = source.fingerprint(access), path.stat()
+    before, status = source.fingerprint(read_options), path.stat()
     time.sleep(0.05)  # a tick of the file system's clock
     with path.open("r+b") as file:
         file.seek(status.st_size // 2)
         file.write(b"new")
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert source.fingerprint(access) != before
+    assert source.fingerprint(read_options) != before
 
 
-def test_a_source_that_changes_while_it_is_read_is_not_cached_as_the_old_one(source, access, tmp_path):
-    def replace_and_load(access):
+def test_a_source_that_changes_while_it_is_read_is_not_cached_as_the_old_one(source, read_options, tmp_path):
+    def replace_and_load(read_options):
         del source.load
         write_sog(tmp_path / "a.sog", random_splats(500, seed=1))
-        return source.load(access)
+        return source.load(read_options)
 
     source.load = replace_and_load
-    assert decode(source, access).fingerprint == source.fingerprint(access)
+    assert decode(source, read_options).fingerprint == source.fingerprint(read_options)
 
 
-def test_an_entry_that_another_process_stored_and_holds_open_is_used(source, access):
+def test_an_entry_that_another_process_stored_and_holds_open_is_used(source, read_options):
     with ExitStack() as files:
 
-        def race(access):
-            decode(source.source, access)
-            files.enter_context(next(access.cache.folder.iterdir()).open("rb"))
-            return source.source.load(access)
+        def race(read_options):
+            decode(source.source, read_options)
+            files.enter_context(next(read_options.cache.folder.iterdir()).open("rb"))
+            return source.source.load(read_options)
 
         source.load = race
-        assert decode(source, access).bulk_ram_bytes == 0
+        assert decode(source, read_options).payload_ram_bytes == 0
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="moves the default folder by XDG_CACHE_HOME")
@@ -123,7 +123,7 @@ def test_only_the_default_folder_is_private(tmp_path, monkeypatch):
 def test_a_cache_that_cannot_be_written_costs_only_speed(source, tmp_path):
     (tmp_path / "file").touch()
     for cache in (DiskCache(tmp_path / "file" / "cache"), DiskCache(tmp_path / "small", limit_bytes=100)):
-        assert_same(decode(source, Access(cache)), source.load(Access(cache)))
+        assert_same(decode(source, ReadOptions(cache)), source.load(ReadOptions(cache)))
         assert cache.size_bytes() == 0
 
 

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from splat_addon.formats.scene import Access
+from splat_addon.core.asset import ReadOptions
 from splat_addon.streaming import workers as workers_module
-from splat_addon.streaming.library import Library
-from splat_addon.streaming.pipes import pipe
-from splat_addon.streaming.workers import Workers
+from splat_addon.streaming.chunk_store import ChunkStore
+from splat_addon.streaming.workers import Workers, pipe
 from tests.support import ROOT
 
 
@@ -99,8 +98,8 @@ def test_a_traceback_holds_no_secrets(workers):
 
 
 def test_a_bug_is_not_blamed_on_the_file_and_its_traceback_is_printed_once(capsys):
-    library = Library()
-    library.access = Access(cache=None, online=False)  # which no reader expects
+    library = ChunkStore()
+    library.options = ReadOptions(cache=None, online=False)  # which no reader expects
 
     def failure():
         library.poll()

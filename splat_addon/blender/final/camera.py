@@ -7,10 +7,9 @@ import bpy
 import numpy as np
 from mathutils import Vector
 
-from ...arrays import Array
-from ...errors import SplatError
-from ...formats.text import quoted
-from ...lod.view import Projection, View, Window
+from ...core.arrays import Array
+from ...core.errors import SplatError, quoted
+from ...core.view import Projection, View, Window
 from .lens import Lens
 
 ENGINE = "SPLAT_STREAM"

@@ -5,7 +5,7 @@ from typing import Any
 
 import bpy
 
-from . import borrowing
+from . import overrides
 from .node_groups import ROLE
 
 _HAS_EFFECTS = bpy.app.version >= (5, 3)
@@ -55,10 +55,10 @@ def remove_ours(scene: bpy.types.Scene) -> None:
 
 def stand_in(scene: bpy.types.Scene) -> None:
     """With Compositing switched off, run a pass-through tree in place of the user's, for one render."""
-    borrowing.change(scene, "render.use_compositing", True)
+    overrides.change(scene, "render.use_compositing", True)
     if _HAS_EFFECTS:
         for index in range(len(scene.compositor_effects)):
-            borrowing.change(scene, f"compositor_effects[{index}].enable_for_render", False)
+            overrides.change(scene, f"compositor_effects[{index}].enable_for_render", False)
     else:
         scene.splat_stream_render.suspended_compositor = scene.compositing_node_group
     _attach_new(scene, _STAND_IN)

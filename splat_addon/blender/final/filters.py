@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...arrays import Array
+from ...core.arrays import Array
 
 
 def neighbours(image: Array) -> Iterator[Array]:

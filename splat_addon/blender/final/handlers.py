@@ -7,7 +7,7 @@ from typing import Any
 import bpy
 from bpy.app.handlers import persistent
 
-from ...errors import SplatError
+from ...core.errors import SplatError
 from . import main_thread, outcome, rigging, session
 from .camera import ENGINE
 from .session import Session

@@ -14,7 +14,7 @@ _WIRES = {"Image": "Far"} | {name: name for name in ("Near", "Backdrop", "Weight
 
 
 @dataclass(frozen=True)
-class Source:
+class RenderSource:
     """A node that gives a render."""
 
     node: bpy.types.Node
@@ -25,7 +25,7 @@ class Source:
 @dataclass(frozen=True)
 class Join:
     node: bpy.types.Node
-    source: Source
+    source: RenderSource
 
     @property
     def is_active(self) -> bool:
@@ -36,21 +36,21 @@ class Join:
         return self.node.outputs["Depth"].is_linked
 
 
-def sources(tree: bpy.types.NodeTree, scene: bpy.types.Scene, is_first: bool) -> list[Source]:
+def sources(tree: bpy.types.NodeTree, scene: bpy.types.Scene, is_first: bool) -> list[RenderSource]:
     """From Blender 5.3 on, the group input of a scene's first tree is a render too."""
     takes_render = is_first and bpy.app.version >= (5, 3)
     found = []
     for node in tree.nodes:
         if node.type == "R_LAYERS" and node.scene and layer_scenes.role(node.scene) == "USER":
-            found.append(Source(node, node.scene, node.layer))
+            found.append(RenderSource(node, node.scene, node.layer))
         elif node.type == "GROUP_INPUT" and takes_render and node.outputs[0].type == "RGBA":
-            found.append(Source(node, scene, scene.view_layers[0].name))
+            found.append(RenderSource(node, scene, scene.view_layers[0].name))
     return found
 
 
 def update(
     tree: bpy.types.NodeTree,
-    wanted: list[Source],
+    wanted: list[RenderSource],
     layer_scene: Callable[[bpy.types.Scene], bpy.types.Scene],
 ) -> list[Join]:
     """Leave one join after each of `wanted`, and no other."""
@@ -103,7 +103,7 @@ def _origin(node: bpy.types.Node) -> bpy.types.Node:
     return node
 
 
-def _source_of(node: bpy.types.Node, among: list[Source]) -> Source | None:
+def _source_of(node: bpy.types.Node, among: list[RenderSource]) -> RenderSource | None:
     origin = _origin(node)
     return next((source for source in among if source.node == origin), None)
 

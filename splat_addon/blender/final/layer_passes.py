@@ -12,9 +12,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...arrays import Array
+from ...core.arrays import Array
 from . import matte, mist, world
-from .shot import Layer, Shot
+from .frame_inputs import FrameInputs, SplatLayer
 
 # Name, channels, socket type. Far is the Combined pass, which every view layer has.
 PASSES = (
@@ -28,7 +28,7 @@ SOLID_OPACITY = 0.5
 
 
 def with_meshes(
-    shot: Shot,
+    shot: FrameInputs,
     meshes: matte.Meshes,
     rendered: dict[str, Array],
     with_depth: bool,
@@ -72,7 +72,7 @@ def with_meshes(
     return passes
 
 
-def alone(layer: Layer, transparent: bool) -> dict[str, Array]:
+def alone(layer: SplatLayer, transparent: bool) -> dict[str, Array]:
     """Passes that replace the image by `layer`, over black or over nothing."""
     backdrop = np.zeros_like(layer.color)
     backdrop[..., 3] = not transparent
@@ -81,6 +81,6 @@ def alone(layer: Layer, transparent: bool) -> dict[str, Array]:
     return {"Combined": layer.color, "Backdrop": backdrop, "Weights": weights}
 
 
-def _solid_depth(layer: Layer) -> Array:
+def _solid_depth(layer: SplatLayer) -> Array:
     assert layer.depth is not None
     return np.where((layer.color[..., 3] >= SOLID_OPACITY) & np.isfinite(layer.depth), layer.depth, 0)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...arrays import Array
-from ...lod.view import Projection, View
+from ...core.arrays import Array
+from ...core.view import Projection, View
 
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 

@@ -15,9 +15,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array
+from ...core.arrays import Array
+from .depth_edges import Steps, separate
 from .filters import neighbours, spread_minimum
-from .steps import Steps, separate
 
 # Engines write 1e10 where a ray hits nothing.
 _BACKGROUND_DEPTH = 1e9

@@ -2,8 +2,8 @@
 
 import bpy
 
-from ...lod.view import View
-from . import borrowing, main_thread, mist
+from ...core.view import View
+from . import main_thread, mist, overrides
 from .matte import Meshes
 
 _FILM = "render.film_transparent"
@@ -13,14 +13,14 @@ _WITH_MIST = ("CYCLES", "BLENDER_EEVEE")
 def switch_on_passes(scene: bpy.types.Scene, layer_name: str) -> None:
     names = ["z", "environment", "mist"] if _mist_is_free(scene) else ["z", "environment"]
     for name in names:
-        borrowing.change(scene, f"{scene.view_layers[layer_name].path_from_id()}.use_pass_{name}", True)
+        overrides.change(scene, f"{scene.view_layers[layer_name].path_from_id()}.use_pass_{name}", True)
 
 
 def adjust(depsgraph: bpy.types.Depsgraph, view: View | None) -> None:
     """For a frame handler, after which Blender evaluates the changes. No view means no splats."""
     scene = depsgraph.scene
     wanted: dict[str, bool | float | str] = {}
-    if not borrowing.users_value(scene, _FILM):
+    if not overrides.users_value(scene, _FILM):
         # Only transparent film gives the meshes' coverage.
         wanted[_FILM] = bool(view)
         if view and scene.render.engine == "CYCLES":
@@ -30,7 +30,7 @@ def adjust(depsgraph: bpy.types.Depsgraph, view: View | None) -> None:
 
     def change() -> None:
         for path, value in wanted.items():
-            borrowing.change(scene, path, value)
+            overrides.change(scene, path, value)
 
     if any(scene.path_resolve(path) != value for path, value in wanted.items()):
         main_thread.call(change)
@@ -42,7 +42,7 @@ def describe(depsgraph: bpy.types.Depsgraph) -> Meshes:
     output = world.node_tree.get_output_node("ALL") if world and world.node_tree else None
     return Meshes(
         engine=render.engine,
-        restore_world=not borrowing.users_value(depsgraph.scene, _FILM),
+        restore_world=not overrides.users_value(depsgraph.scene, _FILM),
         world_color=tuple(world.color) if world else (0.0, 0.0, 0.0),
         has_linear_mist=_has_linear_mist(depsgraph),
         has_shadow_catcher=render.engine == "CYCLES" and any(o.is_shadow_catcher for o in depsgraph.objects),
@@ -61,7 +61,7 @@ def _mist_is_free(scene: bpy.types.Scene) -> bool:
         scene.render.engine in _WITH_MIST
         and scene.world is not None
         and not any(
-            borrowing.users_value(scene, f"{layer.path_from_id()}.use_pass_mist")
+            overrides.users_value(scene, f"{layer.path_from_id()}.use_pass_mist")
             for layer in scene.view_layers
         )
     )

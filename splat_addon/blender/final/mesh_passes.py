@@ -10,10 +10,9 @@ from pathlib import Path
 import bpy
 import numpy as np
 
-from ...arrays import Array
-from ...errors import SplatError
-from ...formats.text import quoted
-from ...lod.view import Window
+from ...core.arrays import Array
+from ...core.errors import SplatError, quoted
+from ...core.view import Window
 
 
 def passes_of(scene: bpy.types.Scene, layer: str) -> list[tuple[str, str, str]]:

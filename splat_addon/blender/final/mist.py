@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...arrays import Array
-from ...lod.view import Projection, View, Window
+from ...core.arrays import Array
+from ...core.view import Projection, View, Window
 
 _LONGEST_RANGE = 1e4
 # Below this alpha, rounding outweighs the surface. EEVEE's pass has half precision.

@@ -8,9 +8,9 @@ import bpy
 import numpy as np
 from mathutils import Matrix
 
-from ...arrays import Array
-from ...lod.placement import Placement
-from ...lod.view import View
+from ...core.arrays import Array
+from ...core.placement import Placement
+from ...core.view import View
 
 _CURVE_STEPS = 256
 

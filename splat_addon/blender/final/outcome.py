@@ -7,21 +7,20 @@ from typing import Any
 
 import bpy
 
-from ...errors import SplatError
-from ...formats.text import printable
+from ...core.errors import SplatError, printable
 
 SINGLE_LAYER = "Render Single Layer makes Blender skip the splats; turn it off in the View Layer properties"
 
 
 @dataclass
-class Outcome:
+class RenderOutcome:
     failure: str = ""
     warnings: list[str] = field(default_factory=list)
     # The engine's report on each picture that it drew for the latest view layer.
     reports: list[dict[str, Any]] = field(default_factory=list)
 
 
-latest = Outcome()
+latest = RenderOutcome()
 # The command line prints the outcome itself.
 is_quiet = False
 

@@ -10,16 +10,15 @@ import bpy
 import numpy as np
 from mathutils import Matrix
 
-from ...arrays import Array
-from ...errors import SplatError
-from ...formats.chunk import SH_COEFFICIENTS, Rows
+from ...core.arrays import Array
+from ...core.chunk import SH_COEFFICIENTS, Splats
+from ...core.errors import SplatError, quoted
+from ...core.placement import Look, Placement
 from ...formats.sog.meta import SH_C0
-from ...formats.text import quoted
-from ...lod.placement import Look, Placement
 from ..preferences import configure_engine
 from . import main_thread
+from .frame_inputs import FrameInputs
 from .node_groups import ROLE
-from .shot import Shot
 
 IS_AVAILABLE = bpy.app.version >= (5, 3)
 _CLOUD = "ray_traced"
@@ -31,7 +30,7 @@ def is_ray_traced(obj: bpy.types.Object) -> bool:
     return obj.is_property_set("splat_stream_render") and obj.splat_stream_render.use_ray_tracing
 
 
-def supply(scene: bpy.types.Scene, shot: Shot | None, splat_budget: int) -> None:
+def supply(scene: bpy.types.Scene, shot: FrameInputs | None, splat_budget: int) -> None:
     """Replace the clouds by those of `shot`. Blender evaluates the depsgraph again after a handler."""
     pairs = zip(shot.frame.placements, shot.objects, strict=True) if shot else ()
     chosen = [(placement, obj) for placement, obj in pairs if is_ray_traced(obj)]
@@ -56,7 +55,7 @@ def _clouds() -> list[bpy.types.PointCloud]:
     return [data for data in bpy.data.pointclouds if data.get(ROLE) == _CLOUD]
 
 
-def _replace(scene: bpy.types.Scene, clouds: list[tuple[Placement, Rows]]) -> None:
+def _replace(scene: bpy.types.Scene, clouds: list[tuple[Placement, Splats]]) -> None:
     remove()
     for placement, rows in clouds:
         data = bpy.data.pointclouds.new("Splat Stream Rays")
@@ -74,7 +73,7 @@ def _replace(scene: bpy.types.Scene, clouds: list[tuple[Placement, Rows]]) -> No
         scene.collection.objects.link(obj)
 
 
-def _fill(data: bpy.types.PointCloud, rows: Rows, look: Look) -> None:
+def _fill(data: bpy.types.PointCloud, rows: Splats, look: Look) -> None:
     # Exposure and tint are linear, and the coefficients are display values.
     gain = (2**look.exposure * np.array(look.tint)) ** (1 / _DISPLAY_GAMMA)
     base = ((0.5 + SH_C0 * rows.f_dc) * gain - 0.5) / SH_C0

@@ -6,11 +6,11 @@ import bpy
 import numpy as np
 from mathutils import Color
 
-from ...arrays import Array
+from ...core.arrays import Array
 from . import layer_passes, layer_scenes, mesh_passes, motion, outcome, session
 from .camera import ENGINE, window_of
+from .frame_inputs import FrameInputs, SplatLayer
 from .session import Cancelled, Session
-from .shot import Layer, Shot
 
 _OWN_PASSES = (("Combined", "RGBA", "COLOR"), ("Depth", "Z", "VALUE"), ("Opacity", "X", "VALUE"))
 # As in Cycles and EEVEE.
@@ -64,7 +64,7 @@ class SplatStreamEngine(bpy.types.RenderEngine):
 
     def _splats_alone(self, current: Session, depsgraph: bpy.types.Depsgraph) -> dict[str, Array]:
         scene, name = depsgraph.scene, depsgraph.view_layer.name
-        shot = Shot(depsgraph, self.camera_override.original)
+        shot = FrameInputs(depsgraph, self.camera_override.original)
         shot.prefetch()
         render = depsgraph.scene_eval.render
         if render.use_motion_blur and depsgraph.view_layer.use_motion_blur:
@@ -106,7 +106,7 @@ class SplatStreamEngine(bpy.types.RenderEngine):
             self.end_result(result)
 
 
-def _scene_linear(layer: Layer, transparent: bool) -> Array:
+def _scene_linear(layer: SplatLayer, transparent: bool) -> Array:
     """The layer as premultiplied light, over black or over nothing."""
     alpha = layer.color[..., 3:] if transparent else np.ones_like(layer.color[..., 3:])
     shown = (layer.color[..., :3] / np.maximum(alpha, 1e-12)).clip(0)

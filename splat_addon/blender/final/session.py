@@ -15,14 +15,13 @@ from functools import partial
 
 import bpy
 
-from ...arrays import Array
-from ...formats.scene import Edition
-from ...formats.sources.base import changed
-from ...lod.view import View
+from ...core.arrays import Array
+from ...core.asset import Edition
+from ...core.view import View
+from ...sources.base import changed
 from ...streaming import budget
 from ..placements import instances, objects_in
 from . import (
-    borrowing,
     compositors,
     joins,
     layer_passes,
@@ -31,12 +30,13 @@ from . import (
     mesh_engines,
     mesh_passes,
     outcome,
+    overrides,
     ray_traced,
     rigging,
 )
 from .camera import ENGINE
+from .frame_inputs import FrameInputs, SplatLayer
 from .matte import Meshes
-from .shot import Layer, Shot
 
 type Key = tuple[int, str]  # a scene's session_uid, and one of its view layers
 
@@ -50,8 +50,8 @@ class Cancelled(Exception):
 
 @dataclass
 class _Frame:
-    shots: dict[Key, tuple[Shot, Meshes] | None] = field(default_factory=dict)  # None: no splats
-    drawn: dict[Key, Layer] = field(default_factory=dict)  # by our own engine
+    shots: dict[Key, tuple[FrameInputs, Meshes] | None] = field(default_factory=dict)  # None: no splats
+    drawn: dict[Key, SplatLayer] = field(default_factory=dict)  # by our own engine
     scenes: set[int] = field(default_factory=set)  # those whose render has begun
 
 
@@ -117,7 +117,7 @@ class Session:
             return
         layer_scenes.add_reader(layer_scene, name)
         mesh_engines.switch_on_passes(source, name)
-        borrowing.change(self.scene, "render.use_render_cache", True)
+        overrides.change(self.scene, "render.use_render_cache", True)
         self._files = self._files or mesh_passes.ResultFiles()
 
     def next_frame(self) -> None:
@@ -140,14 +140,14 @@ class Session:
         mesh_engines.adjust(depsgraph, noted[0].frame.view if noted else None)
 
     def _note(self, key: Key, scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
-        shot = Shot(depsgraph, scene.camera) if instances(depsgraph, objects_in(depsgraph)) else None
+        shot = FrameInputs(depsgraph, scene.camera) if instances(depsgraph, objects_in(depsgraph)) else None
         if str(scene.render.engine) == "CYCLES":
             ray_traced.supply(scene, shot, depsgraph.scene_eval.splat_stream_render.ray_traced_budget)
         if shot and key in self._joined:
             self._frame.shots[key] = shot, mesh_engines.describe(depsgraph)
             shot.prefetch()
 
-    def offer(self, scene: bpy.types.Scene, name: str, shot: Shot, layer: Layer) -> None:
+    def offer(self, scene: bpy.types.Scene, name: str, shot: FrameInputs, layer: SplatLayer) -> None:
         """Our own engine has drawn a view layer. The join node will give it its colours."""
         key = (scene.session_uid, name)
         self._frame.drawn[key] = layer
@@ -173,10 +173,10 @@ class Session:
         self._finished(key, shot)
         return passes
 
-    def _finished(self, key: Key, shot: Shot) -> None:
+    def _finished(self, key: Key, shot: FrameInputs) -> None:
         for placement in shot.frame.placements:
             # Each frame opens its scenes anew, and may find a new export half copied.
-            scene = placement.scene
+            scene = placement.asset
             if self._editions.setdefault(scene.name, scene.edition) != scene.edition:
                 raise changed(scene.name)
         outcome.drew(shot.reports)
@@ -227,6 +227,6 @@ def tidy() -> None:
     rigging.unrig_linked()
     for scene in layer_scenes.with_role("USER"):
         compositors.remove_stand_in(scene)
-        borrowing.give_back(scene)
+        overrides.give_back(scene)
     layer_scenes.rest()
     ray_traced.remove()

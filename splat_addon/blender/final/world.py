@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ...arrays import Array
+from ...core.arrays import Array
 from .filters import box_blur, inpaint, local_minimum
+from .frame_inputs import FrameInputs
 from .matte import Meshes, has_surface
-from .shot import Shot
 
 
-def premultiplied(shot: Shot, meshes: Meshes, rendered: dict[str, Array], uncovered: Array) -> Array:
+def premultiplied(shot: FrameInputs, meshes: Meshes, rendered: dict[str, Array], uncovered: Array) -> Array:
     """`uncovered` is the share of each pixel that the meshes leave."""
     flat = np.float32(meshes.world_color)
     if "Environment" not in rendered:

@@ -4,25 +4,25 @@ from typing import Any
 
 import bpy
 
-from ...errors import SplatError
-from ...formats.opening import is_url
-from ...formats.scene import Leaves, Scene
-from .. import locations, preferences, timer
+from ...core.asset import Asset, Leaves
+from ...core.errors import SplatError
+from ...formats.registry import is_url
+from .. import paths, preferences, timer
 from ..objects import is_deleted, is_splat_object
 from .widgets import Section, count, sentence
 
 
-def _opened(obj: bpy.types.Object) -> tuple[Scene | None, str]:
+def _opened(obj: bpy.types.Object) -> tuple[Asset | None, str]:
     """The scene, or why it cannot be opened; neither while it is being opened."""
     try:
-        return preferences.configure_engine().try_open(locations.location_of(obj)), ""
+        return preferences.configure_engine().try_open(paths.location_of(obj)), ""
     except SplatError as error:
         return None, str(error)
     finally:
         timer.wake_if_needed()
 
 
-def _summary(scene: Scene) -> str:
+def _summary(scene: Asset) -> str:
     if not isinstance(scene.layout, Leaves):
         return f"{scene.format}, {count(scene.layout.count)} rows"
     counts = scene.layout.count
@@ -30,7 +30,7 @@ def _summary(scene: Scene) -> str:
     return f"{count(int(counts[:, :1].sum()))} splats{levels}"
 
 
-class Source(Section):
+class SourcePanel(Section):
     name = "object"
     bl_label = "Splat Scene"
 
@@ -46,7 +46,7 @@ class Source(Section):
         # Not a text field: that would put a signed URL's token on the screen.
         field = row.box()
         field.scale_y = 0.5
-        field.label(text=locations.shown(settings.filepath), translate=False)
+        field.label(text=paths.shown(settings.filepath), translate=False)
         row.operator("splat_stream.relink", text="", icon="FILEBROWSER")
         row.operator("splat_stream.relink", text="", icon="URL").ask_for_url = True
         row.operator("splat_stream.reload", text="", icon="FILE_REFRESH")
@@ -69,7 +69,7 @@ class Source(Section):
             layout.prop(settings, "use_unnamed_environment")
 
 
-class Look(Section):
+class LookPanel(Section):
     name = "look"
     bl_label = "Look"
 
@@ -79,7 +79,7 @@ class Look(Section):
             column.prop(context.object.splat_stream, name)
 
 
-class Levels(Section):
+class LevelsPanel(Section):
     name = "levels"
     bl_label = "Levels of Detail"
     bl_options = {"DEFAULT_CLOSED"}
@@ -111,7 +111,7 @@ class SPLAT_STREAM_UL_crops(bpy.types.UIList):
         layout.prop(crop, "enabled", text="")
 
 
-class Crops(Section):
+class CropsPanel(Section):
     name = "crops"
     bl_label = "Crop"
     bl_options = {"DEFAULT_CLOSED"}
@@ -131,4 +131,4 @@ class Crops(Section):
             column.row().prop(crop, "keep", expand=True)
 
 
-SECTIONS = (Source, Look, Levels, Crops)
+SECTIONS = (SourcePanel, LookPanel, LevelsPanel, CropsPanel)

@@ -18,7 +18,7 @@ def _regions(context: bpy.types.Context) -> list[state.RegionState]:
     return [region for key, region in state.regions.items() if key in keys]
 
 
-class Streaming(Section):
+class StreamingPanel(Section):
     name = "scene"
     bl_label = "Splat Streaming"
 
@@ -67,7 +67,7 @@ class Streaming(Section):
             sentence(context, self.layout, message)
 
 
-class Allocation(Section):
+class AllocationPanel(Section):
     name = "allocation"
     bl_label = "Allocation"
     bl_options = {"DEFAULT_CLOSED"}
@@ -78,7 +78,7 @@ class Allocation(Section):
             column.prop(context.scene.splat_stream, name)
 
 
-class Navigation(Section):
+class NavigationPanel(Section):
     name = "navigation"
     bl_label = "While Navigating"
     bl_options = {"DEFAULT_CLOSED"}
@@ -89,7 +89,7 @@ class Navigation(Section):
         column.prop(context.scene.splat_stream, "target_fps", text="Frame Rate")
 
 
-class Foveation(Section):
+class FoveationPanel(Section):
     name = "foveation"
     bl_label = "Foveation"
     bl_options = {"DEFAULT_CLOSED"}
@@ -106,7 +106,7 @@ class Foveation(Section):
             column.prop(settings, "foveation_centre")
 
 
-class Inspection(Section):
+class InspectionPanel(Section):
     name = "inspection"
     bl_label = "Inspect"
     bl_options = {"DEFAULT_CLOSED"}
@@ -117,4 +117,4 @@ class Inspection(Section):
         column.prop(context.scene.splat_stream, "freeze_selection")
 
 
-SECTIONS = (Streaming, Allocation, Navigation, Foveation, Inspection)
+SECTIONS = (StreamingPanel, AllocationPanel, NavigationPanel, FoveationPanel, InspectionPanel)

@@ -6,8 +6,8 @@ lies below the floor.
 
 import numpy as np
 
-from ...arrays import Array
-from ...lod.view import Projection, View
+from ...core.arrays import Array
+from ...core.view import Projection, View
 
 # In perspective Blender pushes the grid's clip-space z back by an amount in this range.
 _PUSH = (1e-4, 3e-4)

@@ -9,9 +9,9 @@ import numpy as np
 from gpu_extras.batch import batch_for_shader
 from mathutils import Matrix
 
-from ...arrays import Array
-from ...lod.view import View
-from .. import proxy
+from ...core.arrays import Array
+from ...core.view import View
+from .. import brackets
 from ..placements import Instance
 
 _XRAY_GREY = 0.5
@@ -30,9 +30,9 @@ def draw_boxes(context: bpy.types.Context, instances: list[Instance], view: View
     for instance in instances:
         selected = overlays and instance.owner.select_get(view_layer=context.view_layer)
         if instance.display == "BOUNDS":
-            ends = instance.corners[proxy.BOX_EDGES]
+            ends = instance.corners[brackets.BOX_EDGES]
         elif selected:
-            ends = proxy.bracket_vertices(instance.corners)[proxy.BRACKET_EDGES]
+            ends = brackets.bracket_vertices(instance.corners)[brackets.BRACKET_EDGES]
         else:
             continue
         highlight = theme.object_active if instance.owner == context.active_object else theme.object_selected

@@ -3,24 +3,29 @@
 import time
 
 import bpy
+import numpy as np
 
-from ...errors import SplatError
-from ...lod.placement import Placement
+from ...core.arrays import Array
+from ...core.errors import SplatError
+from ...core.placement import Placement
+from ...core.view import View
 from .. import placements, preferences, running, timer
-from ..quality import scene_quality
-from . import camera, guides, occlusion, overlays, state, survey
+from ..placements import scene_quality
+from . import guides, instance_cache, occlusion, overlays, state
 
 # A view that has not moved for this long is at rest.
 _REST_SECONDS = 0.2
 
 _handles: list[object] = []
+# How far float32 can move a position, as a share of its distance from the origin.
+_ROUNDING = 2e-6
 
 
 def _draw_splats() -> None:
     context = bpy.context
     depsgraph = context.evaluated_depsgraph_get()
-    found = survey.of(depsgraph)
-    instances = survey.visible_instances(context, found)
+    found = instance_cache.of(depsgraph)
+    instances = instance_cache.visible_instances(context, found)
     key = context.region.as_pointer()
     if not instances:
         if state.regions.pop(key, None):
@@ -32,7 +37,7 @@ def _draw_splats() -> None:
     region = state.regions.setdefault(key, state.RegionState())
     shown_before = (region.status, region.problems, region.opening)
     region.is_stale = running.is_rendering()
-    region.view = camera.region_view(context, depsgraph)
+    region.view = region_view(context, depsgraph)
     overlay = context.scene.splat_stream.overlay.lower()
     collected = placements.place(instances, for_render=False, overlay=overlay)
     region.problems, region.opening = list(collected.problems.values()), collected.pending
@@ -48,7 +53,10 @@ def _draw_splats() -> None:
 
 
 def _draw_placements(
-    context: bpy.types.Context, found: survey.Survey, region: state.RegionState, placed: list[Placement]
+    context: bpy.types.Context,
+    found: instance_cache.InstanceCache,
+    region: state.RegionState,
+    placed: list[Placement],
 ) -> None:
     assert region.view
     region.occluder = occlusion.read(context, found, region.view, region.occluder)
@@ -110,3 +118,24 @@ def register() -> None:
 def unregister() -> None:
     while _handles:
         bpy.types.SpaceView3D.draw_handler_remove(_handles.pop(), "WINDOW")
+
+
+def region_view(context: bpy.types.Context, depsgraph: bpy.types.Depsgraph) -> View:
+    size = (context.region.width, context.region.height)
+    return View.from_projection_matrix(_pose(context, depsgraph), size, context.region_data.window_matrix)
+
+
+def _pose(context: bpy.types.Context, depsgraph: bpy.types.Depsgraph) -> Array:
+    """Blender's view matrix is float32, and wobbles by centimetres 100 km out. Its ingredients do not."""
+    data, camera = context.region_data, context.space_data.camera
+    rounded = np.linalg.inv(np.array(data.view_matrix, np.float64))
+    if data.view_perspective == "CAMERA" and camera:
+        position = np.array(camera.evaluated_get(depsgraph).matrix_world.translation, np.float64)
+    else:
+        position = np.array(data.view_location, np.float64)
+        if data.is_perspective:
+            position += rounded[:3, 2] * data.view_distance
+    # A view that is locked to an object, or that shows one eye of a stereo pair, has other ingredients.
+    if np.linalg.norm(position - rounded[:3, 3]) <= _ROUNDING * np.linalg.norm(position):
+        rounded[:3, 3] = position
+    return rounded

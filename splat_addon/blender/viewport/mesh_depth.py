@@ -9,7 +9,7 @@ from gpu_extras.batch import batch_for_shader
 from mathutils import Matrix
 
 from ..redraw import areas
-from .survey import is_visible
+from .instance_cache import is_visible
 
 type _Batch = gpu.types.GPUBatch | None  # None for a mesh without faces
 

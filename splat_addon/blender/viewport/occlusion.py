@@ -4,11 +4,10 @@ import bpy
 import gpu
 import numpy as np
 
-from ...arrays import Array
-from ...lod.occluder import Occluder
-from ...lod.view import View
+from ...core.arrays import Array
+from ...core.view import Occluder, View
 from . import grid, mesh_depth, overlays
-from .survey import Survey, is_visible
+from .instance_cache import InstanceCache, is_visible
 
 # These are drawn only as overlays.
 _WIRE_TYPES = {"CAMERA", "LIGHT", "LIGHT_PROBE", "SPEAKER", "EMPTY", "LATTICE", "ARMATURE"}
@@ -26,7 +25,7 @@ def xray_opacity(space: bpy.types.SpaceView3D) -> float | None:
     return opacity if opacity < 1 else None
 
 
-def wires_show_through(context: bpy.types.Context, survey: Survey) -> bool:
+def wires_show_through(context: bpy.types.Context, survey: InstanceCache) -> bool:
     space = context.space_data
     # Pixels do not say whose they are, so one object that is In Front brings the others' wires along.
     shown_through = survey.in_front if xray_opacity(space) is None else survey.others
@@ -35,7 +34,7 @@ def wires_show_through(context: bpy.types.Context, survey: Survey) -> bool:
 
 
 def read(
-    context: bpy.types.Context, survey: Survey, view: View, previous: Occluder | None
+    context: bpy.types.Context, survey: InstanceCache, view: View, previous: Occluder | None
 ) -> Occluder | None:
     """`previous` itself when nothing has changed, so that the engine can keep its layer."""
     shows_wires = context.space_data.overlay.show_overlays

@@ -10,8 +10,8 @@ from bpy_extras.view3d_utils import location_3d_to_region_2d
 from gpu_extras.batch import batch_for_shader
 from mathutils import Matrix
 
-from ...arrays import Array
-from ...lod.view import Window
+from ...core.arrays import Array
+from ...core.view import Window
 
 _CURSOR_RADIUS = 22
 _ORIGIN_RADIUS = 5

@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING
 
 import bpy
 
-from ...arrays import Array
-from ...lod.occluder import Occluder
-from ...lod.view import View
+from ...core.arrays import Array
+from ...core.view import Occluder, View
 from ..redraw import areas
 
 if TYPE_CHECKING:
-    from ...pipeline.results import Status
+    from ...engine.results import Status
 
 
 @dataclass

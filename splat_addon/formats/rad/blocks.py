@@ -6,16 +6,16 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import SplatError
-from .. import documents, limits
+from ...core import limits
+from ...core.arrays import Array
+from ...core.errors import SplatError, quoted
+from ...sources.base import too_large
+from .. import documents
+from ..diagnosis import failed_download
 from ..documents import Fields, real_number
-from ..sniffing import stand_in
-from ..sources.base import too_large
-from ..text import quoted
 from . import encodings
 from .encodings import ELEMENT_BYTES, Coded
-from .header import CHUNK_BYTES, PREFIX_BYTES, Entry, check_rows, check_version, json_length, padded
+from .header import CHUNK_BYTES, PREFIX_BYTES, ChunkEntry, check_rows, check_version, json_length, padded
 
 _DESCRIPTION_BYTES = limits.MB
 _PAYLOAD_LENGTH_BYTES = 8
@@ -25,7 +25,7 @@ _NUMBERS = ELEMENT_BYTES.keys() - {*encodings.INTEGERS, "oct88r8"}
 class Blocks:
     """Properties that nobody asks for are never looked at."""
 
-    def __init__(self, name: str, data: memoryview, entry: Entry) -> None:
+    def __init__(self, name: str, data: memoryview, entry: ChunkEntry) -> None:
         self.name, self.rows = name, entry.count
         fields, self._payload = _unframe(name, data)
         check_version(fields)
@@ -110,7 +110,7 @@ class Blocks:
 def _unframe(name: str, data: memoryview) -> tuple[Fields, memoryview]:
     """A chunk's description and its payload."""
     if bytes(data[:4]) != b"RADC":
-        raise SplatError(f"{name}: {stand_in(bytes(data[:256])) or 'it is not a RAD chunk'}")
+        raise SplatError(f"{name}: {failed_download(bytes(data[:256])) or 'it is not a RAD chunk'}")
     length = json_length(data)
     if length > _DESCRIPTION_BYTES:
         raise too_large(name, _DESCRIPTION_BYTES, "its description")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array
+from ...core.arrays import Array
 
 ELEMENT_BYTES = {
     **dict.fromkeys(("r8", "r8_delta", "s8", "s8_delta", "ln_0r8", "oct88r8"), 1),

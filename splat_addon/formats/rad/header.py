@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from ...errors import SplatError
-from .. import documents, limits
+from ...core import limits
+from ...core.asset import ReadOptions
+from ...core.errors import SplatError
+from ...sources import Source
+from ...sources.base import too_large
+from .. import documents
 from ..documents import Fields
-from ..scene import Access
-from ..sources import Source
-from ..sources.base import too_large
 
 HEADER_BYTES = 64 * limits.MB
 ROWS = 2_000_000_000
@@ -33,7 +34,7 @@ class Header:
 
 
 @dataclass(frozen=True)
-class Entry:
+class ChunkEntry:
     """Where one of the file's chunks is."""
 
     number: int
@@ -58,8 +59,8 @@ def check_version(fields: Fields) -> None:
         raise SplatError(f"{fields.file}: it is RAD version {version}, and only version 1 can be read")
 
 
-def read_header(source: Source, name: str, access: Access) -> tuple[Header, list[Entry]]:
-    data = source.read_range(access, 0, _FIRST_READ_BYTES)
+def read_header(source: Source, name: str, options: ReadOptions) -> tuple[Header, list[ChunkEntry]]:
+    data = source.read_range(options, 0, _FIRST_READ_BYTES)
     if not data.startswith(b"RAD0"):
         raise SplatError(f"{name}: it is not a RAD file")
     length = json_length(data)
@@ -67,7 +68,7 @@ def read_header(source: Source, name: str, access: Access) -> tuple[Header, list
         raise too_large(name, HEADER_BYTES, "its header")
     end = PREFIX_BYTES + length
     if len(data) == _FIRST_READ_BYTES < end:
-        data += source.read_range(access, len(data), end - len(data))
+        data += source.read_range(options, len(data), end - len(data))
     if len(data) < end or not length:
         raise SplatError(f"{name}: its header is truncated")
     fields = documents.parse(name, data[PREFIX_BYTES:end])
@@ -99,7 +100,7 @@ def _header(fields: Fields) -> Header:
     )
 
 
-def _entries(fields: Fields, header: Header, data_start: int) -> list[Entry]:
+def _entries(fields: Fields, header: Header, data_start: int) -> list[ChunkEntry]:
     listed, expected = fields.items("chunks"), -(-header.count // header.chunk_rows)
     if len(listed) > FILE_CHUNKS:
         raise fields.error("chunks", f"has more than the limit of {FILE_CHUNKS:,} entries")
@@ -115,10 +116,10 @@ def _entries(fields: Fields, header: Header, data_start: int) -> list[Entry]:
         count = min(header.chunk_rows, header.count - base)
         check_rows(chunk, base, count)
         if chunk.has("filename"):
-            entries.append(Entry(number, base, count, chunk.text("filename"), 0, 0))
+            entries.append(ChunkEntry(number, base, count, chunk.text("filename"), 0, 0))
         else:
             offset = data_start + chunk.integer("offset", _FURTHEST_OFFSET)
-            entries.append(Entry(number, base, count, None, offset, chunk.integer("bytes", CHUNK_BYTES)))
+            entries.append(ChunkEntry(number, base, count, None, offset, chunk.integer("bytes", CHUNK_BYTES)))
     return entries
 
 

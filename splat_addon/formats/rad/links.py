@@ -8,9 +8,9 @@ shape        float32 (7, m)  SHAPE_FIELDS, in file units
 
 import numpy as np
 
-from ...arrays import Array, expand_ranges
-from ...errors import SplatError
-from .splats import Splats, density
+from ...core.arrays import Array, expand_ranges
+from ...core.errors import SplatError
+from .splats import RadSplats, density
 
 # `size` is Spark's measure of a row. `reach` is the radius within which the row itself is drawn, and `bound`
 # the radius within which any of its descendants is.
@@ -23,7 +23,7 @@ STRAY_FACTOR = 16.0
 _BOUNDLESS = 1e18
 
 
-def build_links(splats: Splats, base: int, total_rows: int) -> dict[str, Array]:
+def build_links(splats: RadSplats, base: int, total_rows: int) -> dict[str, Array]:
     """`base` is the scene's row at which `splats` start."""
     rows = np.flatnonzero(splats.child_count)
     starts, counts = splats.child_start[rows].astype(np.int64), splats.child_count[rows].astype(np.int64)

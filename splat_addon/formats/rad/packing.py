@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...arrays import Array
-from ..chunk import (
+from ...core.arrays import Array
+from ...core.chunk import (
     FINE_POSITION_SHIFT,
     LEFT_OUT_SHIFT,
     PAGE_ROWS,
@@ -18,17 +18,18 @@ from ..chunk import (
 )
 from .encodings import Coded, quaternions
 from .header import Header
-from .splats import Splats, density
-from .tables import ENTRIES, fit_table
+from .splats import RadSplats, density
 
 # Its exponential is 0 in float32.
 _LOG_OF_ZERO = -120.0
 _BRIGHTEST = 1000.0
 _BULK_SAMPLE = 4096
 _POSITION_STEPS = 65535
+ENTRIES = 256
+_RELAXATIONS = 12
 
 
-def pack(splats: Splats, header: Header, links: dict[str, Array]) -> Chunk:
+def pack(splats: RadSplats, header: Header, links: dict[str, Array]) -> Chunk:
     drawn = splats.drawn
     count = len(drawn)
     rows = -(-count // PAGE_ROWS) * PAGE_ROWS
@@ -136,3 +137,40 @@ def _rotations(orientation: Array, drawn: Array) -> tuple[Rotation, Array, Array
     kept = wxyz[~is_largest].reshape(-1, 3).T * np.sign(wxyz[is_largest])
     stored = np.rint((kept * 2**0.5 + 1) * 127.5).clip(0, 255).astype(np.uint8)
     return Rotation.SMALLEST_THREE, stored, left_out.astype(np.uint32)
+
+
+def fit_table(levels: Array, uses: Array, entries: int = ENTRIES) -> tuple[Array, Array]:
+    """A table, and each level's nearest entry as uint8. Exact when the levels in use fit."""
+    used = uses > 0
+    values, which = np.unique(levels[used], return_inverse=True)
+    if len(values) > entries:
+        values = _cluster(values, np.bincount(which, uses[used]), entries)
+    elif not len(values):
+        values = np.zeros(1)
+    nearest = np.searchsorted((values[:-1] + values[1:]) / 2, levels).astype(np.uint8)
+    return np.pad(values, (0, ENTRIES - len(values)), mode="edge"), nearest
+
+
+def _cluster(values: Array, weights: Array, entries: int) -> Array:
+    """k-means on sorted values. Splitting the worst cells first gives each outlier an entry of its own."""
+    # Dampened, or a rare value would count for nothing beside one that half the rows share.
+    weights = np.sqrt(weights)
+    sums = np.zeros((3, len(values) + 1))
+    np.cumsum([weights, weights * values, weights * values**2], axis=1, out=sums[:, 1:])
+
+    def cells(edges: Array) -> tuple[Array, Array]:
+        weight, first, second = np.diff(sums[:, edges], axis=1)
+        means = np.clip(first / weight, values[edges[:-1]], values[edges[1:] - 1])
+        return means, second - first * means
+
+    edges = np.array([0, len(values)])
+    while (count := len(edges) - 1) < entries:
+        means, errors = cells(edges)
+        divisible = np.flatnonzero(np.diff(edges) > 1)
+        worst = divisible[np.argsort(-errors[divisible])[: min(count // 8 + 1, entries - count)]]
+        cuts = np.searchsorted(values, means[worst]).clip(edges[worst] + 1, edges[worst + 1] - 1)
+        edges = np.union1d(edges, cuts)
+    for _ in range(_RELAXATIONS):
+        means = cells(edges)[0]
+        edges = np.union1d(edges[[0, -1]], np.searchsorted(values, (means[:-1] + means[1:]) / 2))
+    return cells(edges)[0]

@@ -7,31 +7,31 @@ from itertools import batched, pairwise
 
 import numpy as np
 
-from ...errors import SplatError
-from .. import limits
-from ..chunk import Chunk
-from ..scene import UNBOUNDED, Access, Leaves, RowTree, Scene
-from ..sources import Source
-from ..sources.refetching import with_refetch
+from ...core import limits
+from ...core.asset import UNBOUNDED, Asset, Leaves, ReadOptions, RowTree
+from ...core.chunk import Chunk
+from ...core.errors import SplatError
+from ...sources import Source
+from ...sources.base import with_refetch
 from .blocks import Blocks
-from .header import CHUNK_BYTES, Entry, Header, read_header
+from .header import CHUNK_BYTES, ChunkEntry, Header, read_header
 from .links import build_links
 from .packing import pack
-from .splats import Splats, join_splats, read_splats
+from .splats import RadSplats, join_splats, read_splats
 
 # Each of the scene's chunks costs a table on the GPU and a trip to a worker, so small ones are grouped.
 _GROUP_ROWS = 65536
 _GROUP_CHUNKS = 256
 
 
-def open_rad(source: Source, name: str, access: Access) -> Scene:
-    fingerprint = source.fingerprint(access)
-    header, entries = read_header(source, name, access)
+def open_rad(source: Source, name: str, options: ReadOptions) -> Asset:
+    fingerprint = source.fingerprint(options)
+    header, entries = read_header(source, name, options)
     for entry in entries:
         if entry.filename is not None:
             source.sibling(entry.filename)  # refuses a name that leaves the folder
     # Now rather than when the last chunk is needed: the whole download would count as another edition.
-    if source.is_remote and (size := source.size(access)) < (end := max(e.offset + e.size for e in entries)):
+    if source.is_remote and (size := source.size(options)) < (end := max(e.offset + e.size for e in entries)):
         raise SplatError(f"{name}: the file is truncated: it has {size:,} of {end:,} bytes")
     group = min(max(_GROUP_ROWS // header.chunk_rows, 1), _GROUP_CHUNKS)
     chunks = [
@@ -40,7 +40,7 @@ def open_rad(source: Source, name: str, access: Access) -> Scene:
     if len(chunks) > limits.CHUNKS:
         raise SplatError(f"{name}: it has more than the limit of {limits.CHUNKS:,} chunks")
     layout = RowTree(header.count, chunks[0].count) if header.has_tree else _flat_layout(chunks)
-    return Scene(name, "RAD", fingerprint, chunks, layout)
+    return Asset(name, "RAD", fingerprint, chunks, layout)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class RadChunk:
     file_name: str
     file_fingerprint: str  # when the header was read
     header: Header
-    entries: tuple[Entry, ...]
+    entries: tuple[ChunkEntry, ...]
 
     @property
     def name(self) -> str:
@@ -65,29 +65,29 @@ class RadChunk:
     def files(self) -> list[Source]:
         return list(dict.fromkeys(map(self._file_of, self.entries)))
 
-    def fingerprint(self, access: Access) -> str:
-        parts = (self.file_fingerprint, self.entries[0].number, [f.fingerprint(access) for f in self.files])
+    def fingerprint(self, options: ReadOptions) -> str:
+        parts = (self.file_fingerprint, self.entries[0].number, [f.fingerprint(options) for f in self.files])
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
-    def load(self, access: Access) -> Chunk:
-        return with_refetch(self.file.is_remote, self._load, access)
+    def load(self, options: ReadOptions) -> Chunk:
+        return with_refetch(self.file.is_remote, self._load, options)
 
-    def _load(self, access: Access) -> Chunk:
+    def _load(self, options: ReadOptions) -> Chunk:
         try:
             # Values that overflow or are not numbers are found afterwards, and their rows left out.
             with np.errstate(all="ignore"):
-                return self._packed(self.decode(access))
+                return self._packed(self.decode(options))
         except MemoryError:
             raise SplatError(f"{self.name}: there is not enough memory to decode it") from None
 
-    def decode(self, access: Access) -> list[Splats]:
+    def decode(self, options: ReadOptions) -> list[RadSplats]:
         """The exact values, for each of the file's chunks."""
         return [
             read_splats(Blocks(self._name_of(entry), data, entry), self.header, entry.number == 0)
-            for entry, data in zip(self.entries, self._stored(access), strict=True)
+            for entry, data in zip(self.entries, self._stored(options), strict=True)
         ]
 
-    def _packed(self, parts: list[Splats]) -> Chunk:
+    def _packed(self, parts: list[RadSplats]) -> Chunk:
         try:
             splats = join_splats(parts)
             links = (
@@ -97,21 +97,21 @@ class RadChunk:
             raise SplatError(f"{self.file_name}: {error}") from None
         return pack(splats, self.header, links)
 
-    def _file_of(self, entry: Entry) -> Source:
+    def _file_of(self, entry: ChunkEntry) -> Source:
         return self.file if entry.filename is None else self.file.sibling(entry.filename)
 
-    def _name_of(self, entry: Entry) -> str:
+    def _name_of(self, entry: ChunkEntry) -> str:
         return (
             f"{self.file_name}, chunk {entry.number}" if entry.filename is None else self._file_of(entry).name
         )
 
-    def _stored(self, access: Access) -> Iterator[memoryview]:
+    def _stored(self, options: ReadOptions) -> Iterator[memoryview]:
         for run in self._runs():
             first = run[0]
             if first.filename is not None:
-                yield memoryview(self._file_of(first).read(access, CHUNK_BYTES))
+                yield memoryview(self._file_of(first).read(options, CHUNK_BYTES))
                 continue
-            data = memoryview(self.file.read_range(access, first.offset, sum(entry.size for entry in run)))
+            data = memoryview(self.file.read_range(options, first.offset, sum(entry.size for entry in run)))
             for entry in run:
                 stored = data[entry.offset - first.offset :][: entry.size]
                 if len(stored) < entry.size:
@@ -119,7 +119,7 @@ class RadChunk:
                     raise SplatError(f"{self._name_of(entry)}: the chunk is truncated: {cause}")
                 yield stored
 
-    def _runs(self) -> list[list[Entry]]:
+    def _runs(self) -> list[list[ChunkEntry]]:
         """The entries, with those that one read can fetch together."""
         runs = [[self.entries[0]]]
         for before, entry in pairwise(self.entries):

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import SplatError
-from ..scene import UNBOUNDED
+from ...core.arrays import Array
+from ...core.asset import UNBOUNDED
+from ...core.errors import SplatError
 from .blocks import Blocks
 from .encodings import Coded, quaternions
 from .header import Header
@@ -23,7 +23,7 @@ def density(alpha: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Splats:
+class RadSplats:
     """Planar, as in the file: (components, rows)."""
 
     centre: Array
@@ -47,10 +47,10 @@ class Splats:
         return drawn & self.sh.finite_rows() if self.sh and self.sh_label is None else drawn
 
 
-def read_splats(blocks: Blocks, header: Header, is_first: bool) -> Splats:
+def read_splats(blocks: Blocks, header: Header, is_first: bool) -> RadSplats:
     sh, sh_label = _harmonics(blocks, header, is_first)
     child_count, child_start = _children(blocks, header)
-    return Splats(
+    return RadSplats(
         centre=blocks.numbers("center", 3).values(),
         alpha=blocks.numbers("alpha", 1),
         rgb=blocks.numbers("rgb", 3),
@@ -63,7 +63,7 @@ def read_splats(blocks: Blocks, header: Header, is_first: bool) -> Splats:
     )
 
 
-def join_splats(parts: Sequence[Splats]) -> Splats:
+def join_splats(parts: Sequence[RadSplats]) -> RadSplats:
     if len(parts) == 1:
         return parts[0]
     labels = [part.sh_label for part in parts if part.sh_label is not None]
@@ -73,7 +73,7 @@ def join_splats(parts: Sequence[Splats]) -> Splats:
     orientations = [part.orientation for part in parts]
     if len({orientation.dtype for orientation in orientations}) > 1:
         orientations = [quaternions(orientation)[1:] for orientation in orientations]
-    return Splats(
+    return RadSplats(
         centre=np.hstack([part.centre for part in parts]),
         alpha=Coded.join([part.alpha for part in parts], axis=1),
         rgb=Coded.join([part.rgb for part in parts], axis=1),

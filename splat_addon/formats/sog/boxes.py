@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import SplatError
-from ..chunk import Chunk, PositionGrid
-from ..scene import UNBOUNDED, Leaves
+from ...core.arrays import Array
+from ...core.asset import UNBOUNDED, Leaves
+from ...core.chunk import Chunk, PositionGrid
+from ...core.errors import SplatError
 
 # Of a box's longest side. Writers take their boxes before they round the positions.
 _SLACK = 0.02

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import SplatError
-from .. import limits
-from ..chunk import (
+from ...core import limits
+from ...core.arrays import Array
+from ...core.asset import UNBOUNDED
+from ...core.chunk import (
     LABEL_MASK,
     LEFT_OUT_SHIFT,
     PAGE_ROWS,
@@ -17,7 +17,7 @@ from ..chunk import (
     Coding,
     Rotation,
 )
-from ..scene import UNBOUNDED
+from ...core.errors import SplatError
 from .images import decode_pixels, image_size
 from .meta import Meta, model_named
 

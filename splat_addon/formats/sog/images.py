@@ -5,10 +5,10 @@ import struct
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import SplatError
-from .. import limits
-from ..sniffing import stand_in
+from ...core import limits
+from ...core.arrays import Array
+from ...core.errors import SplatError
+from ..diagnosis import failed_download
 
 _PNG_MAGIC = b"\x89PNG\r\n\x1a\n"
 _DAMAGED = "the image is truncated or damaged"
@@ -27,7 +27,7 @@ def image_size(name: str, data: bytes) -> tuple[int, int]:
         elif data.startswith(b"\xff\xd8"):
             raise SplatError(f"{name}: it is a lossy JPEG, {_LOSSY}")
         else:
-            raise SplatError(f"{name}: {stand_in(data) or 'it is not a WebP or PNG image'}")
+            raise SplatError(f"{name}: {failed_download(data) or 'it is not a WebP or PNG image'}")
     except struct.error:
         raise SplatError(f"{name}: {_DAMAGED}") from None
     if width * height > limits.IMAGE_PIXELS:

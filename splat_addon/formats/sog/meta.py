@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array
-from .. import limits
-from ..chunk import Model, PositionGrid, Rotation
+from ...core import limits
+from ...core.arrays import Array
+from ...core.asset import UNBOUNDED
+from ...core.chunk import Model, PositionGrid, Rotation
+from ...core.errors import quoted
 from ..documents import Fields, real_number, whole_number
-from ..scene import UNBOUNDED
-from ..text import quoted
 
 SH_C0 = 0.28209479177387814
 _BYTES = np.arange(256.0)

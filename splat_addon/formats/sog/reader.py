@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...errors import SplatError
-from .. import documents, limits
+from ...core import limits
+from ...core.asset import Asset, Environment, Leaves, ReadOptions
+from ...core.errors import SplatError, quoted
+from ...sources import Source
+from .. import documents
 from ..documents import Fields
-from ..scene import Access, Environment, Leaves, Scene
-from ..sources import Source
-from ..text import quoted
 from .boxes import runs_by_chunk
 from .meta import read_model
 from .source import SogSource
@@ -20,21 +20,21 @@ _MANIFEST_KEYS = ("tree", "lodLevels", "filenames")
 _UNNAMED_ENVIRONMENT = "environment.sog"
 
 
-def open_json(file: Source, access: Access) -> Scene:
+def open_json(file: Source, options: ReadOptions) -> Asset:
     """A manifest or a meta.json, under any name."""
     # Taken first, so that a file replaced while it is read does not pass for current.
-    fingerprint = file.fingerprint(access)
-    fields = _parse(file, access)
+    fingerprint = file.fingerprint(options)
+    fields = _parse(file, options)
     if any(key in fields.values for key in _MANIFEST_KEYS):
-        return _streamed(file, fields, fingerprint, access)
+        return _streamed(file, fields, fingerprint, options)
     if "means" in fields.values or "count" in fields.values:
-        return open_single(file, access)
+        return open_single(file, options)
     raise SplatError(f"{file.name}: this JSON is neither a Streamed SOG manifest nor a SOG's meta.json")
 
 
-def open_single(file: Source, access: Access) -> Scene:
-    fingerprint = file.fingerprint(access)
-    meta = SogSource(file).meta(access)
+def open_single(file: Source, options: ReadOptions) -> Asset:
+    fingerprint = file.fingerprint(options)
+    meta = SogSource(file).meta(options)
     low, high = meta.bounds()
     leaves = min(meta.count, 1)
     zeros = np.zeros((leaves, 1), np.int32)
@@ -47,18 +47,18 @@ def open_single(file: Source, access: Access) -> Scene:
         # With one level there is nothing to choose, and nothing to warn about.
         errors=zeros.astype(np.float32),
     )
-    return Scene(file.name, "SOG", fingerprint, [SogSource(file, meta.count)], layout)
+    return Asset(file.name, "SOG", fingerprint, [SogSource(file, meta.count)], layout)
 
 
-def _parse(file: Source, access: Access) -> Fields:
-    data = documents.inflated(file.name, file.read(access, limits.MANIFEST_BYTES), limits.MANIFEST_BYTES)
+def _parse(file: Source, options: ReadOptions) -> Fields:
+    data = documents.inflated(file.name, file.read(options, limits.MANIFEST_BYTES), limits.MANIFEST_BYTES)
     # Counting is far quicker than parsing.
     if data.count(b'"lods"') > limits.LEAVES:
         raise too_many_leaves(file.name)
     return documents.parse(file.name, data, compact_leaf)
 
 
-def _streamed(file: Source, manifest: Fields, fingerprint: str, access: Access) -> Scene:
+def _streamed(file: Source, manifest: Fields, fingerprint: str, options: ReadOptions) -> Asset:
     if manifest.has("version") and (version := manifest.integer("version")) != 1:
         raise manifest.error("version", f"{quoted(version)} is unknown; manifest version 1 can be read")
     if len(manifest.items("filenames")) > limits.CHUNKS:
@@ -76,17 +76,17 @@ def _streamed(file: Source, manifest: Fields, fingerprint: str, access: Access) 
     backdrop, environment = None, None
     named = manifest.has("environment") and manifest.text("environment") != ""
     if named:
-        backdrop = _whole(file.sibling(manifest.text("environment")), model, access)
+        backdrop = _whole(file.sibling(manifest.text("environment")), model, options)
     elif (beside := file.sibling(_UNNAMED_ENVIRONMENT)) not in files:
         # The scene does not depend on this file, so no fault of it may stop the scene.
         with suppress(SplatError):
-            backdrop = _whole(beside, model, access)
+            backdrop = _whole(beside, model, options)
     if backdrop and backdrop.rows_needed:
         environment = Environment(len(chunks), backdrop.rows_needed, named)
         chunks.append(backdrop)
-    return Scene(file.name, "Streamed SOG", fingerprint, chunks, leaves, environment)
+    return Asset(file.name, "Streamed SOG", fingerprint, chunks, leaves, environment)
 
 
-def _whole(file: Source, model: str, access: Access) -> SogSource:
+def _whole(file: Source, model: str, options: ReadOptions) -> SogSource:
     chunk = SogSource(file, model=model)
-    return replace(chunk, rows_needed=chunk.meta(access).count)
+    return replace(chunk, rows_needed=chunk.meta(options).count)

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from ...errors import SplatError
-from .. import documents, limits
-from ..chunk import Chunk
-from ..scene import Access
-from ..sources import Source
-from ..sources.archive import Archive, is_zip, open_archive
-from ..sources.base import contained_name, folded
-from ..sources.refetching import with_refetch
+from ...core import limits
+from ...core.asset import ReadOptions
+from ...core.chunk import Chunk
+from ...core.errors import SplatError
+from ...sources import Source
+from ...sources.archive import Archive, is_zip, open_archive
+from ...sources.base import contained_name, folded, with_refetch
+from .. import documents
 from .boxes import Runs
 from .decoding import ImageReader, check_image, decode
 from .meta import Meta, read_meta
@@ -37,33 +37,33 @@ class SogSource:
     def files(self) -> list[Source]:
         return [self.file]
 
-    def meta(self, access: Access) -> Meta:
-        return with_refetch(self.file.is_remote, self._meta, access)
+    def meta(self, options: ReadOptions) -> Meta:
+        return with_refetch(self.file.is_remote, self._meta, options)
 
-    def _meta(self, access: Access) -> Meta:
-        if self._is_bundle(access):
-            return _bundled_meta(self.name, open_archive(self.file, access))[1]
-        return _parse_meta(self.name, self.file.read(access, limits.META_BYTES))
+    def _meta(self, options: ReadOptions) -> Meta:
+        if self._is_bundle(options):
+            return _bundled_meta(self.name, open_archive(self.file, options))[1]
+        return _parse_meta(self.name, self.file.read(options, limits.META_BYTES))
 
-    def fingerprint(self, access: Access) -> str:
-        files = with_refetch(self.file.is_remote, self._files, access)
-        parts = [file.fingerprint(access) for file in files]
+    def fingerprint(self, options: ReadOptions) -> str:
+        files = with_refetch(self.file.is_remote, self._files, options)
+        parts = [file.fingerprint(options) for file in files]
         return hashlib.sha256(
             ascii((parts, self.rows_needed, self.model)).encode() + self.runs.table
         ).hexdigest()
 
-    def load(self, access: Access) -> Chunk:
-        return with_refetch(self.file.is_remote, self._load, access)
+    def load(self, options: ReadOptions) -> Chunk:
+        return with_refetch(self.file.is_remote, self._load, options)
 
-    def _load(self, access: Access) -> Chunk:
+    def _load(self, options: ReadOptions) -> Chunk:
         with _enough_memory(self.name):
-            meta, read_image = self._contents(access)
+            meta, read_image = self._contents(options)
             self._check_runs(meta)
             chunk = decode(meta, read_image, self.model if meta.model is None else meta.model)
             self.runs.check(self.name, chunk)
             return chunk
 
-    def problems(self, access: Access) -> list[str]:
+    def problems(self, options: ReadOptions) -> list[str]:
         """Every fault that `load` would meet, where that stops at the first."""
         found: list[str] = []
 
@@ -76,35 +76,35 @@ class SogSource:
                 found.append(str(error))
 
         with noted():
-            self.load(access)
+            self.load(options)
         if found:
             with noted():
-                meta, read_image = self._contents(access)
+                meta, read_image = self._contents(options)
                 for index in range(len(meta.images)):
                     with noted():
                         check_image(meta, read_image, index)
         return list(dict.fromkeys(found))
 
-    def _files(self, access: Access) -> list[Source]:
-        images = () if self._is_bundle(access) else self._meta(access).images
+    def _files(self, options: ReadOptions) -> list[Source]:
+        images = () if self._is_bundle(options) else self._meta(options).images
         return [self.file, *map(self.file.sibling, images)]
 
-    def _is_bundle(self, access: Access) -> bool:
-        return is_zip(self.file.read_range(access, 0, 4))
+    def _is_bundle(self, options: ReadOptions) -> bool:
+        return is_zip(self.file.read_range(options, 0, 4))
 
-    def _contents(self, access: Access) -> tuple[Meta, ImageReader]:
+    def _contents(self, options: ReadOptions) -> tuple[Meta, ImageReader]:
         def read_loose(name: str) -> tuple[str, bytes]:
             image = self.file.sibling(name)
-            return image.name, image.read(access, limits.IMAGE_BYTES)
+            return image.name, image.read(options, limits.IMAGE_BYTES)
 
         def read_bundled(name: str) -> tuple[str, bytes]:
             member = posixpath.join(folder, contained_name(meta.name, name))
             return archive.name_of(member), archive.read(member, limits.IMAGE_BYTES)
 
-        if not self._is_bundle(access):
-            return self._meta(access), read_loose
+        if not self._is_bundle(options):
+            return self._meta(options), read_loose
         # All of it is needed, so one read beats one for each entry.
-        archive = Archive.of_bytes(self.name, self.file.read(access, limits.SOG_BYTES))
+        archive = Archive.of_bytes(self.name, self.file.read(options, limits.SOG_BYTES))
         folder, meta = _bundled_meta(self.name, archive)
         return meta, read_bundled
 

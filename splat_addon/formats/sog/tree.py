@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import SplatError
-from .. import limits
+from ...core import limits
+from ...core.arrays import Array
+from ...core.asset import UNBOUNDED, Leaves
+from ...core.errors import SplatError, quoted
 from ..documents import Fields, real_number, whole_number
-from ..scene import UNBOUNDED, Leaves
-from ..text import quoted
 
 _LEVEL_OF_KEY = {str(level): level for level in range(limits.LEVELS)}
 _RUN_KEYS = ("file", "offset", "count")

@@ -1,0 +1,137 @@
+"""Drives the engine for `render`: one picture, or the frames of a camera track."""
+
+import argparse
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ..core.asset import Asset
+from ..core.errors import SplatError
+from ..core.placement import Look, Placement, file_to_world
+from ..core.quality import Foveation, Quality
+from ..core.view import View
+from . import cameras, outputs
+from .console import Bar, say
+from .session import recycle_transfers, running_engine, start_gpu
+
+
+def render_frames(args: argparse.Namespace) -> None:
+    jobs = _jobs(args)
+    _check_outputs(args, list(jobs))
+    if args.skip_existing:
+        jobs = {path: view for path, view in jobs.items() if not path.is_file()}
+        if not jobs:
+            return
+
+    seconds: dict[str, float] = {}
+    reports: list[dict[str, Any]] = []
+    warnings: list[str] = []
+    with _timed(seconds, "total"), running_engine(args.read_options, args.vram_budget) as engine:
+        with _timed(seconds, "open"):
+            placement = _placement(args, engine.open(args.scene))
+            views = [view or cameras.still_view(args, placement) for view in jobs.values()]
+        quality = _quality(args)
+        with _timed(seconds, "start"):
+            engine.prefetch([placement], views[0], quality)
+            start_gpu(placement.asset.name, args.read_options)
+        with Bar("Rendering") as bar:
+
+            def show(fraction: float) -> None:
+                bar.update(len(reports) + fraction, len(views))
+
+            for index, (path, view) in enumerate(zip(jobs, views, strict=True)):
+                # The workers decode the next frame while this one is drawn.
+                if index + 1 < len(views):
+                    engine.prefetch([placement], views[index + 1], quality)
+                frame = engine.render([placement], view, quality, progress=show)
+                with _timed(seconds, "write"):
+                    outputs.write_png(path, frame.color, args.transparent)
+                if index + 1 < len(views):
+                    recycle_transfers()
+                reports.append({"output": str(path), "camera": _describe(view), **asdict(frame.report)})
+                for warning in frame.report.warnings:
+                    if warning not in warnings:
+                        warnings.append(warning)
+                        say(f"warning: {warning}")
+    if args.report:
+        head = {"scene": placement.asset.name, "resolution": [views[0].width, views[0].height]}
+        outputs.write_json(
+            args.report, head | _totals(reports, seconds) | {"warnings": warnings, "frames": reports}
+        )
+
+
+def _jobs(args: argparse.Namespace) -> dict[Path, View | None]:
+    """Each picture to write and its view. A still's view may depend on the scene, so it comes later."""
+    output = Path(args.output)
+    if output.suffix.lower() != ".png":
+        raise SplatError(f"{args.output}: the output must be named .png")
+    if not args.camera_track:
+        return {output: None}
+    views = cameras.track_views(args)
+    numbers = args.frames or range(1, len(views) + 1)
+    if not 1 <= numbers[0] <= numbers[-1] <= len(views):
+        raise SplatError(f"{args.camera_track}: --frames reaches outside its frames, 1 to {len(views)}")
+    return {outputs.numbered(output, number): views[number - 1] for number in numbers}
+
+
+def _check_outputs(args: argparse.Namespace, pictures: list[Path]) -> None:
+    outputs.check_writable(pictures[0])
+    if args.report:
+        outputs.check_writable(args.report)
+        others = (args.scene, args.camera_track, *pictures)
+        if os.path.realpath(args.report) in {os.path.realpath(other) for other in others if other}:
+            raise SplatError(f"{args.report}: the report would overwrite another file of this command")
+
+
+def _placement(args: argparse.Namespace, scene: Asset) -> Placement:
+    finest, coarsest = args.levels or (None, None)
+    return Placement(
+        scene,
+        file_to_world(args.up_axis or "-Y"),
+        look=Look(**_given(sh_bands=args.sh_bands)),
+        unnamed_environment=args.unnamed_environment,
+        **_given(finest_level=finest, coarsest_level=coarsest),
+    )
+
+
+def _quality(args: argparse.Namespace) -> Quality:
+    foveation = _given(
+        strength=args.foveation,
+        radius=args.foveation_radius,
+        centre=args.foveation_centre,
+        target=args.foveation_target,
+    )
+    chosen = _given(allocator=args.allocator, max_error_pixels=args.max_error)
+    return Quality(args.splat_budget, foveation=Foveation(**foveation), **chosen)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _describe(view: View) -> dict[str, list[float]]:
+    _, up, back, eye = view.camera_to_world[:3].T
+    return {"eye": eye.tolist(), "target": (eye - back).tolist(), "up": up.tolist()}
+
+
+def _totals(reports: list[dict[str, Any]], seconds: dict[str, float]) -> dict[str, Any]:
+    """Of a sequence: the largest figures and the summed times."""
+    summed = Counter(seconds)
+    for report in reports:
+        summed.update(report["seconds"])
+    figures = ("splats_drawn", "gpu_bytes_peak", "vram_budget_bytes")
+    largest = {name: max(report[name] for report in reports) for name in figures}
+    names = {name: reports[-1][name] for name in ("allocator", "device")}
+    return {**names, **largest, "seconds": dict(summed)}
+
+
+@contextmanager
+def _timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
+    started = time.perf_counter()
+    yield
+    seconds[stage] = seconds.get(stage, 0.0) + time.perf_counter() - started

@@ -1,0 +1,120 @@
+"""The packed form of splats: what every format decodes to, the cache stores and the GPU reads.
+
+A row is 20 bytes and stays quantised; the shader does the look-ups. `records` is uint8 (rows, 16):
+
+    0-2   position, low bytes     3   rotation byte 0
+    4-6   position, high bytes    7   rotation byte 1
+    8-10  scale indices           11  rotation byte 2
+    12-14 colour indices          15  opacity index
+
+`extras` is uint32: bits 0-17 the SH label, 18-19 the left-out quaternion component of
+`Rotation.SMALLEST_THREE`, 20-31 four further position bits for each of x, y and z.
+"""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+
+from .arrays import Array
+
+PAGE_ROWS = 64
+LABEL_MASK = (1 << 18) - 1
+LEFT_OUT_SHIFT = 18
+FINE_POSITION_SHIFT = 20
+SH_COEFFICIENTS = (0, 3, 8, 15, 24)
+# Palette entries are padded to whole 16-byte texels.
+PALETTE_ENTRY_BYTES = (0, 16, 32, 48, 80)
+# Splats further out are not drawn, and a float32 could not hold their grid's unit.
+_LARGEST_LOG_ANCHOR = 35.0
+
+
+class Rotation(IntEnum):
+    SMALLEST_THREE = 0  # SOG 1 and 2
+    ROTATION_VECTOR = 1  # SOG 3
+    OCTAHEDRAL = 2  # RAD's oct88r8
+
+
+class Model(IntEnum):
+    """How opacity becomes pixels."""
+
+    STANDARD = 0  # opacity above 1 grows a solid core
+    ANTIALIASED = 1  # the same, with a smaller screen filter that conserves energy
+    SPARK = 2  # as STANDARD up to 1; a value above 1 is Spark's density D, drawn by Spark's rule
+
+
+@dataclass(frozen=True)
+class PositionGrid:
+    """position = origin + unit * sign(t) * (exp|t| - 1), where t = low + step * q.
+
+    q is the 16-bit value plus the four further bits as sixteenths.
+    """
+
+    low: tuple[float, float, float]
+    step: tuple[float, float, float]
+    origin: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    unit: float = 1.0
+
+    def positions(self, q: Array) -> Array:
+        t = np.asarray(self.low) + np.asarray(self.step) * q
+        return np.asarray(self.origin) + self.unit * np.copysign(np.expm1(np.abs(t)), t)
+
+    @cached_property
+    def anchored(self) -> Array:
+        """The same grid, as rows of low, step, unit and origin, with its origin among its own positions.
+
+        Single precision is then enough for a position relative to that origin, wherever the chunk lies.
+        """
+        low, step = np.array(self.low), np.array(self.step)
+        t = np.clip(0, low, low + step * 65535).clip(-_LARGEST_LOG_ANCHOR, _LARGEST_LOG_ANCHOR)
+        origin = self.origin + self.unit * np.copysign(np.expm1(np.abs(t)), t)
+        return np.array([low - t, step, self.unit * np.exp(np.abs(t)), origin])
+
+
+@dataclass(frozen=True)
+class Coding:
+    """What turns a chunk's bytes into splats."""
+
+    count: int
+    grid: PositionGrid
+    rotation: Rotation
+    model: Model
+    # float32 (2, 256, 4), all finite, indexed by a record's byte.
+    # [0]: linear scale x, y, z and opacity. [1]: 0.5 + 0.28209479 f_dc for r, g, b, and SH value.
+    # A negative scale marks a splat that is not drawn.
+    tables: Array
+    sh_bands: int = 0
+    # A label at or past this count means no SH.
+    palette_entries: int = 0
+    # Entry i belongs to row i, whatever the label, so only the entries of resident rows are uploaded.
+    palette_per_row: bool = False
+    # The scene's chunk whose palette the labels index, when it is not this one.
+    palette_chunk: int | None = None
+    # What the user should know of how it is drawn, as a clause.
+    warning: str = ""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    coding: Coding
+    # Both are padded with zeros to a multiple of PAGE_ROWS rows.
+    records: Array
+    extras: Array
+    # uint8 (entries, PALETTE_ENTRY_BYTES[sh_bands]); byte 3 j + c is coefficient j of channel c.
+    # It has no rows when there is no SH or when `palette_chunk` holds it.
+    palette: Array
+    # Per-row arrays for the CPU alone, such as a row hierarchy's links.
+    links: dict[str, Array] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Splats:
+    """Splats as plain floats, in file coordinates."""
+
+    position: Array  # (n, 3)
+    rotation_wxyz: Array  # (n, 4)
+    scale: Array  # (n, 3), linear
+    f_dc: Array  # (n, 3)
+    opacity: Array  # (n,)
+    sh: Array  # (n, coefficients, 3)

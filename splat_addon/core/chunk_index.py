@@ -1,0 +1,68 @@
+"""What decoding reveals about a scene's pages: where they lie and what they cost."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .arrays import Array
+from .chunk import PAGE_ROWS, Chunk, Model
+
+_FARTHEST = 1e15
+_REACH_IN_DEVIATIONS = 3.0
+_SPARK_REACH_IN_DEVIATIONS = 5.7
+
+
+@dataclass(frozen=True, eq=False)
+class ChunkIndex:
+    """Arrays are indexed by chunk, and mean nothing where `decoded` is False."""
+
+    decoded: Array
+    failed: Array
+    first_page: Array  # into `bounds`
+    # float64 (pages, 7): the middle and half-size of the centres' box, then how far splats reach past it.
+    bounds: Array
+    palette_owner: Array
+    palette_pages: Array  # of the owner's palette, which is needed whole
+    row_palette_pages: Array  # needed beside each page of rows, where every row has its own entry
+    links: Mapping[int, Mapping[str, Array]]
+
+    def limited_to(self, chunks: Array) -> "ChunkIndex":
+        """As if only these were decoded: a final frame must not learn from what happens to be loaded."""
+        decoded = self.decoded & chunks
+        links = {chunk: links for chunk, links in self.links.items() if decoded[chunk]}
+        return replace(self, decoded=decoded, failed=np.zeros_like(decoded), links=links)
+
+    def page_bounds(self, chunk: Array, page: Array) -> Array:
+        return self.bounds.take(self.first_page[chunk] + page, axis=0)
+
+
+def page_bounds(chunk: Chunk) -> Array:
+    coding = chunk.coding
+    if coding.count == 0:
+        return np.zeros((0, 7))
+    # Transposed so that the reductions run along contiguous memory.
+    words = np.ascontiguousarray(chunk.records).view(np.uint32).reshape(-1, PAGE_ROWS, 4)
+    low_bytes, high_bytes, scales = (words[..., word].T.copy() for word in range(3))
+    last_lane = (coding.count - 1) % PAGE_ROWS
+    for plane in (low_bytes, high_bytes, scales):
+        plane[last_lane:, -1] = plane[last_lane, -1]
+
+    def channels(plane: Array) -> Array:
+        return plane.view(np.uint8).reshape(PAGE_ROWS, -1, 4)
+
+    q = channels(high_bytes).astype(np.uint16) << 8 | channels(low_bytes)
+    with np.errstate(over="ignore"):
+        ends = [
+            coding.grid.positions(end[:, :3] + extra) for end, extra in ((q.min(0), 0.0), (q.max(0), 1.0))
+        ]
+    first, last = np.clip(ends, -_FARTHEST, _FARTHEST)
+    largest_up_to = np.maximum.accumulate(np.maximum(coding.tables[0, :, :3], 0), axis=0)
+    deviation = largest_up_to[channels(scales).max(0)[:, :3], np.arange(3)].max(1)
+    is_dense = coding.model == Model.SPARK and coding.tables[0, :, 3].max() > 1
+    reach = deviation * (_SPARK_REACH_IN_DEVIATIONS if is_dense else _REACH_IN_DEVIATIONS)
+    # The margin covers the shader's float32, which is relative to the chunk's anchor.
+    _, step, unit, anchor = coding.grid.anchored
+    size = np.abs(first - anchor) + np.abs(last - anchor) + unit * np.minimum(step * 65535, 1)
+    half = np.abs(last - first) / 2 + 1e-5 * size
+    return np.column_stack([(first + last) / 2, half, reach])

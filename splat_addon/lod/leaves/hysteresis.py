@@ -1,0 +1,45 @@
+"""What a viewport remembers of a placement's leaves from one view to the next."""
+
+import numpy as np
+
+from ...core.arrays import Array
+from .greedy import NOTHING
+
+# The level that a leaf holds seems this many times cheaper, so that small changes of price do not move it.
+_HOLD = np.float32(1.5)
+_RECENT_SELECTIONS = 12
+# Going back on a recent change costs more than any level's error, but less than leaving a leaf out.
+_UNDOING_ERROR = np.float32(1e9)
+
+
+class LeafHistory:
+    def __init__(self, leaves: int) -> None:
+        self.visibility = np.full(leaves, np.nan, np.float32)  # pixels supplied over pixels covered
+        self.contributions: float | None = None  # pixels, of the whole placement
+        self._level = np.full(leaves, NOTHING)
+        self._changed_at = np.full(leaves, -_RECENT_SELECTIONS)
+        self._rose = np.zeros(leaves, bool)
+        self._selections = 0
+
+    def remember(self, leaves: Array, levels: Array) -> None:
+        self._selections += 1
+        before = self._level[leaves]
+        changed = (before != levels) & (before != NOTHING)
+        self._changed_at[leaves[changed]] = self._selections
+        self._rose[leaves[changed]] = (levels < before)[changed]
+        self._level[leaves] = levels
+
+    def forget_changes(self) -> None:
+        self._changed_at[:] = self._selections - _RECENT_SELECTIONS
+
+    def with_hysteresis(self, leaves: Array, error: Array, cost: Array) -> tuple[Array, Array]:
+        """(levels, leaves) errors and costs that favour the levels held and any recent change."""
+        if not self._selections:
+            return error, cost
+        held, levels = self._level[leaves], np.arange(len(error))[:, None]
+        is_recent = (self._selections - self._changed_at[leaves] < _RECENT_SELECTIONS) & (held != NOTHING)
+        undoes = is_recent & np.where(self._rose[leaves], levels > held, levels < held)
+        # Only what it costs beyond the cheapest is discounted: the cheapest must stay the first step.
+        cheapest = np.where(np.isfinite(error), cost, np.float32(np.inf)).min(axis=0)
+        discount = np.maximum(cost - cheapest, 0) * (1 - 1 / _HOLD)
+        return error + _UNDOING_ERROR * undoes, cost - discount * (levels == held)

@@ -1,0 +1,1 @@
+"""Selection for assets that are one tree of single splats, the rows."""

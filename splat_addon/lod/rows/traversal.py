@@ -1,0 +1,236 @@
+"""Best-first refinement of a row tree, a generation at a time.
+
+A row's priority is capped by its parent's, so sorting all interior rows by priority, then by row, gives an
+order in which parents come first. The selection is the longest prefix of that order within the limits.
+It is found in rounds: each refines everything above a threshold, and only the last has to be sorted.
+"""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.errors import SplatError
+from ...formats.rad.links import MAX_GENERATIONS
+from .cut import Families, RowCut
+from .index import RowIndex, slot_bits
+from .priority import HIGHEST_PRIORITY
+
+type Weigher = Callable[[Array], tuple[Array, Array]]
+
+# Each round's threshold is between these shares of the highest pending priority.
+_BOLDEST_STEP, _SHYEST_STEP = 0.35, 0.97
+# Arrays of this many rows stay in the processor's cache from one operation to the next.
+_BLOCK_ROWS = 16384
+
+
+@dataclass(frozen=True)
+class TraversalLimits:
+    splats: int | None = None
+    pages: int | None = None
+    # Rows whose priority is no higher are not refined.
+    pixels: float = 0.0
+
+
+@dataclass(frozen=True)
+class Hysteresis:
+    refined: Array  # an earlier cut's `refined`
+    boost: float = 1.15
+
+
+class _Pending(NamedTuple):
+    """Interior rows that may be refined."""
+
+    node: Array
+    slot: Array
+    priority: Array
+    shown: Array
+    family: Array  # the refinement that brought the row in
+
+    def take(self, which: Array) -> "_Pending":
+        return _Pending(*(column.take(which) for column in self))
+
+
+class _Generation(NamedTuple):
+    families: Families
+    peak: Array  # splats that a refinement adds before any child is hidden
+    cost: Array  # and afterwards
+    loaded: Array  # all the children are in decoded chunks
+
+
+def traverse(
+    index: RowIndex,
+    decoded: Collection[int],
+    weigher: Weigher,
+    limits: TraversalLimits,
+    hysteresis: Hysteresis | None = None,
+) -> RowCut:
+    """Refine from the root, using only the `decoded` chunks, which must be in the index."""
+    return _Traversal(index, decoded, weigher, limits, hysteresis).run()
+
+
+class _Traversal:
+    def __init__(
+        self,
+        index: RowIndex,
+        decoded: Collection[int],
+        weigher: Weigher,
+        limits: TraversalLimits,
+        hysteresis: Hysteresis | None,
+    ) -> None:
+        self._index, self._weigher, self._hysteresis = index, weigher, hysteresis
+        self._floor = max(limits.pixels, 0.0)
+        self._splat_limit = math.inf if limits.splats is None else limits.splats
+        self._page_limit = math.inf if limits.pages is None else limits.pages
+        self._decoded = np.zeros(index.chunk_count, bool)
+        self._decoded[list(decoded)] = True
+        self._all_decoded = bool(self._decoded.all())
+        self._hidden = np.zeros(index.page_count, np.uint64)
+        self._page_used = np.zeros(index.page_count, bool)
+        self._splats = self._pages = 0
+        self._short_of_pages = False
+        self._families = self._rows_seen = self._nodes_seen = 0
+        self._done: list[Families] = []
+        self._missing = np.zeros(index.chunk_count, np.float32)
+        self._steepness = 2.0
+        self._last_round: tuple[float, float] | None = None
+
+    def run(self) -> RowCut:
+        # The root is the only child of a row that does not exist.
+        one, nothing = np.ones(1, np.int64), np.full(1, -1)
+        above_root = _Pending(
+            nothing, nothing, np.full(1, HIGHEST_PRIORITY, np.float32), np.zeros(1, bool), nothing
+        )
+        generation, pending = self._refine(above_root, one - 1, one)
+        within_limits = self._admit([generation])
+        while within_limits and len(pending.node):
+            generations, pending = self._round(pending, self._threshold(float(pending.priority.max())))
+            within_limits = self._admit(generations)
+        missing = {int(chunk): float(self._missing[chunk]) for chunk in np.flatnonzero(self._missing)}
+        limited = not within_limits
+        return RowCut(
+            self._index, self._done, self._families, self._hidden, missing, limited, self._short_of_pages
+        )
+
+    def _threshold(self, top: float) -> float:
+        """The priority at which the limits should just be passed, if use goes on growing as a power of it."""
+        if self._splat_limit >= self._index.tree.count and self._page_limit >= self._index.page_count:
+            return 0.0
+        used = max(self._splats / max(self._splat_limit, 1), self._pages / self._page_limit, 1e-12)
+        if self._last_round and self._last_round[0] > top:
+            steepness = math.log(used / self._last_round[1]) / math.log(self._last_round[0] / top)
+            self._steepness = min(max(steepness, 0.1), 3.0)
+        self._last_round = (top, used)
+        return top * min(max((used / 1.02) ** (1 / self._steepness), _BOLDEST_STEP), _SHYEST_STEP)
+
+    def _round(self, pending: _Pending, threshold: float) -> tuple[list[_Generation], _Pending]:
+        generations: list[_Generation] = []
+        waiting = []
+        while True:
+            above = pending.priority > threshold
+            waiting.append(pending.take(np.flatnonzero(~above)))
+            chosen = pending.take(np.flatnonzero(above))
+            if not len(chosen.node):
+                return generations, _Pending(*map(np.concatenate, zip(*waiting, strict=True)))
+            if len(generations) == MAX_GENERATIONS:
+                raise SplatError(f"the tree is more than {MAX_GENERATIONS} generations deep")
+            starts, counts = self._index.family.take(chosen.node, axis=0).T.astype(np.int64, order="C")
+            generation, pending = self._refine(chosen, starts, counts)
+            generations.append(generation)
+
+    def _refine(self, parents: _Pending, starts: Array, counts: Array) -> tuple[_Generation, _Pending]:
+        index = self._index
+        self._rows_seen += int(counts.sum())
+        self._nodes_seen += len(starts)
+        # Each chunk's links were checked alone. Chunks that share children could multiply the work endlessly.
+        if self._rows_seen > index.tree.count or self._nodes_seen > index.node_count + 1:
+            raise SplatError("the tree is broken: some rows have two parents")
+        pieces = present = index.pieces(starts, counts)
+        loaded = np.ones(len(starts), bool)
+        if not self._all_decoded:
+            loaded[pieces.owner[~self._decoded[pieces.page // index.chunk_pages]]] = False
+            present = pieces if loaded.all() else pieces.of(loaded)
+
+        nodes, owner = index.nodes_in(present)
+        slots, priority, shown = self._weigh(nodes)
+        np.minimum(priority, parents.priority.take(owner), out=priority)
+
+        peak = cost = counts - parents.shown
+        if len(unseen := np.flatnonzero(~shown)):
+            np.bitwise_or.at(self._hidden, slots[unseen] >> 6, slot_bits(slots[unseen]))
+            # No refunds, so that every coarser cut that stands in while pages load is within the limit too.
+            cost = np.maximum(peak - np.bincount(owner[unseen], minlength=len(peak)), 0)
+
+        ids = np.arange(self._families, self._families + len(starts))
+        families = Families(ids, parents.family, parents.slot, parents.priority, pieces)
+        children = _Pending(nodes, slots, priority, shown, owner + self._families)
+        self._families += len(starts)
+        if not (wanted := priority > self._floor).all():
+            children = children.take(np.flatnonzero(wanted))
+        return _Generation(families, peak, cost, loaded), children
+
+    def _weigh(self, nodes: Array) -> tuple[Array, Array, Array]:
+        """Each node's slot, its priority and whether it is drawn."""
+        slots, priority = np.empty(len(nodes), np.uint32), np.empty(len(nodes), np.float32)
+        shown = np.empty(len(nodes), bool)
+        for start in range(0, len(nodes), _BLOCK_ROWS):
+            block = slice(start, start + _BLOCK_ROWS)
+            shape, slots[block] = self._index.gather(nodes[block])
+            priority[block], shown[block] = self._weigher(shape)
+        if self._hysteresis:
+            held = (self._hysteresis.refined.take(slots >> 6) & slot_bits(slots)) != 0
+            priority *= 1 + np.float32(self._hysteresis.boost - 1) * held
+        return slots, priority, shown
+
+    def _admit(self, generations: Sequence[_Generation]) -> bool:
+        """Keep as much of a round as the limits allow. True if that is all of it.
+
+        Rows whose children are not decoded are charged like any other, which reserves their room.
+        """
+        page = np.concatenate([g.families.pieces.page for g in generations])
+        fresh = np.flatnonzero(~self._page_used[page])
+        self._page_used[page[fresh]] = True
+        pages = int(np.count_nonzero(self._page_used))
+        splats = self._splats + sum(int(g.cost.sum()) for g in generations)
+        overshoot = max(int((g.peak - g.cost).max()) for g in generations)
+        admitted = None
+        if splats + overshoot > self._splat_limit or pages > self._page_limit:
+            admitted = self._prefix(generations, page[fresh], fresh)
+        self._splats, self._pages = splats, pages
+
+        first_id = generations[0].families.id[0]
+        for families, _, _, loaded in generations:
+            keep = np.ones_like(loaded) if admitted is None else admitted[families.id - first_id]
+            if not loaded.all():
+                wanted = families.pieces.of(keep & ~loaded)
+                chunk = wanted.page // self._index.chunk_pages
+                np.maximum.at(self._missing, chunk, families.priority[wanted.owner] * ~self._decoded[chunk])
+            if (keep := keep & loaded).any():
+                self._done.append(families if keep.all() else families.among(keep))
+        return admitted is None or bool(admitted.all())
+
+    def _prefix(self, generations: Sequence[_Generation], fresh_page: Array, fresh_piece: Array) -> Array:
+        """Which of a round's refinements come before the first that passes a limit."""
+        priority = np.concatenate([g.families.priority for g in generations])
+        slot = np.concatenate([g.families.slot for g in generations])
+        # Positive floats order as their bits do.
+        order = np.argsort(slot - (priority.view(np.int32).astype(np.int64) << 32))
+        peak = np.concatenate([g.peak for g in generations])[order]
+        cost = np.concatenate([g.cost for g in generations])[order]
+        passed = np.flatnonzero(self._splats + np.cumsum(cost) - cost + peak > self._splat_limit)
+        length = int(passed[0]) if len(passed) else len(order)
+        rank = np.empty(len(order), np.int64)
+        rank[order] = np.arange(len(order))
+
+        if self._page_limit < math.inf:
+            family = np.concatenate([g.families.id[g.families.pieces.owner] for g in generations])
+            first_use = np.full(self._index.page_count, len(order))
+            np.minimum.at(first_use, fresh_page, rank[family[fresh_piece] - generations[0].families.id[0]])
+            first_uses = np.sort(first_use[first_use < len(order)])
+            if len(first_uses) > (room := max(int(self._page_limit) - self._pages, 0)):
+                self._short_of_pages = bool(first_uses[room] < length)
+                length = min(length, int(first_uses[room]))
+        return rank < length

@@ -1,0 +1,51 @@
+"""An occluder's depth on the GPU."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.view import Occluder, Projection, View, Window
+from .textures import LARGEST_FLOAT, GpuMemory, Texture
+
+
+@dataclass(frozen=True)
+class Surface:
+    texture: Texture  # one texel for each of the target's
+    # (a, b, c): a splat at depth d compares as a + b d + c / d.
+    mapping: tuple[float, float, float]
+    keep_behind: bool
+
+
+def upload_surface(
+    memory: GpuMemory, occluder: Occluder, view: View, window: Window, size: tuple[int, int]
+) -> Surface:
+    """The part of the occluder behind `window`, for a target of `size`."""
+    height, width = occluder.depth.shape
+    if (width, height) == (view.width, view.height) and size == (window.width, window.height):
+        depth = occluder.depth[window.y : window.y + window.height, window.x : window.x + window.width]
+    else:
+        x = (window.x + (np.arange(size[0]) + 0.5) * window.width / size[0]) * width / view.width
+        y = (window.y + (np.arange(size[1]) + 0.5) * window.height / size[1]) * height / view.height
+        depth = occluder.depth[y.astype(np.intp)][:, x.astype(np.intp)]
+    # Metal's fast math may assume that there is no infinity and no NaN.
+    texture = memory.texture("target", size, "R32F", np.fmin(depth, LARGEST_FLOAT))
+    return Surface(texture, _mapping(occluder, view), occluder.keep_behind)
+
+
+def occluder_depth(occluder: Occluder, view: View, x: int, y: int) -> float:
+    height, width = occluder.depth.shape
+    value = float(occluder.depth[y * height // view.height, x * width // view.width])
+    constant, linear, inverse = _mapping(occluder, view)
+    if linear:
+        return (value - constant) / linear
+    return inverse / (value - constant) if value < constant else math.inf
+
+
+def _mapping(occluder: Occluder, view: View) -> tuple[float, float, float]:
+    if not occluder.is_depth_buffer:
+        return 0.0, 1.0, 0.0
+    if view.projection == Projection.ORTHOGRAPHIC:
+        return -view.near / (view.far - view.near), 1 / (view.far - view.near), 0.0
+    scale = 1 / (1 - view.near / view.far)
+    return scale, 0.0, -scale * view.near

@@ -1,0 +1,143 @@
+"""A worker's job: one chunk, from the cache or from its source, ready to be sliced into pages."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.asset import ChunkSource, ReadOptions
+from ..core.chunk import PAGE_ROWS, PALETTE_ENTRY_BYTES, Chunk, Coding, Model, PositionGrid, Rotation
+from ..core.chunk_index import page_bounds
+from ..sources.base import changed
+from . import cache_entry
+from .cache_entry import StoredArray
+
+PAGE_WORDS = PAGE_ROWS * 5
+_RECORD_WORDS = PAGE_ROWS * 4
+_PAYLOAD = ("records", "extras", "palette")
+_LINK = "link:"
+_LAYOUT_VERSION = 2
+
+
+@dataclass(frozen=True)
+class DecodedChunk:
+    """Small enough to send between processes, unless the cache could not take its bulk."""
+
+    fingerprint: str
+    coding: Coding
+    bounds: Array
+    links: dict[str, Array]
+    payload: dict[str, Array | StoredArray]
+
+    @property
+    def palette_pages(self) -> int:
+        return self.payload["palette"].shape[0]
+
+    @property
+    def ram_bytes(self) -> int:
+        # The shelf keeps the bounds again, with room to grow, and a row tree's index the links.
+        metadata = (
+            3 * self.bounds.nbytes
+            + self.coding.tables.nbytes
+            + 2 * sum(a.nbytes for a in self.links.values())
+        )
+        return metadata + self.payload_ram_bytes
+
+    @property
+    def payload_ram_bytes(self) -> int:
+        return sum(array.nbytes for array in self.payload.values() if isinstance(array, np.ndarray))
+
+    def pages(self, numbers: Array, palette: Array) -> Array:
+        """uint32 (n, PAGE_WORDS). Raises OSError or ValueError when the cache entry has gone."""
+        words = np.zeros((len(numbers), PAGE_WORDS), np.uint32)
+        if palette.any():
+            words[palette, :_RECORD_WORDS] = self._array("palette")[numbers[palette]]
+        rows = ~palette
+        words[rows, :_RECORD_WORDS] = self._array("records")[numbers[rows]]
+        words[rows, _RECORD_WORDS:] = self._array("extras")[numbers[rows]]
+        return words
+
+    def mapped(self) -> "DecodedChunk":
+        """Raises OSError or ValueError when the cache entry has gone."""
+        return replace(self, payload={name: self._array(name) for name in self.payload})
+
+    def chunk(self) -> Chunk:
+        """Raises OSError or ValueError when the cache entry has gone."""
+        entry_bytes = PALETTE_ENTRY_BYTES[self.coding.sh_bands] or 16
+        raw = self._array("palette").view(np.uint8).ravel()
+        palette = raw[: len(raw) // entry_bytes * entry_bytes].reshape(-1, entry_bytes)
+        records = self._array("records").view(np.uint8).reshape(-1, 16)
+        return Chunk(self.coding, records, self._array("extras").ravel(), palette, self.links)
+
+    def _array(self, name: str) -> Array:
+        array = self.payload[name]
+        return array.mapped() if isinstance(array, StoredArray) else array
+
+
+def decode(source: ChunkSource, options: ReadOptions, in_memory: bool = False) -> DecodedChunk:
+    """`in_memory` sends the bulk along, for a chunk that the cache keeps losing."""
+    fingerprint = source.fingerprint(options)
+    if not in_memory and (cached := _from_cache(options, fingerprint)):
+        return cached
+    chunk, fingerprint = _load_unchanged(source, options, fingerprint)
+    payload = _as_pages(chunk)
+    decoded = DecodedChunk(fingerprint, chunk.coding, page_bounds(chunk), chunk.links, dict(payload))
+    if in_memory:
+        return decoded
+    arrays = payload | {"bounds": decoded.bounds, "tables": chunk.coding.tables}
+    arrays |= {_LINK + name: array for name, array in chunk.links.items()}
+    header = asdict(replace(chunk.coding, tables=np.zeros(0))) | {"tables": None}
+    path = options.cache.store(_key(fingerprint), lambda file: cache_entry.write(file, header, arrays))
+    if entry := path and cache_entry.read(path, verify=False):
+        return replace(decoded, payload={name: entry[1][name] for name in _PAYLOAD})
+    # Another process may have stored it meanwhile, and Windows cannot replace an entry that is in use.
+    return _from_cache(options, fingerprint) or decoded
+
+
+def _key(fingerprint: str) -> str:
+    return f"chunk {_LAYOUT_VERSION} {fingerprint}"
+
+
+def _load_unchanged(source: ChunkSource, options: ReadOptions, fingerprint: str) -> tuple[Chunk, str]:
+    """The chunk, and the fingerprint that its files had both before and after they were read."""
+    # A load that replaces a bad download changes the fingerprint itself.
+    for _ in range(2):
+        before, chunk, fingerprint = fingerprint, source.load(options), source.fingerprint(options)
+        if fingerprint == before:
+            return chunk, fingerprint
+    raise changed(source.name)
+
+
+def _as_pages(chunk: Chunk) -> dict[str, Array]:
+    palette = chunk.palette.ravel()
+    palette = np.concatenate([palette, np.zeros(-len(palette) % (4 * _RECORD_WORDS), np.uint8)])
+    if chunk.coding.palette_per_row:
+        palette.resize(len(chunk.records) * PALETTE_ENTRY_BYTES[chunk.coding.sh_bands], refcheck=False)
+    return {
+        "records": np.ascontiguousarray(chunk.records).view(np.uint32).reshape(-1, _RECORD_WORDS),
+        "extras": chunk.extras.reshape(-1, PAGE_ROWS),
+        "palette": palette.view(np.uint32).reshape(-1, _RECORD_WORDS),
+    }
+
+
+def _from_cache(options: ReadOptions, fingerprint: str) -> DecodedChunk | None:
+    path = options.cache.find(_key(fingerprint))
+    entry = cache_entry.read(path) if path else None
+    if entry is None:
+        return None
+    header, stored = entry
+    try:
+        small = {name: np.array(array.mapped()) for name, array in stored.items() if name not in _PAYLOAD}
+        fields: dict[str, Any] = header | {
+            "grid": PositionGrid(**header["grid"]),
+            "rotation": Rotation(header["rotation"]),
+            "model": Model(header["model"]),
+            "tables": small["tables"],
+        }
+        links = {name.removeprefix(_LINK): array for name, array in small.items() if name.startswith(_LINK)}
+        return DecodedChunk(
+            fingerprint, Coding(**fields), small["bounds"], links, {n: stored[n] for n in _PAYLOAD}
+        )
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
