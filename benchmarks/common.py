@@ -14,10 +14,13 @@ import numpy as np
 from PIL import Image
 
 from splat_addon.core.arrays import Array
+from splat_addon.core.chunk import PAGE_ROWS
+from splat_addon.core.chunk_index import is_palette
 from splat_addon.core.disk_cache import DiskCache
 from splat_addon.core.view import View, look_at
 from splat_addon.engine import engine as engines
 from splat_addon.engine.engine import Engine
+from splat_addon.engine.messages import Redraw, Settings, Status
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -87,10 +90,19 @@ def running_engine(vram_mb: int | None = 2048) -> Iterator[Engine]:
     start_headless(DiskCache())
     try:
         engine = engines.shared()
-        engine.configure(engines.Settings(vram_budget_bytes=vram_mb and vram_mb * MB))
+        engine.configure(Settings(vram_budget_bytes=vram_mb and vram_mb * MB))
         yield engine
     finally:
         engines.shutdown()
+
+
+def stepper(engine: Engine, key: object, *shown: Any, **options: Any) -> Callable[..., Status]:
+    """One redraw of a viewport at each call, which may add to the fields of its `Redraw`."""
+    return lambda *more, **changes: engine.step(key, Redraw(*shown, *more, **options | changes))
+
+
+def resident_splats(engine: Engine) -> int:
+    return int(np.count_nonzero(~is_palette(engine.pool.residency.keys))) * PAGE_ROWS
 
 
 def settle(engine: Engine, step: Callable[[], Any], most_steps: int = 2000) -> Any:

@@ -12,7 +12,7 @@ from splat_addon.core.quality import Quality
 from splat_addon.core.unpack import positions
 from splat_addon.core.view import View, look_at
 from splat_addon.engine.engine import Engine
-from splat_addon.engine.results import Status
+from splat_addon.engine.messages import Status
 from splat_addon.lod.culling import Culler
 from splat_addon.lod.leaves.greedy import NOTHING
 
@@ -49,30 +49,30 @@ def camera(step: int, radius: float, size: tuple[int, int]) -> View:
 
 def blank_leaves(engine: Engine, placement: Placement, view: View) -> int:
     """Leaves that draw nothing, though the level chosen, or else the coarsest, has a centre in view."""
-    part, shelf = engine.viewport("flight").stream.shown.parts[0], engine.library.shelf(placement.asset)
-    table, sight = part.survey.table, Culler(placement, view)
+    part, chunks = engine.viewports["flight"].streamer.shown.parts[0], engine.chunks.of(placement.asset)
+    table, culler = part.choice.visible.table, Culler(placement, view)
     levels = np.full(table.size, NOTHING)
-    levels[part.survey.leaves] = part.levels
+    levels[part.choice.visible.leaves] = part.choice.levels
     levels[levels == NOTHING] = table.levels - 1
-    suspect = sight.sees(table.middle, table.half) & (table.count[levels, table.numbers] > 0)
-    suspect[part.survey.slices.leaf[part.slices]] = False
+    suspect = culler.sees(table.middle, table.half) & (table.count[levels, table.numbers] > 0)
+    suspect[part.choice.visible.slices.leaf[part.choice.slices]] = False
     blank = 0
     for leaf in np.flatnonzero(suspect):
         chunk, offset, count = (
             values[levels[leaf], leaf] for values in (table.chunk, table.offset, table.count)
         )
-        centres = positions(shelf.chunks[chunk].chunk(), np.arange(offset, offset + count))
-        blank += int(sight.sees(centres, np.zeros_like(centres)).any())
+        centres = positions(chunks.decoded[chunk].chunk(), np.arange(offset, offset + count))
+        blank += int(culler.sees(centres, np.zeros_like(centres)).any())
     return blank
 
 
 def fly(
     engine: Engine, placement: Placement, quality: Quality, steps: int, radius: float, size: tuple[int, int]
 ) -> Flight:
-    viewport, flight = engine.viewport("flight"), Flight()
+    redraw, flight = common.stepper(engine, "flight", [placement]), Flight()
 
     def step(view: View, navigating: bool) -> Status:
-        status = viewport.step([placement], view, quality, None, navigating, (quality.splat_budget or 0) // 2)
+        status = redraw(view, quality, None, navigating, (quality.splat_budget or 0) // 2)
         flight.most_splats = max(flight.most_splats, status.splats_drawn)
         flight.messages.update(status.messages)
         return status

@@ -14,7 +14,8 @@ from PIL import Image
 
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
-from splat_addon.formats.bounds import robust_bounds
+from splat_addon.engine.streamer import Phase
+from splat_addon.streaming.decoding import open_with_bounds
 
 from . import common, processes
 
@@ -117,12 +118,11 @@ def _first_picture(reference: dict[str, Any]) -> float:
     shutil.rmtree(os.environ["SPLAT_STREAM_CACHE"], ignore_errors=True)
     with common.running_engine() as engine:
         started = time.perf_counter()
-        scene = engine.open(str(common.scene_path(reference)))
-        robust_bounds(scene, engine.library.options)
-        viewport = engine.viewport("first")
+        scene, _ = open_with_bounds(str(common.scene_path(reference)), engine.chunks.options, lambda _: None)
+        step = common.stepper(engine, 0, [Placement(scene)], common.view_of(reference), Quality(3_000_000))
         while True:
-            status = viewport.step([Placement(scene)], common.view_of(reference), Quality(3_000_000))
-            if viewport.stream.has_floor and viewport.layer.texture:
+            status, viewport = step(), engine.viewports[0]
+            if viewport.streamer.phase != Phase.FIRST_PICTURE and viewport.layer.texture:
                 viewport.layer.texture.read(1)
                 return time.perf_counter() - started
             while not status.redraw and not engine.poll():

@@ -84,13 +84,13 @@ def undone_changes(
     engine: Engine, placement: Placement, view_at: Callable[[int], View], quality: Quality, frames: int
 ) -> tuple[int, int]:
     """How often a leaf on screen changes level, and how often it goes back within ten frames."""
-    viewport, history = engine.viewport("orbit"), []
-    common.settle(engine, partial(viewport.step, [placement], view_at(0), quality, navigating=True))
+    step, history = common.stepper(engine, "orbit", [placement], quality=quality, navigating=True), []
+    common.settle(engine, partial(step, view_at(0)))
     for frame in range(frames):
-        viewport.step([placement], view_at(frame), quality, navigating=True)
-        part = viewport.stream.shown.parts[0]
-        history.append(np.full(part.survey.table.size, NOTHING))
-        history[-1][part.survey.leaves] = part.levels
+        step(view_at(frame))
+        part = engine.viewports["orbit"].streamer.shown.parts[0]
+        history.append(np.full(part.choice.visible.table.size, NOTHING))
+        history[-1][part.choice.visible.leaves] = part.choice.levels
     levels = np.array(history)
     direction = np.sign(np.diff(levels, axis=0)) * ((levels[1:] != NOTHING) & (levels[:-1] != NOTHING))
     undone = np.zeros(direction.shape, bool)

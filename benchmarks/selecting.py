@@ -4,27 +4,30 @@ from collections.abc import Callable
 
 import numpy as np
 
-from splat_addon.core.asset import Asset, Leaves
+from splat_addon.core.asset import Asset
+from splat_addon.core.hierarchy import Leaves
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
 from splat_addon.core.selection import Capacity
 from splat_addon.core.view import View, look_at
+from splat_addon.lod.culling import Culler
 from splat_addon.lod.planner import Planner
+from splat_addon.lod.selector import Stage
 from splat_addon.streaming.asset_chunks import AssetChunks
 
 
 def selection(scene: Asset, allocator: str) -> Callable[[], object]:
     """Each call aims at a new view and chooses every leaf's level, within four times the coarsest levels."""
     assert isinstance(scene.layout, Leaves)
-    budget, known = 4 * int(scene.layout.count[:, -1].sum()), AssetChunks(scene, 0).known
-    planner, placements, turns = Planner(surround=True), [Placement(scene)], iter(range(10**9))
+    budget, indexes = 4 * int(scene.layout.count[:, -1].sum()), {scene: AssetChunks(scene, 0).index}
+    planner, placement, turns = Planner(keeps_surround=True), Placement(scene), iter(range(10**9))
 
     def select() -> object:
         heading = 0.01 * next(turns)
         view = View.perspective(
             look_at((0, -30, 0), (np.cos(heading), -29.7, np.sin(heading)), (0, -1, 0)), (1920, 1080), 60
         )
-        planner.aim(placements, view, Quality(budget, allocator))
-        return planner.plan([known], Capacity(budget, 1e9))
+        planner.aim([Culler(placement, view)], Quality(budget, allocator))
+        return planner.select(indexes, Capacity(budget, 1e9), Stage.UNMEASURED)
 
     return select

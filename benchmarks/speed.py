@@ -13,9 +13,10 @@ from splat_addon.core.asset import ReadOptions
 from splat_addon.core.chunk_index import page_bounds
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import ALLOCATORS, Quality
-from splat_addon.formats.registry import open_asset
+from splat_addon.formats.opening import open_asset
 
 from . import common, peers, viewport_frames
+from .common import resident_splats
 from .selecting import selection
 from .synthetic import LEVELS, write_manifest
 
@@ -57,7 +58,7 @@ def bytes_per_splat() -> None:
     with common.running_engine() as engine:
         placements = [Placement(engine.open(str(common.scene_path(reference))))]
         engine.render(placements, common.view_of(reference), Quality())
-        resident, uses = engine.usage().resident_splats, +engine.budget.by_use
+        resident, uses = resident_splats(engine), +engine.budget.by_use
     parts = ", ".join(f"{use} {size / resident:.1f}" for use, size in uses.items())
     print(f"breig, {resident:,} resident splats: {uses.total() / resident:.1f} bytes each ({parts})")
 

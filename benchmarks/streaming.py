@@ -16,7 +16,7 @@ from PIL import Image
 from splat_addon.core.asset import ReadOptions
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
-from splat_addon.formats.registry import open_asset
+from splat_addon.formats.opening import open_asset
 
 from . import common
 from .common import MB
@@ -32,7 +32,7 @@ def flight() -> None:
     with tempfile.TemporaryDirectory() as folder, common.running_engine(48) as engine:
         scene = unreliable(engine.open(str(path)), Path(folder), seconds=0.3)
         result = fly(engine, Placement(scene), Quality(800_000), 500, 16, (320, 180))
-        device, peak = engine.stock.renderer.device.name, engine.usage().gpu_bytes_peak
+        device, peak = engine.pool.renderer.device.name, engine.budget.peak_bytes
     print(f"breig at 48 MB, 500 steps, on {device}")
     print(f"blank leaves: {result.blank_leaves}; rests that converged: {result.rests} of 5")
     print(f"failed loads that were reported: {len(result.messages)}; GPU peak: {peak / MB:.1f} MB")

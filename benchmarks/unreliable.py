@@ -2,18 +2,17 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from splat_addon.core.asset import Asset, ChunkSource, ReadOptions
 from splat_addon.core.chunk import Chunk
 from splat_addon.core.errors import SplatError
-from splat_addon.sources import Source
 
 
 @dataclass(frozen=True)
-class Unreliable:
+class Unreliable(ChunkSource):
     source: ChunkSource
     tally: Path  # grows by a byte at each attempt, whichever process makes it
     failures: int
@@ -25,8 +24,8 @@ class Unreliable:
         return self.source.name
 
     @property
-    def files(self) -> Sequence[Source]:
-        return self.source.files
+    def local_paths(self) -> Iterable[str]:
+        return self.source.local_paths
 
     def fingerprint(self, read_options: ReadOptions) -> str:
         return f"{self.tally} {self.source.fingerprint(read_options)}"

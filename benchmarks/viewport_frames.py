@@ -50,7 +50,7 @@ def frame_times() -> None:
     for splats in (1_000_000, 4_000_000, 10_000_000):
         with common.running_engine() as engine:
             _frame_times(engine, splats)
-            device = engine.stock.renderer.device.name
+            device = engine.pool.renderer.device.name
     print(f"\n1920x1080, on {device}")
 
 
@@ -58,11 +58,11 @@ def _frame_times(engine: Engine, splats: int) -> None:
     from splat_addon.render.renderer import DrawPass
 
     placements, side = _islands(engine, splats)
-    viewport, renderer = engine.viewport("frames"), engine.stock.renderer
+    renderer = engine.pool.renderer
     # Streamed in at a small size, which is quicker and picks the same levels by distance.
     quality, small = Quality(splats, "distance"), _overlooking(side, 0, (96, 54))
-    common.settle(engine, partial(viewport.step, placements, small, quality, navigating=True))
-    draw_list = engine.stock.draw_list([(part.placement, part.spans) for part in viewport.stream.shown.parts])
+    common.settle(engine, common.stepper(engine, 0, placements, small, quality, navigating=True))
+    draw_list = engine.pool.draw_list(engine.viewports[0].streamer.shown)
     views = (_overlooking(side, 0.01 * turn, (1920, 1080)) for turn in itertools.count())
     sorts, draws, shots = [], [], []
 
@@ -90,20 +90,16 @@ def python_share() -> None:
     budgets, size = (200_000, 2_000_000), (320, 180)
     with common.running_engine() as engine:
         placements, side = _islands(engine, 2_500_000)
-        viewports = [engine.viewport(budget) for budget in budgets]
-        steps = [
-            partial(viewport.step, placements, quality=Quality(budget), navigating=True)
-            for viewport, budget in zip(viewports, budgets, strict=True)
-        ]
+        steps = [common.stepper(engine, n, placements, quality=Quality(n), navigating=True) for n in budgets]
         times = []
         for step in steps:
             common.settle(engine, partial(step, _overlooking(side, 0, size)))
-            engine.stock.renderer.suits_software = False
+            engine.pool.renderer.suits_software = False
             times.append(
                 [_own_seconds(partial(step, _overlooking(side, 0.25 * n, size))) for n in range(1, 41)]
             )
         common.print_head(["splats", "median (ms)", "mean (ms)"])
-        for viewport, seconds in zip(viewports, times, strict=True):
+        for viewport, seconds in zip(engine.viewports.values(), times, strict=True):
             figures = (f"{1000 * average(seconds):.2f}" for average in (statistics.median, statistics.mean))
             common.print_row(f"{viewport.status.splats_drawn:,}", *figures)
     print(f"\nRatio of the medians: {statistics.median(times[1]) / statistics.median(times[0]):.2f}")

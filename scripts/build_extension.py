@@ -52,7 +52,12 @@ def _fetch_wheel(name: str) -> Path:
     if not _is_locked(path):
         path.unlink(missing_ok=True)
         project, version, python, _, platforms = name.removesuffix(".whl").split("-")
-        target = ["--python-version", python.removeprefix("cp"), "--platform", platforms.split(".")[-1]]
+        target = [
+            "--python-version",
+            python.removeprefix("cp").replace("py3", "313"),
+            "--platform",
+            platforms.split(".")[-1],
+        ]
         download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]
         subprocess.run([*download, *target, "--dest", str(folder), f"{project}=={version}"], check=True)
     if not _is_locked(path):

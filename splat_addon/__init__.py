@@ -9,10 +9,16 @@ VERSION = "0.2.0"
 def register() -> None:
     from . import blender
 
-    blender.register()
+    blender.register(_command_line)
 
 
 def unregister() -> None:
     from . import blender
 
     blender.unregister()
+
+
+def _command_line(argv: list[str]) -> int:
+    from .cli.main import main
+
+    return main(argv)

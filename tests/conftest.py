@@ -1,17 +1,54 @@
 import os
+import sys
 from dataclasses import replace
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import ROOT, unavailable
-from tests.support.program import Program
+from tests.support.program import TRACEBACK, Program
 
 # The same examples on every run, and no limits that depend on the machine's speed.
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Blender only prints an exception from a handler, a timer or a panel, and goes on."""
+    report = yield
+    in_blender = item.get_closest_marker("gpu") or item.get_closest_marker("program")
+    if in_blender and report.when == "teardown" and report.passed and TRACEBACK in report.capstderr:
+        report.outcome, report.longrepr = "failed", f"a traceback was printed:\n{report.capstderr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def no_swallowed_exception(monkeypatch):
+    """The same, for tests that read their own output."""
+    printed = []
+    monkeypatch.setattr(sys, "excepthook", lambda _kind, error, _traceback: printed.append(error))
+    yield
+    if printed:
+        raise printed[0]
+
+
+@pytest.fixture
+def uploads(gpu_context, monkeypatch):
+    """The number of pages in each upload to the pool."""
+    from splat_addon.engine.page_pool import PagePool
+
+    counts, upload = [], PagePool.upload
+
+    def counted(*arguments):
+        result = upload(*arguments)
+        counts.append(result.pages)
+        return result
+
+    monkeypatch.setattr(PagePool, "upload", counted)
+    return counts
 
 
 def pytest_addoption(parser):
@@ -36,7 +73,9 @@ def shared_data():
     """Real scenes and reference pictures, which lie beside the checkout."""
     folder = ROOT.parent / "shared" / "data"
     if not folder.is_dir():
-        unavailable("../shared/data is absent")
+        if (ROOT.parent / "shared").exists():
+            pytest.fail("../shared has no data folder", pytrace=False)
+        pytest.skip("../shared is absent")
     return folder
 
 

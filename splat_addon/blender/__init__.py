@@ -3,9 +3,10 @@
 Each module lists its `classes`, and may have its own `register` and `unregister` for the rest.
 """
 
+from collections.abc import Callable
+
 import bpy
 
-from ..cli import in_blender
 from . import clicking, doctor, final, importing, lifecycle, operators, panels, preferences, properties
 from .viewport import handler
 
@@ -14,10 +15,14 @@ _CLASSES = [
     for module in (properties, preferences, importing, operators, clicking, doctor, panels)
     for cls in module.classes
 ]
-_HOOKED = (properties, importing, lifecycle, handler, clicking, in_blender, final)
+_HOOKED = (properties, importing, lifecycle, handler, clicking, final)
+_commands: list[object] = []
 
 
-def register() -> None:
+def register(command_line: Callable[[list[str]], int] | None = None) -> None:
+    """`command_line` is what `blender -b -c splat_stream` runs."""
+    if command_line:
+        _commands.append(bpy.utils.register_cli_command("splat_stream", command_line))
     for cls in _CLASSES:
         bpy.utils.register_class(cls)
     for module in _HOOKED:
@@ -25,6 +30,8 @@ def register() -> None:
 
 
 def unregister() -> None:
+    while _commands:
+        bpy.utils.unregister_cli_command(_commands.pop())
     for module in reversed(_HOOKED):
         module.unregister()
     for cls in reversed(_CLASSES):

@@ -1,4 +1,4 @@
-"""The mesh that stands for a splat scene: a short bracket at each corner of its bulk.
+"""The mesh that stands for a splat scene: a short bracket at each corner of its bounds.
 
 Having no faces, it never renders and hides nothing, yet Blender can frame it and select it. The
 splats follow its corners, so Apply Transform and Set Origin, which move vertices, work as usual.
@@ -23,7 +23,7 @@ BRACKET_EDGES = np.column_stack([np.repeat(np.arange(8), 3), np.arange(8, _VERTI
 
 
 def set_bounds(obj: bpy.types.Object, low: Array, high: Array) -> None:
-    """Fit the proxy to a box in file coordinates. The splats stay where they are."""
+    """Fit the brackets to a box in file coordinates. The splats stay where they are."""
     edit = _finish_editing(obj)
     # The corners must span a volume, also in float32 and when the scene is flat or empty.
     least = max(float(np.max(high - low)) * 0.01, float(np.abs([low, high]).max()) * 1e-6) or 1.0

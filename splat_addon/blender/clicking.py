@@ -64,7 +64,7 @@ def _meaning(context: bpy.types.Context, keymap: str, event: bpy.types.Event) ->
 
 def _pick(context: bpy.types.Context, pixel: tuple[int, int]) -> tuple[Array, Hashable] | None:
     engine = running.engine()
-    return engine.viewport(context.region.as_pointer()).pick(*pixel) if engine else None
+    return engine.pick(context.region.as_pointer(), *pixel) if engine else None
 
 
 def _place_cursor(context: bpy.types.Context, pixel: tuple[int, int], keymap: str) -> bool:

@@ -9,9 +9,9 @@ from typing import IO
 import bpy
 import gpu
 
-from . import preferences
-from .panels.widgets import sentence
+from ..core.disk_cache import default_folder
 from .redraw import areas
+from .widgets import sentence
 
 _POLL_SECONDS = 0.5
 
@@ -32,27 +32,22 @@ class SPLAT_STREAM_OT_doctor(bpy.types.Operator):
     bl_idname = "splat_stream.doctor"
     bl_label = "Test This Machine"
 
+    cache_folder: bpy.props.StringProperty(description="The cache to test", options={"HIDDEN", "SKIP_SAVE"})
+
     @classmethod
     def poll(cls, _context: bpy.types.Context) -> bool:
         return _running is None and not bpy.app.background
 
     def execute(self, _context: bpy.types.Context) -> set[str]:
         global _running
-        command = [
-            bpy.app.binary_path,
-            "--quiet",
-            "-b",
-            "--gpu-backend",
-            gpu.platform.backend_type_get().lower(),
-        ]
+        addon, backend = __package__.rpartition(".")[0], gpu.platform.backend_type_get().lower()
+        command = [bpy.app.binary_path, "--quiet", "-b", "--gpu-backend", backend, "--addons", addon]
         command += [
-            "--addons",
-            preferences.ADDON,
             "-c",
             "splat_stream",
             "doctor",
             "--cache-folder",
-            str(preferences.read_options().cache.folder),
+            self.cache_folder or str(default_folder()),
         ]
         output = tempfile.NamedTemporaryFile(delete_on_close=False)  # noqa: SIM115 - `_stop` ends it
         process = subprocess.Popen(
@@ -83,9 +78,10 @@ class SPLAT_STREAM_OT_copy_doctor_report(bpy.types.Operator):
         return {"FINISHED"}
 
 
-def draw(context: bpy.types.Context, layout: bpy.types.UILayout) -> None:
+def draw(context: bpy.types.Context, layout: bpy.types.UILayout, cache_folder: Path) -> None:
     row = layout.row()
-    row.operator("splat_stream.doctor", text="Testing..." if _running else None, icon="SYSTEM")
+    button = row.operator("splat_stream.doctor", text="Testing..." if _running else None, icon="SYSTEM")
+    button.cache_folder = str(cache_folder)
     row.operator("splat_stream.copy_doctor_report", icon="COPYDOWN")
     column = layout.column(align=True)
     for line in report:

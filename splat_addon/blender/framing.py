@@ -9,7 +9,7 @@ from ..core.arrays import Array
 
 # A viewport's lens is stated for this sensor width, in millimetres.
 _SENSOR = 72.0
-# Skies and backdrops lie far outside the bulk of a capture.
+# Skies and backdrops lie far outside the main part of a capture.
 _FAR_RADII = 100
 _NEAR_RADII = 0.01
 # Past this ratio of far to near, the depth buffer no longer separates meshes from splats.

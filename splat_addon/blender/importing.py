@@ -1,91 +1,17 @@
 """Making a splat object from a file, a folder or a URL."""
 
-from typing import Any
-
 import bpy
-from bpy.props import BoolProperty, EnumProperty, StringProperty
+from bpy.props import BoolProperty, EnumProperty
 
 from ..core.arrays import Array
-from ..core.errors import SplatError
-from ..formats.bounds import robust_bounds
-from ..formats.registry import is_url
-from . import brackets, framing, paths, preferences, timer
+from ..formats.registry import EXTENSIONS
+from . import brackets, framing, paths
+from .opening import ChoosesScene
 from .properties import UP_AXIS_ITEMS
-
-
-def measure(location: str) -> tuple[Array, Array]:
-    """Read the scene afresh and find its bulk. This is all that can fail, and it leaves the .blend alone."""
-    engine = preferences.configure_engine()
-    engine.forget(location)
-    try:
-        return robust_bounds(engine.open(location), preferences.read_options())
-    finally:
-        # No object may come of it.
-        timer.tidy_soon()
 
 
 def _is_open(collection: bpy.types.Collection) -> bool:
     return collection.is_editable and not collection.override_library
-
-
-class ChoosesScene:
-    """An operator that asks for a scene, in the file browser or as a URL."""
-
-    filepath: StringProperty(
-        name="File Path",
-        description="A lod-meta.json, meta.json, .sog, .zip or .rad file, a folder that holds one, or a URL",
-        subtype="FILE_PATH",
-        options={"SKIP_SAVE", "PATH_SUPPORTS_BLEND_RELATIVE"},
-    )
-    filter_glob: StringProperty(default="*.json;*.sog;*.zip;*.rad", options={"HIDDEN"})
-    use_relative_path: BoolProperty(
-        name="Relative Path",
-        description="Store the path relative to the .blend file",
-        default=True,
-        options={"SKIP_SAVE"},
-    )
-    ask_for_url: BoolProperty(description="Ask for a URL in place of a file", options={"HIDDEN", "SKIP_SAVE"})
-    url: StringProperty(
-        name="URL",
-        description="The http or https address of a lod-meta.json, meta.json, .sog or .rad file",
-        options={"SKIP_SAVE"},
-    )
-
-    def invoke(self: Any, context: Any, event: Any) -> set[Any]:
-        # A dropped file arrives with its path set.
-        if self.filepath:
-            return self.execute(context)
-        if self.ask_for_url:
-            return context.window_manager.invoke_props_dialog(self, width=520, confirm_text="Open")
-        self.use_relative_path = context.preferences.filepaths.use_relative_paths
-        context.window_manager.fileselect_add(self)
-        return {"RUNNING_MODAL"}
-
-    def draw_source(self: Any, layout: bpy.types.UILayout) -> None:
-        if not self.ask_for_url:
-            layout.prop(self, "use_relative_path")
-            return
-        row = layout.row()
-        row.use_property_split = False
-        row.activate_init = True
-        row.prop(self, "url", text="", icon="URL", placeholder="https://example.com/scene/lod-meta.json")
-        if not bpy.app.online_access:
-            layout.label(text="Allow Online Access is off, in Preferences > System > Network", icon="ERROR")
-
-    def take_location(self: Any) -> str:
-        given = self.url or self.filepath
-        if is_url(given):
-            return given.strip()
-        if self.ask_for_url or self.url:
-            raise SplatError("A URL must begin with http:// or https://")
-        if not given:
-            raise SplatError("No file, folder or URL was given")
-        return paths.resolve(given)
-
-    def stored_path(self: Any, context: bpy.types.Context, location: str) -> str:
-        chosen = self.properties.is_property_set("use_relative_path")
-        relative = self.use_relative_path if chosen else context.preferences.filepaths.use_relative_paths
-        return paths.relative_to(location, bpy.data.filepath) if relative else location
 
 
 class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
@@ -112,20 +38,14 @@ class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
         self.layout.prop(self, "up_axis")
         self.layout.prop(self, "frame_view")
 
-    def execute(self, context: bpy.types.Context) -> set[str]:
-        try:
-            location = self.take_location()
-            low, high = measure(location)
-        except SplatError as error:
-            self.report({"ERROR"}, str(error))
-            return {"CANCELLED"}
+    def finish(self, context: bpy.types.Context, location: str, bounds: Array) -> None:
         if context.mode != "OBJECT":
             bpy.ops.object.mode_set(mode="OBJECT")
         name = paths.object_name(location)
         obj = bpy.data.objects.new(name, bpy.data.meshes.new(name))
         obj.splat_stream.filepath = self.stored_path(context, location)
         obj.splat_stream.up_axis = self.up_axis
-        brackets.set_bounds(obj, low, high)
+        brackets.set_bounds(obj, *bounds)
         obj.splat_stream.is_scene = True
         (context.collection if _is_open(context.collection) else context.scene.collection).objects.link(obj)
         for other in context.selected_objects:
@@ -134,14 +54,13 @@ class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
         context.view_layer.objects.active = obj
         if self.frame_view:
             framing.frame(context, brackets.object_corners(obj))
-        return {"FINISHED"}
 
 
 class SPLAT_STREAM_FH_scene(bpy.types.FileHandler):
     bl_label = "Splat Scene"
     bl_import_operator = SPLAT_STREAM_OT_import_scene.bl_idname
     # Not .zip: dropping one of those installs an extension.
-    bl_file_extensions = ".json;.sog;.rad"
+    bl_file_extensions = ";".join(EXTENSIONS)
 
     @classmethod
     def poll_drop(cls, context: bpy.types.Context) -> bool:

@@ -5,24 +5,23 @@ import numpy as np
 from bpy.props import EnumProperty
 from mathutils import Matrix
 
-from ..core.errors import SplatError
+from ..core.arrays import Array
 from . import brackets, preferences
-from .importing import ChoosesScene, measure
-from .objects import is_splat_object
+from .objects import is_splat_object, splat_objects
+from .opening import ChoosesScene, OpensScene
 from .paths import location_of
 from .redraw import redraw_viewports
-
-
-class _OnSplatObject:
-    @classmethod
-    def poll(cls, context: bpy.types.Context) -> bool:
-        return is_splat_object(context.object)
 
 
 class _EditsSplatObject:
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:
         return is_splat_object(context.object) and context.object.is_editable
+
+
+def _by_id(session_uid: int) -> list[bpy.types.Object]:
+    """An object may be deleted, or replaced by undo, while its scene is being read."""
+    return [obj for obj in splat_objects() if obj.session_uid == session_uid]
 
 
 class SPLAT_STREAM_OT_relink(ChoosesScene, _EditsSplatObject, bpy.types.Operator):
@@ -35,36 +34,36 @@ class SPLAT_STREAM_OT_relink(ChoosesScene, _EditsSplatObject, bpy.types.Operator
     def draw(self, _context: bpy.types.Context) -> None:
         self.draw_source(self.layout)
 
-    def execute(self, context: bpy.types.Context) -> set[str]:
-        try:
-            location = self.take_location()
-            low, high = measure(location)
-        except SplatError as error:
-            self.report({"ERROR"}, str(error))
-            return {"CANCELLED"}
-        context.object.splat_stream.filepath = self.stored_path(context, location)
-        brackets.set_bounds(context.object, low, high)
-        return {"FINISHED"}
+    def location(self, context: bpy.types.Context) -> str:
+        self._object_id = context.object.session_uid
+        return super().location(context)
+
+    def finish(self, context: bpy.types.Context, location: str, bounds: Array) -> None:
+        for obj in _by_id(self._object_id):
+            obj.splat_stream.filepath = self.stored_path(context, location)
+            brackets.set_bounds(obj, *bounds)
 
 
-class SPLAT_STREAM_OT_reload(_OnSplatObject, bpy.types.Operator):
+class SPLAT_STREAM_OT_reload(OpensScene, bpy.types.Operator):
     """Read the scene again, after its files have changed"""
 
     bl_idname = "splat_stream.reload"
     bl_label = "Reload Splat Scene"
     bl_options = {"UNDO"}
 
-    def execute(self, context: bpy.types.Context) -> set[str]:
-        obj = context.object
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        return is_splat_object(context.object)
+
+    def location(self, context: bpy.types.Context) -> str:
+        self._object_id = context.object.session_uid
+        return location_of(context.object)
+
+    def finish(self, _context: bpy.types.Context, _location: str, bounds: Array) -> None:
         redraw_viewports()
-        try:
-            low, high = measure(location_of(obj))
-        except SplatError as error:
-            self.report({"ERROR"}, str(error))
-            return {"CANCELLED"}
-        if obj.is_editable and not obj.override_library:
-            brackets.set_bounds(obj, low, high)
-        return {"FINISHED"}
+        for obj in _by_id(self._object_id):
+            if obj.is_editable and not obj.override_library:
+                brackets.set_bounds(obj, *bounds)
 
 
 class SPLAT_STREAM_OT_add_crop(_EditsSplatObject, bpy.types.Operator):

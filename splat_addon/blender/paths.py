@@ -4,6 +4,7 @@ SPLAT_STREAM_PATH_MAP holds rules such as `S:\scans=>/mnt/scans;/Volumes/scans=>
 """
 
 import os
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -12,7 +13,8 @@ import bpy
 from bpy.app.handlers import persistent
 
 from ..core.errors import SplatError
-from ..formats.registry import is_url
+from ..formats.opening import is_url
+from ..formats.registry import EXTENSIONS
 from .objects import is_splat_object, splat_objects
 
 VARIABLE = "SPLAT_STREAM_PATH_MAP"
@@ -54,6 +56,13 @@ def location_of(obj: bpy.types.Object) -> str:
     return remap(saved_location(obj))
 
 
+def location_if_known(obj: bpy.types.Object) -> str:
+    """For callers that cannot show an error. Whatever opens the scene will."""
+    with suppress(SplatError):
+        return location_of(obj)
+    return ""
+
+
 def relative_to(location: str, blend_path: str) -> str:
     """`location` as the .blend at `blend_path` would name it, where a relative path can reach it."""
     if not blend_path or not location or is_url(location):
@@ -78,7 +87,7 @@ def object_name(location: str) -> str:
     if path.name.lower() in ("lod-meta.json", "meta.json"):
         name = path.parent.name
     else:
-        name = path.stem if path.suffix.lower() in (".json", ".sog", ".zip", ".rad") else path.name
+        name = path.stem if path.suffix.lower() in (*EXTENSIONS, ".zip") else path.name
     return name or "Splats"
 
 

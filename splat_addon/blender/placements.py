@@ -13,11 +13,9 @@ from ..core.placement import Crop, Look, Placement
 from ..core.quality import Foveation, Quality
 from . import brackets
 from .objects import is_deleted, is_splat_object
-from .paths import location_of
+from .paths import location_if_known, location_of
 from .preferences import configure_engine
 from .properties import LAST_LEVEL
-
-__all__ = ["Collected", "Instance", "collect", "instances", "is_splat_object", "objects_in", "place"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,16 +28,16 @@ class Instance:
     key: Hashable
     location: str
     matrix: Array  # file to world
-    corners: Array  # of the proxy, in the world
+    corners: Array  # of its brackets, in the world
     display: str
     levels: tuple[int, int]
     look: Look
     crops: tuple[Crop, ...]
     unnamed_environment: bool
 
-    def placement(self, scene: Asset, look: Look) -> Placement:
+    def placement(self, asset: Asset, look: Look) -> Placement:
         return Placement(
-            scene, self.matrix, self.key, *self.levels, look, self.crops, self.unnamed_environment
+            asset, self.matrix, self.key, *self.levels, look, self.crops, self.unnamed_environment
         )
 
 
@@ -59,30 +57,31 @@ def collect(depsgraph: bpy.types.Depsgraph, for_render: bool) -> Collected:
 def place(found: Iterable[Instance], for_render: bool, overlay: str = "none") -> Collected:
     """Open the scenes. For a render this blocks and raises SplatError; otherwise it does neither."""
     collected = Collected()
-    scenes: dict[str, Asset | None] = {}
+    assets: dict[str, Asset | None] = {}
     for instance in found:
         if not for_render and instance.display == "BOUNDS":
             continue
-        if instance.location not in scenes:
+        if instance.location not in assets:
             try:
-                scenes[instance.location] = _open(instance, for_render)
-                collected.pending |= scenes[instance.location] is None
+                assets[instance.location] = _open(instance, for_render)
+                collected.pending |= assets[instance.location] is None
             except SplatError as error:
                 if for_render:
                     raise
-                scenes[instance.location] = None
+                assets[instance.location] = None
                 collected.problems[instance.location] = str(error)
-        if scene := scenes[instance.location]:
+        if asset := assets[instance.location]:
             look = instance.look
             if not for_render:
                 look = replace(look, points=instance.display == "POINTS", overlay=overlay)
-            collected.placements.append(instance.placement(scene, look))
+            collected.placements.append(instance.placement(asset, look))
             collected.objects.append(instance.object)
     return collected
 
 
 def _open(instance: Instance, wait: bool) -> Asset | None:
-    if not instance.location:
+    # Asked again only so that it raises its error.
+    if not (instance.location or location_of(instance.object)):
         raise SplatError(f"{instance.object.name}: no file is chosen")
     from ..engine import engine as engines
 
@@ -145,7 +144,7 @@ def _instance(
         object=original,
         owner=owner,
         key=key,
-        location=location_of(original),
+        location=location_if_known(original),
         matrix=matrix,
         corners=brackets.file_corners(original) @ matrix[:3, :3].T + matrix[:3, 3],
         display="BOUNDS" if "BOUNDS" in (original.display_type, owner.display_type) else settings.display,

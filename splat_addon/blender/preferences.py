@@ -11,7 +11,8 @@ from bpy.props import BoolProperty, FloatProperty, IntProperty, StringProperty
 
 from ..core.asset import ReadOptions
 from ..core.disk_cache import DiskCache, default_folder
-from . import reported_vram
+from ..engine.messages import Settings
+from . import doctor, reported_vram
 from .redraw import redraw_viewports
 
 if TYPE_CHECKING:
@@ -69,8 +70,6 @@ class SplatStreamPreferences(bpy.types.AddonPreferences):
     )
 
     def draw(self, context: bpy.types.Context) -> None:
-        from . import doctor
-
         layout = self.layout
         layout.use_property_split = True
         self.draw_vram_budget(layout)
@@ -83,7 +82,7 @@ class SplatStreamPreferences(bpy.types.AddonPreferences):
         layout.separator()
         layout.prop(self, "use_surface_clicks")
         layout.separator()
-        doctor.draw(context, layout)
+        doctor.draw(context, layout, read_options().cache.folder)
 
     def draw_vram_budget(self, layout: bpy.types.UILayout) -> None:
         column = layout.column(heading="VRAM Budget")
@@ -128,7 +127,7 @@ def configure_engine() -> "Engine":
         budget = _overrides[-1][1] or budget
     engine = engines.shared()
     engine.configure(
-        engines.Settings(budget, reported_vram.total_bytes, read_options(), has_window=not bpy.app.background)
+        Settings(budget, reported_vram.total_bytes, read_options(), has_window=not bpy.app.background)
     )
     return engine
 

@@ -6,16 +6,7 @@ The property names and the enum numbers are a file format. Add to them; never re
 from typing import Any
 
 import bpy
-from bpy.props import (
-    BoolProperty,
-    CollectionProperty,
-    EnumProperty,
-    FloatProperty,
-    FloatVectorProperty,
-    IntProperty,
-    PointerProperty,
-    StringProperty,
-)
+from bpy import props
 
 from . import brackets
 from .redraw import redraw_viewports
@@ -48,13 +39,13 @@ _FIXED: dict[str, Any] = {**_KEYABLE, "options": set()}
 
 
 class SplatStreamCrop(bpy.types.PropertyGroup):
-    object: PointerProperty(
+    object: props.PointerProperty(
         name="Object",
         description="The object whose bounds give the crop its place and size",
         type=bpy.types.Object,
         **_FIXED,
     )
-    shape: EnumProperty(
+    shape: props.EnumProperty(
         name="Shape",
         description="The shape of the crop",
         items=(
@@ -63,7 +54,7 @@ class SplatStreamCrop(bpy.types.PropertyGroup):
         ),
         **_FIXED,
     )
-    keep: EnumProperty(
+    keep: props.EnumProperty(
         name="Keep",
         description="Which splats remain. Cropped splats cost no budget",
         items=(
@@ -72,51 +63,55 @@ class SplatStreamCrop(bpy.types.PropertyGroup):
         ),
         **_KEYABLE,
     )
-    enabled: BoolProperty(name="Enabled", description="Apply this crop", default=True, **_KEYABLE)
+    enabled: props.BoolProperty(name="Enabled", description="Apply this crop", default=True, **_KEYABLE)
 
 
 class SplatStreamObject(bpy.types.PropertyGroup):
-    is_scene: BoolProperty(
+    is_scene: props.BoolProperty(
         name="Splat Scene", description="This object stands for a splat scene", options={"HIDDEN"}
     )
-    filepath: StringProperty(
+    filepath: props.StringProperty(
         name="Source",
         description="The path or URL of the scene",
         subtype="FILE_PATH",
         **{**_FIXED, "options": {"PATH_SUPPORTS_BLEND_RELATIVE"}},
     )
-    bounds_low: FloatVectorProperty(
-        name="Low Corner", description="Of the bulk of the scene, in file coordinates", options={"HIDDEN"}
+    bounds_low: props.FloatVectorProperty(
+        name="Low Corner",
+        description="Of the scene without its floaters, in file coordinates",
+        options={"HIDDEN"},
     )
-    bounds_high: FloatVectorProperty(
-        name="High Corner", description="Of the bulk of the scene, in file coordinates", options={"HIDDEN"}
+    bounds_high: props.FloatVectorProperty(
+        name="High Corner",
+        description="Of the scene without its floaters, in file coordinates",
+        options={"HIDDEN"},
     )
-    up_axis: EnumProperty(
+    up_axis: props.EnumProperty(
         name="Up Axis",
         description="The direction in the file that points up",
         items=UP_AXIS_ITEMS,
         options=set(),
         update=_up_axis_changed,
     )
-    proxy_up_axis: EnumProperty(
+    proxy_up_axis: props.EnumProperty(
         name="Proxy Up Axis",
         description="The up axis for which the object's mesh was built",
         items=UP_AXIS_ITEMS,
         options={"HIDDEN"},
     )
-    use_unnamed_environment: BoolProperty(
+    use_unnamed_environment: props.BoolProperty(
         name="Environment",
         description="Also draw the environment.sog that lies beside the scene without being named in it",
         **_KEYABLE,
     )
-    finest_level: IntProperty(
+    finest_level: props.IntProperty(
         name="Finest Level",
         description="The most detailed level that may be drawn. Level 0 is the full detail",
         min=0,
         max=LAST_LEVEL,
         **_KEYABLE,
     )
-    coarsest_level: IntProperty(
+    coarsest_level: props.IntProperty(
         name="Coarsest Level",
         description="The least detailed level that may be drawn",
         default=LAST_LEVEL,
@@ -124,7 +119,7 @@ class SplatStreamObject(bpy.types.PropertyGroup):
         max=LAST_LEVEL,
         **_KEYABLE,
     )
-    display: EnumProperty(
+    display: props.EnumProperty(
         name="Display As",
         description="How viewports show the scene. Renders always show splats",
         items=(
@@ -134,7 +129,7 @@ class SplatStreamObject(bpy.types.PropertyGroup):
         ),
         **_KEYABLE,
     )
-    sh_bands: IntProperty(
+    sh_bands: props.IntProperty(
         name="SH Bands",
         description="The most spherical-harmonic bands to use. With 0, colours do not change with the view",
         default=4,
@@ -142,7 +137,7 @@ class SplatStreamObject(bpy.types.PropertyGroup):
         max=4,
         **_KEYABLE,
     )
-    exposure: FloatProperty(
+    exposure: props.FloatProperty(
         name="Exposure",
         description="Brighten or darken the splats, in stops",
         min=-32,
@@ -151,7 +146,7 @@ class SplatStreamObject(bpy.types.PropertyGroup):
         soft_max=5,
         **_KEYABLE,
     )
-    tint: FloatVectorProperty(
+    tint: props.FloatVectorProperty(
         name="Tint",
         description="Multiply the colour of every splat",
         subtype="COLOR",
@@ -160,7 +155,7 @@ class SplatStreamObject(bpy.types.PropertyGroup):
         soft_max=1,
         **_KEYABLE,
     )
-    opacity: FloatProperty(
+    opacity: props.FloatProperty(
         name="Opacity",
         description="Multiply the opacity of every splat",
         subtype="FACTOR",
@@ -169,7 +164,7 @@ class SplatStreamObject(bpy.types.PropertyGroup):
         max=1,
         **_KEYABLE,
     )
-    splat_size: FloatProperty(
+    splat_size: props.FloatProperty(
         name="Splat Size",
         description="Multiply the size of every splat",
         default=1,
@@ -179,17 +174,17 @@ class SplatStreamObject(bpy.types.PropertyGroup):
         step=1,
         **_KEYABLE,
     )
-    crops: CollectionProperty(
+    crops: props.CollectionProperty(
         name="Crops",
         description="Shapes that cut splats away",
         type=SplatStreamCrop,
         override={"LIBRARY_OVERRIDABLE", "USE_INSERTION"},
     )
-    active_crop: IntProperty(name="Active Crop", description="The crop shown below", min=0, **_FIXED)
+    active_crop: props.IntProperty(name="Active Crop", description="The crop shown below", min=0, **_FIXED)
 
 
 class SplatStreamScene(bpy.types.PropertyGroup):
-    splat_budget: IntProperty(
+    splat_budget: props.IntProperty(
         name="Splat Budget",
         description="The most splats that a viewport draws, over all objects",
         default=3_000_000,
@@ -198,7 +193,7 @@ class SplatStreamScene(bpy.types.PropertyGroup):
         soft_max=20_000_000,
         **_FIXED,
     )
-    navigation_share: FloatProperty(
+    navigation_share: props.FloatProperty(
         name="While Navigating",
         description="The share of the splat budget that is drawn while the view moves",
         subtype="PERCENTAGE",
@@ -208,7 +203,7 @@ class SplatStreamScene(bpy.types.PropertyGroup):
         precision=0,
         **_FIXED,
     )
-    target_fps: IntProperty(
+    target_fps: props.IntProperty(
         name="Target Frame Rate",
         description="Lower the resolution while the view moves to hold this frame rate. 0 never lowers it",
         default=30,
@@ -216,7 +211,7 @@ class SplatStreamScene(bpy.types.PropertyGroup):
         max=240,
         **_FIXED,
     )
-    allocator: EnumProperty(
+    allocator: props.EnumProperty(
         name="Allocator",
         description="How the splat budget is shared among the parts of the scenes",
         items=(
@@ -226,7 +221,7 @@ class SplatStreamScene(bpy.types.PropertyGroup):
         ),
         **_FIXED,
     )
-    max_error_pixels: FloatProperty(
+    max_error_pixels: props.FloatProperty(
         name="Maximum Error",
         description="Stop refining where the gain is below this size on screen. 0 spends the whole budget",
         subtype="PIXEL",
@@ -234,10 +229,10 @@ class SplatStreamScene(bpy.types.PropertyGroup):
         soft_max=8,
         **_KEYABLE,
     )
-    use_foveation: BoolProperty(
+    use_foveation: props.BoolProperty(
         name="Foveation", description="Spend more of the budget around one place in the picture", **_KEYABLE
     )
-    foveation_strength: FloatProperty(
+    foveation_strength: props.FloatProperty(
         name="Strength",
         description="How fast detail falls off outside the radius",
         default=8,
@@ -245,7 +240,7 @@ class SplatStreamScene(bpy.types.PropertyGroup):
         soft_max=50,
         **_KEYABLE,
     )
-    foveation_radius: FloatProperty(
+    foveation_radius: props.FloatProperty(
         name="Radius",
         description="The size of the favoured area, as a share of the picture's height",
         subtype="FACTOR",
@@ -254,7 +249,7 @@ class SplatStreamScene(bpy.types.PropertyGroup):
         soft_max=1,
         **_KEYABLE,
     )
-    foveation_centre: FloatVectorProperty(
+    foveation_centre: props.FloatVectorProperty(
         name="Centre",
         description="The favoured place, from 0 to 1 across the picture, starting at the bottom left",
         subtype="XYZ",
@@ -264,13 +259,13 @@ class SplatStreamScene(bpy.types.PropertyGroup):
         max=1,
         **_KEYABLE,
     )
-    foveation_object: PointerProperty(
+    foveation_object: props.PointerProperty(
         name="Focus Object",
         description="Favour the place where this object is, in place of a fixed centre",
         type=bpy.types.Object,
         **_FIXED,
     )
-    overlay: EnumProperty(
+    overlay: props.EnumProperty(
         name="Overlay",
         description="Colour the splats in viewports to show what the allocator chose",
         items=(
@@ -280,7 +275,7 @@ class SplatStreamScene(bpy.types.PropertyGroup):
         ),
         **_FIXED,
     )
-    freeze_selection: BoolProperty(
+    freeze_selection: props.BoolProperty(
         name="Freeze Selection",
         description="Keep the splats that are drawn now, so that they can be inspected from elsewhere",
         **_FIXED,
@@ -292,8 +287,8 @@ classes = (SplatStreamCrop, SplatStreamObject, SplatStreamScene)
 
 def register() -> None:
     overridable = {"LIBRARY_OVERRIDABLE"}
-    bpy.types.Object.splat_stream = PointerProperty(type=SplatStreamObject, override=overridable)
-    bpy.types.Scene.splat_stream = PointerProperty(type=SplatStreamScene, override=overridable)
+    bpy.types.Object.splat_stream = props.PointerProperty(type=SplatStreamObject, override=overridable)
+    bpy.types.Scene.splat_stream = props.PointerProperty(type=SplatStreamScene, override=overridable)
 
 
 def unregister() -> None:

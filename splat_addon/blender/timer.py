@@ -7,7 +7,7 @@ import bpy
 
 from . import running
 from .objects import splat_objects
-from .paths import location_of
+from .paths import location_if_known
 from .redraw import redraw_panels, redraw_viewports
 from .viewport import mesh_depth, state
 
@@ -36,9 +36,8 @@ def tidy() -> None:
     if not state.drawing_regions():
         mesh_depth.free()
     if engine := running.engine():
-        locations = {location_of(obj) for obj in splat_objects() if obj.users}
-        if engine.viewports.keys() - state.drawing_regions():
-            engine.close_viewports(keep=state.drawing_regions())
+        locations = {location_if_known(obj) for obj in splat_objects() if obj.users}
+        if engine.close_viewports(keep=state.drawing_regions()):
             # The others can now have their share of the memory.
             redraw_viewports()
         engine.retain(locations)

@@ -15,6 +15,7 @@ from ..core.errors import SplatError
 from ..core.placement import Placement
 from ..core.view import View, look_at
 from ..formats.bounds import robust_bounds
+from ..streaming.decoding import load
 from .values import FOV_Y_RANGE, LARGEST_NUMBER
 
 DEFAULT_FOV_Y = 50.0
@@ -22,16 +23,16 @@ _DEFAULT_NEAR = 0.2
 _TRACK_LIMIT_BYTES = 16 << 20
 # An automatic camera stands in front of the scene, a little above it and to the right.
 _TOWARDS_CAMERA = np.array([0.25, -1.0, 0.45]) / math.hypot(0.25, 1.0, 0.45)
-# The bulk leaves out the outermost splats, which need room too.
+# The robust bounds leave out the outermost splats, which need room too.
 _FRAMED_SHARE = 0.88
 
 
 def still_view(args: argparse.Namespace, placement: Placement) -> View:
-    """Whichever of the eye and the target is missing comes from the bulk of the scene."""
+    """Whichever of the eye and the target is missing comes from the scene's robust bounds."""
     eye, target, near = args.eye, args.target, _DEFAULT_NEAR
     fov_y = args.fov_y or DEFAULT_FOV_Y
     if eye is None or (target is None and not args.equirect):
-        low, high = robust_bounds(placement.asset, args.read_options)
+        low, high = robust_bounds(placement.asset, lambda source: load(source, args.read_options))
         corners = np.array(list(itertools.product(*zip(low, high, strict=True)))) @ placement.matrix[:3, :3].T
         middle = corners.mean(axis=0)
         if args.equirect:
@@ -68,17 +69,17 @@ def track_views(args: argparse.Namespace) -> list[View]:
     return views
 
 
-def _size(args: argparse.Namespace) -> tuple[int, int]:
+def picture_size(args: argparse.Namespace) -> tuple[int, int]:
     return args.resolution or ((2048, 1024) if args.equirect else (960, 540))
 
 
 def _view(args: argparse.Namespace, pose: Array, fov_y: float, default_near: float) -> View:
     near = default_near if args.near is None else args.near
     if args.ortho_height:
-        return View.orthographic(pose, _size(args), args.ortho_height, near)
+        return View.orthographic(pose, picture_size(args), args.ortho_height, near)
     if args.equirect:
-        return View.equirectangular(pose, _size(args), near)
-    return View.perspective(pose, _size(args), fov_y, near)
+        return View.equirectangular(pose, picture_size(args), near)
+    return View.perspective(pose, picture_size(args), fov_y, near)
 
 
 def _pose(eye: ArrayLike, target: ArrayLike, up: ArrayLike | None) -> Array:
@@ -93,7 +94,7 @@ def _framing(args: argparse.Namespace, corners: Array, fov_y: float) -> tuple[Ar
     axes = _pose(_TOWARDS_CAMERA, (0, 0, 0), args.camera_up)[:3, :3]
     target = corners.mean(axis=0) if args.target is None else np.array(args.target)
     local = (corners - target) @ axes
-    width, height = _size(args)
+    width, height = picture_size(args)
     slope = math.tan(math.radians(fov_y) / 2) * _FRAMED_SHARE * np.array([width / height, 1])
     # How wide the view must be, in the target's plane, on each of its four sides.
     ahead, behind = ((sign * local[:, :2] + local[:, 2:] * slope).max(axis=0) for sign in (1, -1))

@@ -1,15 +1,14 @@
 """Errors, warnings and progress, on standard error."""
 
-import shutil
 import sys
-import time
-from collections.abc import Iterable, Iterator
-from typing import Self
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from ..core.errors import printable
 
 PROGRAM = "splat-stream"
-_BAR_CELLS = 24
 _TERMINAL_INTERVAL_SECONDS = 0.1
 _LOG_INTERVAL_SECONDS = 5.0
 
@@ -20,59 +19,18 @@ def say(text: str) -> None:
     print(f"{erase}{PROGRAM}: {printable(text)}", file=sys.stderr, flush=True)
 
 
-class Bar:
-    """On a terminal, one line that is redrawn and finally erased. In a log, a line every few seconds.
+@contextmanager
+def progress_bar(label: str, total: int) -> Iterator[Callable[[float], Any]]:
+    """Call it with the items done. Quick work, or a single item, prints nothing to a log."""
+    from tqdm import tqdm
 
-    Quick work, or a single item, prints nothing to a log: an error is then the only line.
-    """
-
-    def __init__(self, label: str) -> None:
-        self._label = label
-        self._terminal = sys.stderr.isatty()
-        self._interval = _TERMINAL_INTERVAL_SECONDS if self._terminal else _LOG_INTERVAL_SECONDS
-        self._started = self._drawn = time.monotonic()
-        self._width = 0
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self._width:
-            print("\r" + " " * self._width, end="\r", file=sys.stderr, flush=True)
-
-    def update(self, done: float, total: int) -> None:
-        """`done` may include a fraction of the current item."""
-        now = time.monotonic()
-        if now - self._drawn < self._interval or (total == 1 and not self._terminal):
-            return
-        self._drawn = now
-        line = describe(self._label, done, total, now - self._started)
-        if self._terminal:
-            # A line that wraps could not be redrawn.
-            line = line[: shutil.get_terminal_size().columns - 1]
-            print("\r" + line.ljust(self._width), end="", file=sys.stderr, flush=True)
-            self._width = len(line)
-        else:
-            print(line, file=sys.stderr, flush=True)
-
-
-def progress[T](iterable: Iterable[T], total: int, label: str) -> Iterator[T]:
-    """The items of `iterable`. Each counts as done when the next is asked for."""
-    with Bar(label) as bar:
-        for done, item in enumerate(iterable, 1):
-            yield item
-            bar.update(done, total)
-
-
-def describe(label: str, done: float, total: int, elapsed_seconds: float) -> str:
-    fraction = min(done / total, 1.0) if total else 1.0
-    cells = ("#" * int(fraction * _BAR_CELLS)).ljust(_BAR_CELLS, "-")
-    count = f" {int(done)}/{total}" if total > 1 else ""
-    eta = _clock(elapsed_seconds * (1 - fraction) / fraction) if fraction else "?"
-    return f"{label} [{cells}] {int(fraction * 100):3}%{count} ETA {eta}"
-
-
-def _clock(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
+    # By default tqdm starts a thread, and a helper process for its lock.
+    quiet_tqdm = type("tqdm", (tqdm,), {"monitor_interval": 0, "_lock": threading.RLock()})
+    is_log = not sys.stderr.isatty()
+    interval = _LOG_INTERVAL_SECONDS if is_log else _TERMINAL_INTERVAL_SECONDS
+    layout = f"{label} {{percentage:3.0f}}% |{{bar:24}}| of {total:,}, ETA {{remaining}}" + "\n" * is_log
+    timing = {"mininterval": interval, "delay": interval, "miniters": 0}
+    with quiet_tqdm(
+        total=total, bar_format=layout, leave=is_log, disable=is_log and total == 1, **timing
+    ) as bar:
+        yield lambda done: bar.update(min(done, total) - bar.n)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..core.errors import SplatError
-from .console import progress
+from .console import progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,18 +16,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    # Imported here so that building the parser does not load numpy.
-    from ..formats.info import check_chunks, summarise
-    from ..formats.registry import open_asset
+    from ..formats.opening import open_asset
 
-    scene = open_asset(args.scene, args.read_options)
-    facts = summarise(scene)
+    asset = open_asset(args.scene, args.read_options)
+    facts = {"name": asset.name, "format": asset.format, "chunks": len(asset.chunks), **asset.layout.facts}
+    sky = asset.environment
+    facts["environment"] = sky and {
+        "name": asset.chunks[sky.chunk].name,
+        "splats": sky.count,
+        "named": sky.named,
+    }
     if args.check:
-        results = progress(check_chunks(scene, args.read_options), len(scene.chunks), "Checking")
-        facts["problems"] = [problem for problems in results for problem in problems]
+        facts["problems"] = []
+        with progress_bar("Checking", len(asset.chunks)) as show:
+            for done, source in enumerate(asset.chunks, 1):
+                facts["problems"] += source.problems(args.read_options)
+                show(done)
     print(json.dumps(facts, indent=2) if args.json else _as_text(facts))
     if problems := len(facts.get("problems", ())):
-        raise SplatError(f"{scene.name}: the check found {problems:,} problem{'s' * (problems > 1)}")
+        raise SplatError(f"{asset.name}: the check found {problems:,} problem{'s' * (problems > 1)}")
     return 0
 
 

@@ -24,6 +24,11 @@ def numbered(pattern: Path, frame: int) -> Path:
     return pattern.with_stem(f"{before}{frame:0{len(digits)}}{after}")
 
 
+def is_written(path: Path) -> bool:
+    """An empty file is another renderer's placeholder, or what is left of one that failed."""
+    return path.is_file() and path.stat().st_size > 0
+
+
 def check_writable(path: Path) -> None:
     """Fail before the work is done, not after it. Creates nothing."""
     try:

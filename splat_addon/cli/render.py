@@ -6,7 +6,8 @@ from pathlib import Path
 from ..core.errors import SplatError
 from ..core.placement import UP_AXES
 from ..core.quality import ALLOCATORS, Foveation
-from . import blend, values
+from . import values
+from .session import start_gpu
 
 # A .blend has its own camera, objects and foveation.
 _SCENE_ONLY = (
@@ -23,13 +24,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_camera(parser)
     _add_content(parser)
     _add_detail(parser)
-    blend.add_arguments(parser)
+    add = parser.add_argument_group("sequences", "For a .blend or a --camera-track.").add_argument
+    add(
+        "--frames",
+        type=values.frames,
+        metavar="A-B",
+        help="or one number; for a .blend, default: its own frame",
+    )
+    add("--skip-existing", action="store_true", help="leave alone the frames that are already written")
 
 
 def run(args: argparse.Namespace) -> int:
     if args.scene.lower().endswith(".blend"):
         _refuse(args, _SCENE_ONLY, f"does not apply to {args.scene}: set it in the .blend")
-        return blend.run(args)
+        _render_blend(args)
+        return 0
     if args.output is None:
         raise SplatError("--output is required: name the PNG to write")
     if args.camera_track:
@@ -43,6 +52,22 @@ def run(args: argparse.Namespace) -> int:
 
     render_frames(args)
     return 0
+
+
+def _render_blend(args: argparse.Namespace) -> None:
+    from . import outputs
+
+    if not Path(args.scene).is_file():
+        raise SplatError(f"{args.scene}: no such file")
+    if args.report:
+        outputs.check_writable(args.report)
+        if args.report.resolve() == Path(args.scene).resolve():
+            raise SplatError(f"{args.report}: the report would overwrite the .blend")
+    start_gpu(args.scene, args.read_options)
+
+    from .render_blend import render_frames
+
+    render_frames(args)
 
 
 def _refuse(args: argparse.Namespace, names: tuple[str, ...], reason: str) -> None:

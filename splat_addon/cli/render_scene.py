@@ -3,9 +3,6 @@
 import argparse
 import os
 import time
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,54 +12,54 @@ from ..core.errors import SplatError
 from ..core.placement import Look, Placement, file_to_world
 from ..core.quality import Foveation, Quality
 from ..core.view import View
+from ..engine.messages import Stopwatch, totals
+from ..formats.opening import is_url
+from ..sources import address
 from . import cameras, outputs
-from .console import Bar, say
+from .console import progress_bar, say
 from .session import recycle_transfers, running_engine, start_gpu
 
 
 def render_frames(args: argparse.Namespace) -> None:
     jobs = _jobs(args)
     _check_outputs(args, list(jobs))
-    if args.skip_existing:
-        jobs = {path: view for path, view in jobs.items() if not path.is_file()}
-        if not jobs:
-            return
-
-    seconds: dict[str, float] = {}
+    jobs = {
+        path: view for path, view in jobs.items() if not (args.skip_existing and outputs.is_written(path))
+    }
+    timed, name = Stopwatch(), address.shown(args.scene) if is_url(args.scene) else args.scene
     reports: list[dict[str, Any]] = []
     warnings: list[str] = []
-    with _timed(seconds, "total"), running_engine(args.read_options, args.vram_budget) as engine:
-        with _timed(seconds, "open"):
-            placement = _placement(args, engine.open(args.scene))
-            views = [view or cameras.still_view(args, placement) for view in jobs.values()]
-        quality = _quality(args)
-        with _timed(seconds, "start"):
-            engine.prefetch([placement], views[0], quality)
-            start_gpu(placement.asset.name, args.read_options)
-        with Bar("Rendering") as bar:
-
-            def show(fraction: float) -> None:
-                bar.update(len(reports) + fraction, len(views))
-
-            for index, (path, view) in enumerate(zip(jobs, views, strict=True)):
-                # The workers decode the next frame while this one is drawn.
-                if index + 1 < len(views):
-                    engine.prefetch([placement], views[index + 1], quality)
-                frame = engine.render([placement], view, quality, progress=show)
-                with _timed(seconds, "write"):
-                    outputs.write_png(path, frame.color, args.transparent)
-                if index + 1 < len(views):
-                    recycle_transfers()
-                reports.append({"output": str(path), "camera": _describe(view), **asdict(frame.report)})
-                for warning in frame.report.warnings:
-                    if warning not in warnings:
-                        warnings.append(warning)
-                        say(f"warning: {warning}")
+    started = time.perf_counter()
+    if jobs:
+        with running_engine(args.read_options, args.vram_budget) as engine:
+            with timed("open"):
+                placement = _placement(args, engine.open(args.scene))
+                views = [view or cameras.still_view(args, placement) for view in jobs.values()]
+            quality, name = _quality(args), placement.asset.name
+            with timed("start"):
+                engine.prefetch([placement], views[0], quality)
+                start_gpu(name, args.read_options)
+            with progress_bar("Rendering", len(views)) as show:
+                for path, view, following in zip(jobs, views, [*views[1:], None], strict=True):
+                    # The workers decode the next frame while this one is drawn.
+                    if following:
+                        engine.prefetch([placement], following, quality)
+                    frame = engine.render(
+                        [placement], view, quality, progress=lambda done: show(len(reports) + done)
+                    )
+                    with timed("write"):
+                        outputs.write_png(path, frame.color, args.transparent)
+                    if following:
+                        recycle_transfers()
+                    reports.append({"output": str(path), "camera": _describe(view), **asdict(frame.report)})
+                    for warning in frame.report.warnings:
+                        if warning not in warnings:
+                            warnings.append(warning)
+                            say(f"warning: {warning}")
     if args.report:
-        head = {"scene": placement.asset.name, "resolution": [views[0].width, views[0].height]}
-        outputs.write_json(
-            args.report, head | _totals(reports, seconds) | {"warnings": warnings, "frames": reports}
-        )
+        summary = totals(reports, total=time.perf_counter() - started, **timed.seconds)
+        head = {"scene": name, "resolution": cameras.picture_size(args)}
+        outputs.write_json(args.report, head | summary | {"warnings": warnings, "frames": reports})
 
 
 def _jobs(args: argparse.Namespace) -> dict[Path, View | None]:
@@ -88,10 +85,10 @@ def _check_outputs(args: argparse.Namespace, pictures: list[Path]) -> None:
             raise SplatError(f"{args.report}: the report would overwrite another file of this command")
 
 
-def _placement(args: argparse.Namespace, scene: Asset) -> Placement:
+def _placement(args: argparse.Namespace, asset: Asset) -> Placement:
     finest, coarsest = args.levels or (None, None)
     return Placement(
-        scene,
+        asset,
         file_to_world(args.up_axis or "-Y"),
         look=Look(**_given(sh_bands=args.sh_bands)),
         unnamed_environment=args.unnamed_environment,
@@ -117,21 +114,3 @@ def _given(**options: Any) -> dict[str, Any]:
 def _describe(view: View) -> dict[str, list[float]]:
     _, up, back, eye = view.camera_to_world[:3].T
     return {"eye": eye.tolist(), "target": (eye - back).tolist(), "up": up.tolist()}
-
-
-def _totals(reports: list[dict[str, Any]], seconds: dict[str, float]) -> dict[str, Any]:
-    """Of a sequence: the largest figures and the summed times."""
-    summed = Counter(seconds)
-    for report in reports:
-        summed.update(report["seconds"])
-    figures = ("splats_drawn", "gpu_bytes_peak", "vram_budget_bytes")
-    largest = {name: max(report[name] for report in reports) for name in figures}
-    names = {name: reports[-1][name] for name in ("allocator", "device")}
-    return {**names, **largest, "seconds": dict(summed)}
-
-
-@contextmanager
-def _timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
-    started = time.perf_counter()
-    yield
-    seconds[stage] = seconds.get(stage, 0.0) + time.perf_counter() - started

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..core.asset import ReadOptions
 from ..core.errors import SplatError
+from ..engine.messages import Settings
 from ..streaming import budget as budgets
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ def running_engine(read_options: ReadOptions, vram_megabytes: float | None = Non
     budget = None if vram_megabytes is None else round(vram_megabytes * 2**20)
     try:
         engine = engines.shared()
-        engine.configure(engines.Settings(vram_budget_bytes=budget, options=read_options))
+        engine.configure(Settings(vram_budget_bytes=budget, options=read_options))
         yield engine
     finally:
         engines.shutdown()

@@ -9,6 +9,7 @@ FOV_Y_RANGE = (0.001, 179.0)
 LARGEST_SIDE = 16_384
 # Beyond this a coordinate's square would not fit the GPU's floats.
 LARGEST_NUMBER = 1e15
+_LAST_FRAME = 1_048_574  # Blender's own limit
 
 
 def number(low: float = -LARGEST_NUMBER, high: float = LARGEST_NUMBER) -> Callable[[str], float]:
@@ -51,6 +52,13 @@ def level_range(text: str) -> tuple[int, int]:
     if not match or int(match[1]) > int(match[2] or match[1]):
         raise ArgumentTypeError(f"{text!r} is not a level or a range from fine to coarse, such as 1-3")
     return int(match[1]), int(match[2] or match[1])
+
+
+def frames(text: str) -> range:
+    match = re.fullmatch(r"(\d{1,7})(?:(?:-|\.\.)(\d{1,7}))?", text)
+    if not match or not int(match[1]) <= int(match[2] or match[1]) <= _LAST_FRAME:
+        raise ArgumentTypeError(f"{text!r} is not a frame or a rising range of frames, such as 1-250")
+    return range(int(match[1]), int(match[2] or match[1]) + 1)
 
 
 def _finite(text: str) -> float:

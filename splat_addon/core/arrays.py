@@ -1,6 +1,7 @@
 """Small array idioms that several packages share."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,3 +25,22 @@ def distinct(values: Array) -> Array:
 def spread_points(numbers: Array) -> Array:
     """(n, 3) points of a sequence that fills the unit cube evenly."""
     return np.outer(numbers, (0.8191725, 0.6710436, 0.5497005)) % 1
+
+
+class Columns:
+    """For a dataclass of arrays with one entry each for the same things."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            *(np.concatenate([getattr(part, name) for part in parts]) for name in cls.__dataclass_fields__)
+        )
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+    def __getitem__(self, which: Array | slice) -> Self:
+        which = np.flatnonzero(which) if isinstance(which, np.ndarray) and which.dtype == bool else which
+        return type(self)(*(getattr(self, name)[which] for name in self.__dataclass_fields__))

@@ -17,9 +17,10 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, Columns
 
 PAGE_ROWS = 64
+SH_C0 = 0.28209479177387814
 LABEL_MASK = (1 << 18) - 1
 LEFT_OUT_SHIFT = 18
 FINE_POSITION_SHIFT = 20
@@ -109,7 +110,7 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Splats:
+class Splats(Columns):
     """Splats as plain floats, in file coordinates."""
 
     position: Array  # (n, 3)

@@ -1,22 +1,32 @@
-"""What decoding reveals about a scene's pages: where they lie and what they cost."""
+"""What decoding has revealed of an asset's pages: their bounds, their cost, and the keys that name them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, expand_ranges
+from .asset import Asset
 from .chunk import PAGE_ROWS, Chunk, Model
 
 _FARTHEST = 1e15
 _REACH_IN_DEVIATIONS = 3.0
 _SPARK_REACH_IN_DEVIATIONS = 5.7
+# A key holds the asset's number, the chunk, whether the page is of a palette, and the page.
+_PAGE_BITS = 24
+_PALETTE = 1 << _PAGE_BITS
+_CHUNK_SHIFT = _PAGE_BITS + 1
+_CHUNK_BITS = 22
+
+type Indexes = Mapping[Asset, ChunkIndex]
 
 
 @dataclass(frozen=True, eq=False)
 class ChunkIndex:
     """Arrays are indexed by chunk, and mean nothing where `decoded` is False."""
 
+    asset_number: int
     decoded: Array
     failed: Array
     first_page: Array  # into `bounds`
@@ -33,8 +43,57 @@ class ChunkIndex:
         links = {chunk: links for chunk, links in self.links.items() if decoded[chunk]}
         return replace(self, decoded=decoded, failed=np.zeros_like(decoded), links=links)
 
+    @cached_property
+    def has_palettes(self) -> bool:
+        return bool(self.palette_pages.any() or self.row_palette_pages.any())
+
+    def row_keys(self, chunk: Array, page: Array) -> Array:
+        return page_keys(self.asset_number, chunk, page)
+
+    def palette_keys(self, chunk: Array, page: Array) -> tuple[Array, Array, Array]:
+        """The palette pages that these pages need; and for each page, where its own start and how many."""
+        owner, own = self.palette_owner[chunk], self.row_palette_pages[chunk]
+        shared = np.where(np.bincount(owner, minlength=len(self.decoded)) > 0, self.palette_pages, 0)
+        shared_page, shared_chunk = expand_ranges(np.zeros_like(shared), shared)
+        own_page, own_span = expand_ranges(page * own, own)
+        keys = page_keys(
+            self.asset_number,
+            np.append(shared_chunk, chunk[own_span]),
+            np.append(shared_page, own_page),
+            True,
+        )
+        first = np.where(
+            own > 0, len(shared_page) + np.cumsum(own) - own, (np.cumsum(shared) - shared)[owner]
+        )
+        return keys, first, own + shared[owner]
+
     def page_bounds(self, chunk: Array, page: Array) -> Array:
         return self.bounds.take(self.first_page[chunk] + page, axis=0)
+
+
+def page_keys(asset: int, chunk: Array, page: Array, palette: bool = False) -> Array:
+    return ((asset << _CHUNK_BITS) + chunk.astype(np.int64) << _CHUNK_SHIFT) + page + palette * _PALETTE
+
+
+def chunk_of(keys: Array) -> Array:
+    """One number for each chunk of each scene."""
+    return keys >> _CHUNK_SHIFT
+
+
+def asset_of(keys: Array) -> Array:
+    return keys >> _CHUNK_SHIFT + _CHUNK_BITS
+
+
+def split_chunk(number: int) -> tuple[int, int]:
+    return divmod(number, 1 << _CHUNK_BITS)
+
+
+def page_of(keys: Array) -> Array:
+    return keys & _PALETTE - 1
+
+
+def is_palette(keys: Array) -> Array:
+    return keys & _PALETTE != 0
 
 
 def page_bounds(chunk: Chunk) -> Array:

@@ -5,9 +5,9 @@ An entry appears by an atomic rename, so it is whole or absent. Any entry may va
 
 import hashlib
 import os
-import sys
 import time
 import uuid
+from array import array
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,6 +17,10 @@ from typing import BinaryIO
 _ENTRY = ".splatcache"
 _PARTIAL = ".splatpartial"
 _ABANDONED_AFTER_SECONDS = 3600
+# Each write appends its size here, so that the folder is scanned only when it may be full.
+_LEDGER = "sizes.splatledger"
+_LONGEST_LEDGER = 4096
+_SHARE_KEPT_WHEN_FULL = 0.9
 
 
 def default_folder() -> Path:
@@ -24,14 +28,9 @@ def default_folder() -> Path:
 
 
 def _users_own_folder() -> Path:
-    home = Path(os.path.expanduser("~"))
-    if sys.platform == "win32":
-        base = Path(os.environ.get("LOCALAPPDATA") or home / "AppData" / "Local")
-    elif sys.platform == "darwin":
-        base = home / "Library" / "Caches"
-    else:
-        base = Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache")
-    return base / "splat-stream"
+    import platformdirs
+
+    return platformdirs.user_cache_path("splat-stream", appauthor=False, opinion=False)
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class DiskCache:
                 size = file.tell()
             if size > self.limit_bytes:
                 return None
-            self._trim(self.limit_bytes - size)
+            self._make_room(size)
             partial.replace(path)
         except OSError:
             return None
@@ -88,19 +87,34 @@ class DiskCache:
 
     def clear(self) -> None:
         self._trim(0)
+        with suppress(OSError):
+            (self.folder / _LEDGER).unlink()
 
-    def _trim(self, keep_bytes: int) -> None:
-        """Delete the least recently used entries. Files that are not ours are never touched."""
-        kept = 0
+    def _make_room(self, size: int) -> None:
+        with suppress(OSError, ValueError), (self.folder / _LEDGER).open("a+b") as ledger:
+            ledger.seek(0)
+            sizes = array("Q", ledger.read())
+            if 0 < len(sizes) < _LONGEST_LEDGER and sum(sizes) + size <= self.limit_bytes:
+                ledger.write(array("Q", [size]))
+                return
+        kept = self._trim(int(self.limit_bytes * _SHARE_KEPT_WHEN_FULL) - size)
+        with suppress(OSError):
+            (self.folder / _LEDGER).write_bytes(array("Q", [kept + size]))
+
+    def _trim(self, keep_bytes: int) -> int:
+        """Delete the least recently used entries, never a file that is not ours. Returns the bytes left."""
+        seen = deleted = 0
         for _, size, path in sorted(self._files(_ENTRY), reverse=True):
-            kept += size
-            if kept > keep_bytes or keep_bytes == 0:
+            seen += size
+            if seen > keep_bytes or keep_bytes == 0:
                 with suppress(OSError):
                     os.unlink(path)
+                    deleted += size
         for modified, _, path in self._files(_PARTIAL):
             if time.time() - modified > _ABANDONED_AFTER_SECONDS:
                 with suppress(OSError):
                     os.unlink(path)
+        return seen - deleted
 
     def _files(self, suffix: str) -> list[tuple[float, int, str]]:
         found = []

@@ -3,6 +3,8 @@
 import json
 import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _UNSAFE_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 _QUOTED_CHARACTERS = 80
@@ -33,3 +35,23 @@ def quoted(value: object) -> str:
         return "an object"
     text = printable(json.dumps(value, ensure_ascii=False))
     return text if len(text) <= _QUOTED_CHARACTERS else text[:_QUOTED_CHARACTERS] + "..."
+
+
+class Undelivered(SplatError):
+    """A file's bytes could not be had, so nothing is known of their content."""
+
+
+class Misplaced(SplatError):
+    """A hierarchy and a chunk disagree on where splats lie."""
+
+
+def changed(name: str) -> Undelivered:
+    return Undelivered(f"{name}: it changed after the scene was opened; reload the scene, or start again")
+
+
+@contextmanager
+def enough_memory(name: str, purpose: str = "decode") -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise SplatError(f"{name}: there is not enough memory to {purpose} it") from None

@@ -54,14 +54,14 @@ class Look:
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """Placements that hold the same `Scene` share its GPU data.
+    """Placements that hold the same `Asset` share its GPU data.
 
     A splat is kept when it is inside any keep-inside crop (if there is one) and in no other crop.
     """
 
     asset: Asset
     matrix: Array = field(default_factory=lambda: np.eye(4))  # float64, file to world
-    # Names this placement from one redraw to the next.
+    # Tells the placements of one asset apart.
     key: Hashable = 0
     finest_level: int = 0
     coarsest_level: int = 255
@@ -71,38 +71,53 @@ class Placement:
     unnamed_environment: bool = False
 
     @property
+    def name(self) -> Hashable:
+        """The same from one redraw to the next."""
+        return self.key, self.asset
+
+    @property
     def environment(self) -> Environment | None:
         found = self.asset.environment
         return found if found and (found.named or self.unnamed_environment) else None
 
     @cached_property
-    def is_solid(self) -> bool:
-        """False when the matrix flattens the scene or is not finite."""
-        return bool(np.isfinite(self.matrix).all() and np.linalg.det(self.matrix[:3, :3]) != 0)
+    def is_drawable(self) -> bool:
+        """False when it is faded out, or the matrix flattens it or is not finite."""
+        return bool(
+            self.look.opacity > 0 and np.isfinite(self.matrix).all() and np.linalg.det(self.matrix[:3, :3])
+        )
 
     @cached_property
     def stretch(self) -> float:
         """The most by which a splat's size in the file grows in the world."""
         return float(np.linalg.norm(self.matrix[:3, :3], 2)) * self.look.splat_size
 
-    @cached_property
-    def selection_signature(self) -> tuple[object, ...]:
-        """Equal for placements that one selection serves."""
-        crops = tuple((c.matrix.tobytes(), c.ellipsoid, c.keep_inside) for c in self.crops)
-        content = (self.asset, self.finest_level, self.coarsest_level, self.unnamed_environment)
-        look = self.look
-        coverage = (look.opacity, look.splat_size, look.points, look.sh_bands > 0)
-        return (self.key, content, self.matrix.tobytes(), coverage, crops)
+    @property
+    def content_signature(self) -> Hashable:
+        """Equal for placements that can draw the same pages."""
+        return (
+            self.asset,
+            self.finest_level,
+            self.coarsest_level,
+            self.unnamed_environment,
+            self.look.sh_bands > 0,
+        )
 
     @cached_property
-    def signature(self) -> tuple[object, ...]:
+    def selection_signature(self) -> Hashable:
+        """Equal for placements that one selection serves."""
+        crops = tuple((c.matrix.tobytes(), c.ellipsoid, c.keep_inside) for c in self.crops)
+        coverage = (self.look.opacity, self.look.splat_size, self.look.points)
+        return self.key, self.content_signature, self.matrix.tobytes(), coverage, crops
+
+    @cached_property
+    def signature(self) -> tuple[Hashable, ...]:
         """Equal for placements that draw the same."""
         return (self.selection_signature, self.look)
 
 
 def drawable(placements: Sequence[Placement]) -> list[Placement]:
-    """Without those that are scaled to nothing or faded out."""
-    return [p for p in placements if p.is_solid and p.look.opacity > 0]
+    return [placement for placement in placements if placement.is_drawable]
 
 
 def file_to_world(up_axis: str) -> Array:

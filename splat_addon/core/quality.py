@@ -1,4 +1,4 @@
-"""How much detail to buy, and where."""
+"""How much detail to draw, and where."""
 
 from dataclasses import dataclass
 

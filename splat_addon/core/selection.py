@@ -1,21 +1,20 @@
-"""What the planner is given, and what it answers."""
+"""Which splats to draw, as a value that knows what drawing it costs."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ..lod.leaves.auto import AutoLeaves, level_errors
-from ..lod.leaves.contributions import total_pixels
-from ..lod.leaves.visible import VisibleLeaves
-from ..lod.rows.cut import RowCut
 from .arrays import Array
+from .asset import Asset
+from .chunk_index import ChunkIndex
 from .placement import Placement
 from .spans import Spans
 
-# The overlay shows this error, and any more, as red.
-_HOTTEST_ERROR = 3.0
+type ChunkId = tuple[Asset, int]
 
 
 @dataclass(frozen=True)
@@ -26,100 +25,104 @@ class Capacity:
     def share(self, share: float) -> "Capacity":
         return Capacity(self.splats * share, self.pages * share)
 
-    def less(self, splats: float, pages: float) -> "Capacity":
-        return Capacity(self.splats - splats, self.pages - pages)
+    def less(self, used: "Capacity") -> "Capacity":
+        return Capacity(self.splats - used.splats, self.pages - used.pages)
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """One placement's selection."""
+    """One placement's splats."""
 
-    survey: VisibleLeaves
-    auto: AutoLeaves | None
-    levels: Array  # for each column of the survey
-    slices: Array  # which of the survey's are selected, in the order of their rows
-    masks: Array  # for each of `slices`
-    cut: RowCut | None
-    rows: Spans | None  # of the cut
-    sampled: int | None = None  # a column of which only a sample fits
+    placement: Placement
+    index: ChunkIndex
+    spans: Spans
+    # Chunks that must be decoded before it is whole, with priorities from 0 to 1.
+    missing: Mapping[int, float] = field(default_factory=dict)
+    # Pages of coarser splats that stand in while these load.
+    ancestors: Spans = field(default_factory=Spans.empty)
+    choice: Any = None  # its selector's own record
 
-    @cached_property
-    def worth(self) -> Array:
-        """For each column, its share of the picture."""
-        view, pixels = self.survey.culler.view, self.auto.weights() if self.auto else self.survey.box_pixels
-        return np.minimum(pixels / (view.width * view.height), 1)
 
-    @property
-    def placement(self) -> Placement:
-        return self.survey.culler.placement
-
-    @cached_property
-    def spans(self) -> Spans:
-        """The leaves' slices first, then the tree's rows."""
-        own = replace(self.spans_of(self.slices), mask=self.masks)
-        return Spans.join([own, self.rows]) if self.rows else own
-
-    @property
-    def missing(self) -> dict[int, float]:
-        """The chunks that must be decoded for this selection, with priorities from 0 to 1."""
-        columns = np.flatnonzero(self.survey.lacks(self.levels))
-        chunks, which = np.unique(self.survey.chunk[self.levels[columns], columns], return_inverse=True)
-        worth = np.bincount(which, self.worth[columns], len(chunks))
-        wanted = dict(zip(chunks.tolist(), (worth / (worth + 1)).tolist(), strict=True))
-        if self.cut:
-            wanted |= {chunk: pixels / (pixels + 1) for chunk, pixels in self.cut.missing.items()}
-        return wanted
-
-    def spans_of(self, which: Array) -> Spans:
-        survey = self.survey
-        slices = survey.slices[which]
-        worth = self.worth.take(survey.slice_column.take(which))
-        errors = self.auto.errors if self.auto else level_errors(survey)
-        error = np.minimum(errors.take(survey.slice_run.take(which)) / _HOTTEST_ERROR, 1)
-        return Spans(slices.chunk, slices.page, slices.mask, worth, slices.level + survey.table.finest, error)
+@dataclass(frozen=True)
+class MemoryCost:
+    keys: Array  # of the pages and their palettes, with repeats
+    priorities: Array
+    spans: int
+    chunks: int
+    palette_pages: int
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
-    parts: list[Part]
-    # Some leaves in view are left out, because even their coarsest levels do not fit.
-    partial: bool = False
-    # Nothing better exists within the quality settings.
-    complete: bool = False
+class Selection:
+    parts: Sequence[Part] = ()
+    partial: bool = False  # something in view is left out, because even its coarsest level does not fit
+    complete: bool = False  # measuring could not improve it
     short_of_pages: bool = False
+    reserved: Capacity = Capacity(0, 0)  # about what it will take once nothing is missing
 
-    @property
+    @cached_property
     def splats(self) -> int:
         return sum(part.spans.splats for part in self.parts)
 
-    def strongest(self, grades: Array, count: int) -> "Plan":
-        """With only the `count` splats that supply the most, by a graded measurement."""
+    @cached_property
+    def missing(self) -> dict[ChunkId, float]:
+        return {(p.placement.asset, chunk): worth for p in self.parts for chunk, worth in p.missing.items()}
+
+    @cached_property
+    def chunks(self) -> set[ChunkId]:
+        """Those that its spans lie in."""
+        return {(part.placement.asset, chunk) for part in self.parts for chunk in part.spans.chunks}
+
+    @cached_property
+    def cost(self) -> MemoryCost:
+        keys, priorities, palette_pages = [np.zeros(0, np.int64)], [np.zeros(0, np.float32)], 0
+        for part in self.parts:
+            spans = part.spans
+            keys.append(part.index.row_keys(spans.chunk, spans.page))
+            priorities.append(spans.priority)
+            if part.placement.look.sh_bands and part.index.has_palettes and len(spans):
+                palette, first, count = part.index.palette_keys(spans.chunk, spans.page)
+                # A palette is as urgent as the most urgent page that needs it.
+                urgency = np.zeros(len(palette), spans.priority.dtype)
+                np.maximum.at(urgency, first[count > 0], spans.priority[count > 0])
+                starts = np.unique(first[count > 0])
+                keys.append(palette)
+                priorities.append(np.repeat(urgency[starts], np.diff(starts, append=len(palette))))
+                palette_pages += len(palette)
+        span_count = sum(len(part.spans) for part in self.parts)
+        return MemoryCost(
+            np.concatenate(keys), np.concatenate(priorities), span_count, len(self.chunks), palette_pages
+        )
+
+    @cached_property
+    def with_ancestors(self) -> "Selection":
+        """All that a viewport keeps resident for it."""
+        if not any(len(part.ancestors) for part in self.parts):
+            return self
+        return self.with_spans(lambda part: Spans.join([part.spans, part.ancestors]))
+
+    def with_spans(self, spans_of: Callable[[Part], Spans]) -> "Selection":
+        return Selection([Part(p.placement, p.index, spans_of(p), p.missing) for p in self.parts])
+
+    def placed(self, placements: Mapping[Placement, Placement]) -> "Selection":
+        """With each placement replaced by a moved or recoloured one. The others are left out."""
+        return Selection(
+            [replace(p, placement=placements[p.placement]) for p in self.parts if p.placement in placements]
+        )
+
+    def split(self, values: Array) -> dict[Part, Array]:
+        """One value for each span, by part."""
+        ends = np.cumsum([len(part.spans) for part in self.parts], dtype=int)
+        return dict(zip(self.parts, np.split(values, ends), strict=False))
+
+    def among(self, kept: Array) -> "Selection":
+        """Only the spans that are marked True."""
+        own = self.split(kept)
+        return self.with_spans(lambda part: part.spans[own[part]])
+
+    def strongest(self, grades: Array, count: int) -> "Selection":
+        """Only the `count` splats with the highest of `grades`, which has a row of 64 for each span."""
         kept = np.zeros(grades.size, bool)
         kept[np.argsort(~grades.ravel(), kind="stable")[:count]] = True
-        masks, parts = np.packbits(kept, bitorder="little").view(np.uint64), []
-        for part in self.parts:
-            own, masks = masks[: len(part.spans)] & part.spans.mask, masks[len(part.spans) :]
-            rows = part.rows and replace(part.rows, mask=own[len(part.slices) :])
-            parts.append(replace(part, masks=own[: len(part.slices)], rows=rows))
-        return Plan(parts)
-
-    def observe(self, supply: Array) -> None:
-        """Take a measurement of the pixels that each span supplies, or of its splats' grades."""
-        for part in self.parts:
-            own, supply = supply[: len(part.spans)], supply[len(part.spans) :]
-            pixels = total_pixels(own) if own.ndim == 2 else own
-            if part.auto:
-                count = len(part.slices)
-                part.auto.observe(
-                    part.levels, part.slices, pixels[:count], own[:count] if own.ndim == 2 else None
-                )
-                part.auto.history.contributions = float(pixels.sum())
-
-
-def in_row_order(survey: VisibleLeaves, slices: Array) -> Array:
-    """Ties in depth keep this order, so it must not depend on when each run was cut."""
-    rows = survey.slices.page_numbers(slices)
-    # Two runs that share a page are told apart by the last lane of each.
-    return slices[
-        np.argsort(rows << 7 | np.frexp(survey.slices.mask.take(slices).astype(np.float64))[1], kind="stable")
-    ]
+        masks = self.split(np.packbits(kept, bitorder="little").view(np.uint64))
+        return self.with_spans(lambda part: replace(part.spans, mask=part.spans.mask & masks[part]))

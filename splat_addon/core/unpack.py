@@ -2,9 +2,17 @@
 
 import numpy as np
 
-from ..formats.sog.meta import SH_C0
 from .arrays import Array
-from .chunk import FINE_POSITION_SHIFT, LABEL_MASK, LEFT_OUT_SHIFT, SH_COEFFICIENTS, Chunk, Rotation, Splats
+from .chunk import (
+    FINE_POSITION_SHIFT,
+    LABEL_MASK,
+    LEFT_OUT_SHIFT,
+    SH_C0,
+    SH_COEFFICIENTS,
+    Chunk,
+    Rotation,
+    Splats,
+)
 
 _AXES = np.arange(3)
 # For each left-out component, the places in (w, x, y, z) of the three that were kept.

@@ -1,6 +1,7 @@
 """Cameras. As in Blender, one looks down its -Z with +Y up, and pixel (0, 0) is at the bottom left."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -95,7 +96,7 @@ class View:
         return np.linalg.inv(self.camera_to_world)
 
     @cached_property
-    def signature(self) -> tuple[object, ...]:
+    def signature(self) -> tuple[Hashable, ...]:
         """Equal for views that see the same."""
         lens = (self.projection, self.focal, self.centre, self.near, self.far)
         return (self.camera_to_world.tobytes(), self.width, self.height, lens)
@@ -150,5 +151,3 @@ class Occluder:
     # False: the view's own depth, in world units. True: a depth buffer, 0 at the view's near
     # plane and 1 at its far plane.
     is_depth_buffer: bool = False
-    # Draw the splats behind the surface in place of those in front of it.
-    keep_behind: bool = False

@@ -77,13 +77,13 @@ def frame_times(splats: int) -> str:
         while len(sorts) <= _TIMED_FRAMES and sum(sorts[1:] + draws[1:]) < _ENOUGH_SECONDS:
             pose = look_at((0.01 * len(sorts), -2.6, 0.8), (0, 0, 0), (0, 0, 1))
             view = View.perspective(pose, _TIMED_SIZE, 60)
-            shot, started = DrawPass(draw_list, view, view.whole), time.perf_counter()
+            draw_pass, started = DrawPass(draw_list, view, view.whole), time.perf_counter()
             # Reading a row back waits for the GPU.
-            renderer.sort(shot)
+            renderer.sort(draw_pass)
             renderer.sorter.order.read(1)
             sorts.append(time.perf_counter() - started)
             target.clear()
-            renderer.draw(shot, target)
+            renderer.draw(draw_pass, target)
             target.read(1)
             draws.append(time.perf_counter() - started - sorts[-1])
     finally:

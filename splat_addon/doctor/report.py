@@ -23,7 +23,7 @@ _PATH = re.compile(r"""(?:(?<![\w.])[A-Za-z]:[\\/]|\\\\|(?<![\w.)/])~?/(?=\S))(?
 class Examination:
     def __init__(self, read_options: ReadOptions, start_gpu: Callable[[], None], with_timings: bool) -> None:
         self.failures = 0
-        self._access = read_options
+        self._options = read_options
         self._start_gpu = start_gpu
         self._with_timings = with_timings
 
@@ -33,7 +33,7 @@ class Examination:
         libraries = (f"{name} {import_module(name).__version__}" for name in ("numpy", "requests", "urllib3"))
         yield _row("python", ", ".join([platform.python_version(), *libraries]))
         yield self._checked("workers", system.check_workers)
-        yield self._checked("cache", partial(system.check_cache, self._access.cache))
+        yield self._checked("cache", partial(system.check_cache, self._options.cache))
         before = self.failures
         yield self._checked("gpu", self._describe_gpu)
         if self.failures > before:

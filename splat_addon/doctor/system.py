@@ -13,7 +13,8 @@ from ..core.disk_cache import DiskCache
 from ..core.errors import SplatError
 from ..formats.sog.images import decode_pixels
 from ..streaming import cache_entry
-from ..streaming.workers import START_SECONDS, Workers
+from ..streaming.jobs import POLL_SECONDS, Job, JobPool
+from ..streaming.worker import START_SECONDS
 
 # Its pixels are more than a pipe holds.
 _IMAGE_SIDE = 640
@@ -24,20 +25,21 @@ def check_workers() -> str:
     pixels = np.arange(_IMAGE_SIDE**2, dtype="<u4")
     file, size = io.BytesIO(), (_IMAGE_SIDE, _IMAGE_SIDE)
     Image.frombytes("RGBA", size, pixels.tobytes()).save(file, "WEBP", lossless=True, exact=True, method=0)
-    workers, started = Workers(), time.monotonic()
+    pool, started = JobPool(), time.monotonic()
+    arguments = ("the test image", file.getvalue(), size)
+    jobs = [pool.add(Job("the test image", decode_pixels, arguments)) for _ in range(pool.size)]
     try:
-        for number in range(workers.count):
-            workers.submit(number, decode_pixels, "the test image", file.getvalue(), size)
-        while workers.jobs:
-            for outcome in workers.poll():
-                if not np.array_equal(outcome.value, pixels):
-                    raise SplatError(outcome.error or outcome.crash or "a worker decoded an image wrongly")
+        while pool.busy:
             if time.monotonic() - started > 2 * START_SECONDS:
                 raise SplatError("a worker gave no answer")
-            time.sleep(0.005)
+            time.sleep(POLL_SECONDS)
+            pool.poll()
     finally:
-        workers.stop()
-    return f"{workers.count} started and decoded an image in {time.monotonic() - started:.1f} s"
+        pool.stop()
+    for job in jobs:
+        if not np.array_equal(job.value, pixels):
+            raise SplatError(job.error or "a worker decoded an image wrongly")
+    return f"{pool.size} started and decoded an image in {time.monotonic() - started:.1f} s"
 
 
 def check_cache(cache: DiskCache) -> str:
@@ -45,9 +47,9 @@ def check_cache(cache: DiskCache) -> str:
     path = cache.store(key, lambda file: cache_entry.write(file, {}, {"values": values}))
     if path is None:
         raise SplatError("its folder is read-only or full, or its size is 0; scenes will load more slowly")
-    stored = cache_entry.load(path)
+    stored = cache_entry.read(path)  # which verifies the checksums
     cache.discard(key)
-    if not (stored and np.array_equal(stored["values"], values)):
+    if not stored:
         raise SplatError("an entry that was written did not read back")
     used, limit, free = (
         size / 2**30 for size in (cache.size_bytes(), cache.limit_bytes, shutil.disk_usage(cache.folder).free)

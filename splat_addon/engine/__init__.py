@@ -1,6 +1,5 @@
-"""The one flow: view -> select -> load -> admit -> upload -> sort -> draw.
+"""The one flow: view -> select -> load -> upload -> sort -> draw. Nothing here imports `bpy`.
 
-`engine.Engine` owns it. A viewport takes one step for each redraw and draws what is resident; a final
-frame steps until nothing is pending. Nothing here imports `bpy`, and `gpu` is reached only through
-`render`, which is loaded when the first picture is drawn.
+`view_session` takes a view from coarse to settled. `viewport` advances one a step for each redraw and draws
+what is resident; `frame` runs one to its end and then draws. Only those two, and `layer`, need `gpu`.
 """

@@ -1,154 +1,212 @@
-"""The one owner of scenes, workers and GPU memory in a process."""
+"""The one owner of assets, workers and GPU memory in a process."""
 
 import math
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ..core.asset import Asset, ReadOptions
+from ..core.arrays import Array
+from ..core.asset import Asset
 from ..core.chunk import Splats
 from ..core.errors import SplatError
 from ..core.placement import Placement, drawable
 from ..core.quality import Quality
-from ..core.selection import Capacity
 from ..core.view import Occluder, View, Window
-from ..lod.planner import Planner
 from ..streaming.budget import MB, WITHOUT_SIGNAL, AllocationError, Budget, automatic_size, free_ram_bytes
-from ..streaming.chunk_store import ChunkRequests, ChunkStore
-from ..streaming.memory_plan import SMALLEST_BUDGET
-from .extract import gather
-from .loader import missing_chunks
-from .results import Frame, Usage
+from ..streaming.chunk_store import ChunkStore
+from ..streaming.jobs import Job, JobPool
+from ..streaming.memory_plan import SMALLEST_BUDGET, TARGET_SHARE, MemoryPlan, divide, sharing
+from ..streaming.open_assets import OpenAssets
+from .extract import extract
+from .fitting import ViewInputs, Viewpoint
+from .messages import Frame, Redraw, Report, Settings, Status, Usage
+from .page_pool import PagePool
+from .view_session import Use, ViewSession
 
+# These need `gpu`, and the command line has the workers decode before it starts Blender.
 if TYPE_CHECKING:
-    from .page_pool import PagePool
+    from .frame import FinalFrame
     from .viewport import Viewport
-
-
-@dataclass(frozen=True)
-class Settings:
-    vram_budget_bytes: int | None = None  # None is automatic
-    reported_vram_bytes: int | None = None
-    options: ReadOptions = field(default_factory=ReadOptions)
-    has_window: bool = False
 
 
 class Engine:
     def __init__(self) -> None:
-        # Blender runs an interactive render on its own thread. A viewport waits its turn without blocking.
-        self.lock = threading.RLock()
-        self.library = ChunkStore()
+        self.jobs = JobPool()
+        self.chunks = ChunkStore(self.jobs)
+        self.assets = OpenAssets(self.chunks)
         self.budget = Budget(WITHOUT_SIGNAL)
         self.viewports: dict[Hashable, Viewport] = {}
+        # Blender runs an interactive render on its own thread. The window does not wait for its turn.
+        self._lock = threading.RLock()
         self._settings = Settings()
-        self._stock: PagePool | None = None
+        self._pool: PagePool | None = None
         self._shared_free_bytes: int | None = None
         self._after_failure: float = math.inf
         self._notices: list[str] = []
-        self._has_news = False
-        self._usage = Usage(0, 0, WITHOUT_SIGNAL, 0, [])
-
-    @contextmanager
-    def turn(self) -> Iterator[bool]:
-        """Gives False at once while another thread uses the engine."""
-        mine = self.lock.acquire(blocking=False)
-        try:
-            yield mine
-        finally:
-            if mine:
-                self.lock.release()
+        self._results_told = 0
+        self._usage = Usage(0, WITHOUT_SIGNAL, [])
 
     @property
-    def stock(self) -> "PagePool":
+    def pool(self) -> PagePool:
         """Needs a GPU context."""
-        if self._stock is None:
-            from .page_pool import PagePool
+        if self._pool is None:
+            from ..render.renderer import Renderer
+            from ..render.textures import GpuMemory
 
-            self._stock = PagePool(self.budget, self.library)
-            self._shared_free_bytes = free_ram_bytes() if self._stock.renderer.device.shares_ram else None
+            self._pool = PagePool(Renderer(GpuMemory(self.budget)), self.chunks)
+            self._shared_free_bytes = free_ram_bytes() if self._pool.renderer.device.shares_ram else None
             self._apply_limit()
-        return self._stock
+        return self._pool
 
     @property
     def busy(self) -> bool:
-        with self.turn() as mine:
-            return not mine or self._has_news or self.library.busy
-
-    @property
-    def has_window(self) -> bool:
-        return self._settings.has_window
+        with self._turn() as mine:
+            return not mine or self._results_told != self.jobs.results or self.jobs.busy
 
     def configure(self, settings: Settings) -> None:
-        with self.turn() as mine:
+        with self._turn() as mine:
             if mine and settings != self._settings:
                 if settings.vram_budget_bytes != self._settings.vram_budget_bytes:
                     self._after_failure, self._notices = math.inf, []
-                self._settings = settings
-                self.library.options = settings.options
+                self._settings, self.chunks.options = settings, settings.options
                 self._apply_limit()
 
     def usage(self) -> Usage:
-        with self.turn() as mine:
+        with self._turn() as mine:
             if mine:
-                budget, resident = self.budget, self._stock.resident_splats if self._stock else 0
-                self._usage = Usage(
-                    budget.used_bytes, budget.peak_bytes, budget.limit_bytes, resident, self._notices
-                )
+                self._usage = Usage(self.budget.used_bytes, self.budget.limit_bytes, self._notices)
         return self._usage
 
-    def open(self, location: str) -> Asset:
-        with self.lock:
-            return self.library.open(location)
-
-    def try_open(self, location: str) -> Asset | None:
-        with self.turn() as mine:
-            return self.library.try_open(location) if mine else self.library.catalogue.assets.get(location)
-
-    def forget(self, location: str) -> None:
-        with self.turn() as mine:
-            if mine:
-                self.library.catalogue.forget(location)
-
-    def retain(self, locations: Iterable[str]) -> None:
-        """Let go of every other scene. With none left, the workers and all GPU memory go too."""
-        with self.turn() as mine:
-            if not mine:
-                return
-            dropped = self.library.retain(locations)
-            for viewport in self.viewports.values() if dropped else ():
-                viewport.forget_scenes()
-            if self._stock is not None:
-                self._stock.forget(dropped)
-                if not self.library.shelves:
-                    self._release_gpu()
-
     def poll(self) -> bool:
-        """Returns whether viewports should redraw."""
-        with self.turn() as mine:
+        """Returns whether viewports should redraw: also for news that another caller's poll brought."""
+        with self._turn() as mine:
             if not mine:
                 return False
-            has_news, self._has_news = self.library.poll() or self._has_news, False
-            return self.library.reopen_changed() or has_news
+            self.chunks.poll()
+            told, self._results_told = self._results_told, self.jobs.results
+            return self.assets.forget_changed() or told != self.jobs.results
 
-    def collect(self) -> None:
-        """What one viewport collects may be what another waits for, so `poll` still reports it."""
-        if self.library.poll():
-            self._has_news = True
+    # Assets
+
+    def open(self, location: str) -> Asset:
+        with self._lock:
+            return self.assets.open(location)
+
+    def try_open(self, location: str) -> Asset | None:
+        with self._turn() as mine:
+            return self.assets.try_open(location) if mine else self.assets.by_location.get(location)
+
+    def submit(self, job: Job) -> bool:
+        """False while a render has the engine."""
+        with self._turn() as mine:
+            if mine:
+                self.jobs.add(job)
+            return mine
+
+    def adopt(self, location: str, asset: Asset, wait: bool) -> bool:
+        """Use an asset that was opened afresh. Without `wait`, False while a render has the engine."""
+        with self._turn(wait) as mine:
+            if mine:
+                self.assets.forget(location)
+                self.assets.by_location[location] = asset
+            return mine
+
+    def retain(self, locations: Collection[str]) -> None:
+        """Let go of every other asset. With none left, the workers and all GPU memory go too."""
+        with self._turn() as mine:
+            if not mine:
+                return
+            self.assets.retain(locations)
+            if dropped := self.chunks.retain(set(self.assets.by_location.values())):
+                self.close_viewports()
+            if not locations:
+                self.jobs.stop(unless_wanted=True)
+            if self._pool is not None:
+                self._pool.forget(dropped)
+                if not self.chunks.assets:
+                    self._release_gpu()
+
+    # Viewports
+
+    def step(self, key: Hashable, redraw: Redraw) -> Status:
+        """Bring the viewport `key` up to date, as far as a bounded amount of work allows."""
+        from .viewport import Viewport
+
+        with self._turn() as mine:
+            if not mine:
+                return replace(
+                    self.viewports[key].status if key in self.viewports else Status(),
+                    redraw=False,
+                    settled=False,
+                )
+            try:
+                viewport = self.viewports[key] = self.viewports.get(key) or Viewport(
+                    self.chunks, self.pool, redraw
+                )
+                viewport.redraw = redraw
+                self.chunks.poll()
+                try:
+                    viewport.status = viewport.step(self._share_memory(), len(self.viewports))
+                except AllocationError as error:
+                    self._halve_budget(error)
+                    return Status(redraw=True)
+            except SplatError as error:
+                self.close_viewports(keep=self.viewports.keys() - {key})
+                return Status(settled=True, partial=True, failed=True, messages=[str(error)])
+            return viewport.status
+
+    def present(self, key: Hashable) -> None:
+        with self._turn() as mine:
+            if mine and key in self.viewports:
+                self.viewports[key].layer.present()
+
+    def pick(self, key: Hashable, x: float, y: float) -> tuple[Array, Hashable] | None:
+        with self._turn() as mine:
+            return self.viewports[key].pick(x, y) if mine and key in self.viewports else None
+
+    def close_viewports(self, keep: Collection[Hashable] = ()) -> bool:
+        """Returns whether there were any to close."""
+        with self._turn() as mine:
+            closing = self.viewports.keys() - set(keep) if mine else set()
+            for key in closing:
+                self.viewports.pop(key).release()
+            return bool(closing)
+
+    # Final frames
 
     def prefetch(self, placements: Sequence[Placement], view: View, quality: Quality) -> None:
         """Start decoding what a frame is sure to need, and return."""
-        with self.lock:
-            library, planner = self.library, Planner(surround=False)
-            placements = drawable(placements)
-            planner.aim(placements, view, quality)
-            knowledge = [library.shelf(placement.asset).known for placement in placements]
-            budget = quality.splat_budget
-            make = planner.floor if budget and planner.measures(budget) else planner.plan
-            library.prefetch(
-                ChunkRequests(missing_chunks(library, make(knowledge, Capacity(budget or math.inf))))
-            )
+        with self._lock:
+            session, placements = ViewSession(Use.FRAME), drawable(placements)
+            session.advance(ViewInputs(placements, view, quality), self.chunks.indexes(placements))
+            self.chunks.prefetch(session.target.missing)
+
+    def run_frame[T](
+        self, viewpoint: Viewpoint, work: "Callable[[FinalFrame], T]", progress: Callable[[float], None]
+    ) -> tuple[T, Report]:
+        """`work` selects and draws, again if the GPU refuses memory. `progress` may raise to cancel."""
+        from .frame import FinalFrame
+
+        with self._lock:
+            self.pool.renderer.memory.frames_are_presented = False
+            # The frame has the whole budget. Pages that it does not displace are still there afterwards.
+            for viewport in self.viewports.values():
+                viewport.release()
+                self._results_told = -1
+            while True:
+                frame = FinalFrame(self.chunks, self.pool, viewpoint, progress)
+                self.budget.peak_bytes = 0
+                try:
+                    with frame.loader:
+                        result = work(frame)
+                        frame.loader.verify()
+                    return result, frame.report(self._notices)
+                except AllocationError as error:
+                    self._halve_budget(error)
+                finally:
+                    self.pool.residency.release(frame)
 
     def render(
         self,
@@ -158,68 +216,66 @@ class Engine:
         occluder: Occluder | None = None,
         window: Window | None = None,
         depth: bool = False,
-        progress: Callable[[float], None] | None = None,
+        progress: Callable[[float], None] = lambda _: None,
     ) -> Frame:
-        """Blocks until the frame is complete. `progress` may raise to cancel."""
-        from .frame import FinalFrame, Request
-
-        request = Request(
-            drawable(placements), view, quality, occluder, window or view.whole, depth, progress
+        """A frame of one picture."""
+        viewpoint, window = (view, placements), window or view.whole
+        picture, report = self.run_frame(
+            viewpoint,
+            lambda f: f.draw(f.select(quality, occluder, window), viewpoint, occluder, window, depth),
+            progress,
         )
-        with self.lock:
-            stock = self.stock
-            stock.renderer.memory.frames_are_presented = False
-            # The frame has the whole budget. Pages that it does not displace are still there afterwards.
-            for viewport in self.viewports.values():
-                viewport.release()
-                self._has_news = True
-            while True:
-                try:
-                    frame = FinalFrame(request, self.library, stock, self.budget).render()
-                except AllocationError as error:
-                    self.halve_budget(error)
-                else:
-                    return replace(
-                        frame, report=replace(frame.report, warnings=frame.report.warnings + self._notices)
-                    )
+        return Frame(*picture, report)
 
-    def gather(self, placements: Sequence[Placement], view: View, quality: Quality) -> list[Splats]:
-        with self.lock:
-            return gather(self.library, placements, view, quality)
+    def extract(self, placements: Sequence[Placement], view: View, quality: Quality) -> list[Splats]:
+        with self._lock:
+            return extract(self.chunks, placements, view, quality)
 
-    def viewport(self, key: Hashable) -> "Viewport":
-        from .viewport import Viewport
+    def close(self) -> None:
+        with self._lock:
+            self.close_viewports()
+            self.retain(())
+            self.jobs.stop()
+            self._pool = None
 
-        if key not in self.viewports:
-            # A render on another thread may be walking the old dictionary.
-            self.viewports = self.viewports | {key: Viewport(self)}
-        return self.viewports[key]
+    @contextmanager
+    def _turn(self, wait: bool = False) -> Iterator[bool]:
+        """Gives False at once while another thread uses the engine."""
+        mine = self._lock.acquire(blocking=wait)
+        try:
+            yield mine
+        finally:
+            if mine:
+                self._lock.release()
 
-    def close_viewports(self, keep: Iterable[Hashable] = ()) -> None:
-        with self.turn() as mine:
-            for key in self.viewports.keys() - set(keep) if mine else ():
-                self.viewports.pop(key).forget_scenes()
+    def _share_memory(self) -> MemoryPlan:
+        """Divide the budget for the viewports as they now are."""
+        limit, viewports = self.budget.limit_bytes, self.viewports.values()
+        self.pool.renderer.memory.frames_are_presented = self._settings.has_window
+        target_bytes = sum(
+            each.layer.fit(each.redraw.view, limit * TARGET_SHARE / len(viewports)) for each in viewports
+        )
+        # Rounded up so that dragging a viewport's edge does not rebuild the pool at every pixel.
+        target_bytes += -target_bytes % max(1, limit // 32)
+        memory = divide(limit, target_bytes, max(sharing(each.redraw.placements) for each in viewports))
+        # A measurement in flight holds a share of the sort's memory, which any viewport may now need.
+        for viewport in viewports:
+            viewport.collect_measurement()
+        self.pool.allow(memory)
+        return memory
 
-    def halve_budget(self, error: AllocationError) -> None:
+    def _halve_budget(self, error: AllocationError) -> None:
         """The pool is rebuilt by whatever draws next."""
+        self._release_gpu()
         if self.budget.limit_bytes < 2 * SMALLEST_BUDGET:
-            self._release_gpu()
             raise SplatError(f"the GPU is out of memory: {error}")
         self._after_failure = self.budget.limit_bytes // 2
         self._notices = [f"The VRAM budget was halved to {self._after_failure / MB:.0f} MB: {error}"]
-        self._release_gpu()
         self._apply_limit()
-
-    def close(self) -> None:
-        with self.lock:
-            self.close_viewports()
-            self.library.retain(())
-            self._release_gpu()
-            self._stock = None
 
     def _apply_limit(self) -> None:
         settings = self._settings
-        weak = self._stock is not None and self._stock.renderer.device.weak
+        weak = self._pool is not None and self._pool.renderer.device.weak
         automatic = automatic_size(settings.reported_vram_bytes, self._shared_free_bytes, weak)
         limit = int(min(settings.vram_budget_bytes or automatic, self._after_failure))
         if limit != self.budget.limit_bytes:
@@ -229,9 +285,9 @@ class Engine:
 
     def _release_gpu(self) -> None:
         for viewport in self.viewports.values():
-            viewport.free_layer()
-        if self._stock is not None:
-            self._stock.release()
+            viewport.free_textures()
+        if self._pool is not None:
+            self._pool.release()
 
 
 _engine: Engine | None = None
@@ -239,8 +295,7 @@ _engine: Engine | None = None
 
 def shared() -> Engine:
     global _engine
-    if _engine is None:
-        _engine = Engine()
+    _engine = _engine or Engine()
     return _engine
 
 

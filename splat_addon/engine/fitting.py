@@ -1,150 +1,152 @@
-"""A viewport's selection over time: it follows a moving camera cheaply, and refines for a still one."""
+"""Selects within a view's share of the memory.
+
+Selectors estimate what shared pages and palettes cost. Here their limits are corrected by the exact cost.
+"""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ..core.chunk_index import ChunkIndex
+from ..core.arrays import Array
+from ..core.chunk_index import Indexes
+from ..core.errors import SplatError
 from ..core.placement import Placement
 from ..core.quality import Quality
-from ..core.selection import Capacity, Plan
-from ..core.view import Projection, View
-from ..lod.culling import EXACT, Margin, covers, lengths
-from ..lod.leaves.auto import Stage
-from ..lod.leaves.selector import with_sample
+from ..core.selection import Capacity, Selection
+from ..core.view import Occluder, View, Window
 from ..lod.planner import Planner
-from ..streaming.chunk_store import ChunkStore
-from ..streaming.memory_plan import MOST_CHUNKS, Fitter, MemoryPlan, demand, page_overflow, selection_of
-from .requests import Floor, PageRequests, floor_in_view, wanted_plan
+from ..lod.selector import Stage
+from ..streaming.memory_plan import MOST_CHUNKS, MemoryPlan, page_overflow
 
-# A selection covers a little more than the view, so that it serves many frames of a move.
-_MARGIN_SHARE = 0.05
-_MARGIN_DEPTH_SHARE = 0.04
-_DEPTH_SAMPLING = 64
-# Old levels stay until their replacements are resident, so the targets leave room for both.
-_POOL_SHARE = 0.9
-_FLOOR_SHARE = 0.45
+# In a viewport, old levels stay until their replacements are resident, so it leaves room for both.
+_LIVE_POOL_SHARE = 0.9
+_SURROUND_SHARE = 0.45
+_FITTING_TRIES = 40
+
+# A view, and where the placements stand for it.
+type Viewpoint = tuple[View, Sequence[Placement]]
 
 
-@dataclass(frozen=True)
-class Aim:
+@dataclass(frozen=True, eq=False)
+class ViewInputs:
     placements: Sequence[Placement]
     view: View
     quality: Quality
-    margin: Margin
+    memory: MemoryPlan | None = None  # None is no limit
+    occluder: Occluder | None = None
+    window: Window | None = None
+    others: Sequence[Viewpoint] = ()  # that the selection must serve too, in a blurred frame
+    is_still: bool = True
+    viewports: int = 1  # that share the memory
+    most_splats: int = 0  # rather than leave holes, a viewport's budget grows up to this
 
-    def is_about(self, placements: Sequence[Placement], quality: Quality) -> bool:
-        return quality == self.quality and _signatures(placements) == _signatures(self.placements)
-
-    def serves(self, view: View, exact: bool) -> bool:
-        if self.margin == EXACT:
-            return view.signature == self.view.signature and exact
-        return not exact and (view.signature == self.view.signature or covers(self.view, self.margin, view))
+    @cached_property
+    def content(self) -> tuple[Hashable, ...]:
+        return self.quality, *(placement.selection_signature for placement in self.placements)
 
 
-class LiveSelection:
-    def __init__(self, library: ChunkStore) -> None:
-        self.planner = Planner(surround=True)
-        self.aim: Aim | None = None
-        self.floor = PageRequests.nothing()
-        self._library = library
-        self._floor = Floor()
-        self._fitters = {stage: Fitter() for stage in Stage}
-        self._typical_depth = 0.0
+class MemoryFit:
+    def __init__(self, planner: Planner, is_live: bool) -> None:
+        self.surround = Selection(complete=True)
+        self.surround_keys = np.zeros(0, np.int64)  # as many of its pages as there is room for
+        self._planner = planner
+        self._is_live = is_live
+        self._surround_for: tuple[int, Indexes, set[Hashable]] | None = None
+        # What worked last time, for each stage: the shares of the pages and of the sort to offer.
+        self._scales = dict.fromkeys(Stage, (1.0, 1.0))
 
-    def knowledge(self) -> list[ChunkIndex]:
-        assert self.aim is not None
-        return [self._library.shelf(placement.asset).known for placement in self.aim.placements]
+    def select(
+        self, inputs: ViewInputs, indexes: Indexes, stage: Stage, beside: Selection | None = None
+    ) -> Selection:
+        """`beside` stays resident too."""
+        budget, memory = inputs.quality.splat_budget, inputs.memory
+        if budget is None or memory is None:
+            return self._planner.select(indexes, Capacity(budget or math.inf), stage)
+        if self._is_live and stage == Stage.UNMEASURED:
+            self._keep_surround(inputs, indexes, int(memory.pages * _LIVE_POOL_SHARE * _SURROUND_SHARE))
+        while True:
+            selection = self._fitted(inputs, memory, indexes, stage, budget, beside)
+            if selection.partial and budget < min(inputs.most_splats, memory.splats):
+                budget = min(2 * budget, inputs.most_splats)
+            elif (
+                selection.partial
+                and stage == Stage.UNMEASURED
+                and not self.surround.complete
+                and self.surround.parts
+            ):
+                # What is in view comes before the surround.
+                self.surround, self.surround_keys = Selection(), self.surround_keys[:0]
+            else:
+                return selection
 
-    def point(self, placements: Sequence[Placement], view: View, quality: Quality, exact: bool) -> None:
-        depth = (
-            view.height / view.focal[1] if view.projection == Projection.ORTHOGRAPHIC else self._typical_depth
-        )
-        margin = EXACT if exact else Margin(_MARGIN_SHARE, _MARGIN_DEPTH_SHARE * depth)
-        if self.aim is not None and (exact or quality != self.aim.quality):
-            self.planner.forget_changes()
-        self.aim = Aim(placements, view, quality, margin)
-        self.planner.aim(placements, view, quality, margin)
-
-    def plan(
-        self,
-        stage: Stage,
-        allowance: MemoryPlan,
-        viewports: int,
-        most_splats: int,
-        beside: Plan | None = None,
-    ) -> Plan:
-        """`beside` stays resident too. Rather than leave holes, the budget grows up to `most_splats`."""
-        assert self.aim is not None
-        budget = self.aim.quality.splat_budget or most_splats
-        surveys, most = self.planner.surveys, int(allowance.pages * _POOL_SHARE * _FLOOR_SHARE)
-        if stage == Stage.MOVING:
-            self.floor = self._floor.wanted(self._library, surveys, self.knowledge(), most, most // viewports)
-        plan = self._fitted(stage, allowance, viewports, budget, beside)
-        while plan.partial and budget < min(most_splats, allowance.splats):
-            budget = min(2 * budget, most_splats)
-            plan = self._fitted(stage, allowance, viewports, budget, beside)
-        if stage == Stage.MOVING and plan.partial and not self._floor.is_whole:
-            # What is in view comes before the surround.
-            self.floor = PageRequests.nothing()
-            plan = self._fitted(stage, allowance, viewports, budget, beside)
-        self._typical_depth = _typical_depth(plan, self.knowledge()) or self._typical_depth
-        return plan
+    def _keep_surround(self, inputs: ViewInputs, indexes: Indexes, most_pages: int) -> None:
+        """When all of it fits, it is the same for every view and every viewport."""
+        surround_for = (most_pages, indexes, {placement.content_signature for placement in inputs.placements})
+        if not (self.surround.complete and surround_for == self._surround_for):
+            own_pages = most_pages // inputs.viewports
+            surround = self._planner.surround(indexes, most_pages, own_pages)
+            keys = surround.cost.keys
+            keys = keys[np.sort(np.unique(keys, return_index=True)[1])]
+            # Only now are its palettes counted.
+            self.surround = Selection(surround.parts, complete=surround.complete and len(keys) <= most_pages)
+            self.surround_keys = keys if self.surround.complete else keys[:own_pages]
+            self._surround_for = surround_for
 
     def _fitted(
-        self, stage: Stage, allowance: MemoryPlan, viewports: int, budget: int, beside: Plan | None
-    ) -> Plan:
-        library, knowledge = self._library, self.knowledge()
-        pool = int(allowance.pages * _POOL_SHARE)
-        shared = len(self.floor.keys) if self._floor.is_whole else 0
-        pages = shared + (pool - shared) / viewports
-        kept = [self.floor.keys] + ([wanted_plan(library, beside, 0).keys] if beside else [])
-        # What is kept anyway is taken off both sides, since a smaller plan cannot reduce it.
-        fixed = page_overflow(np.concatenate(kept), pages, math.inf)
+        self,
+        inputs: ViewInputs,
+        memory: MemoryPlan,
+        indexes: Indexes,
+        stage: Stage,
+        budget: int,
+        beside: Selection | None,
+    ) -> Selection:
+        pool = int(memory.pages * _LIVE_POOL_SHARE) if self._is_live else memory.pages
+        shared = len(self.surround_keys) if self.surround.complete else 0
+        pages = shared + (pool - shared) / inputs.viewports
+        kept = np.concatenate([self.surround_keys, (beside or Selection()).with_ancestors.cost.keys])
+        # What is kept anyway is taken off both sides, since a smaller selection cannot reduce it.
+        fixed = page_overflow(kept, pages, math.inf)
 
-        def overflows(plan: Plan) -> tuple[float, float]:
-            needs = demand(library, selection_of(plan))
-            keys = [needs.keys, *kept]
-            if any(part.cut for part in plan.parts):
-                keys.append(wanted_plan(library, plan, 0).keys)
-            if not self._floor.is_whole:
-                keys.append(floor_in_view(library, plan).keys)
-            of_pages = page_overflow(np.concatenate(keys), pages, MOST_CHUNKS / viewports)
-            of_pages = (of_pages - fixed) / max(1 - fixed, 0.02)
-            of_sort = needs.overflow(allowance)
-            return (max(of_pages, of_sort), 0.0) if stage == Stage.EXPLORING else (of_pages, of_sort)
+        page_scale, splat_scale = self._scales[stage]
+        roomy: Selection | None = None
+        for attempt in range(_FITTING_TRIES):
+            splats = min(budget, memory.splats * splat_scale)
+            capacity = Capacity(
+                math.floor(splats), math.floor((pages - len(self.surround_keys) / 2) * page_scale)
+            )
+            selection = self._planner.select(indexes, capacity, stage)
+            keys = np.concatenate([kept, *self._keys_of(selection, indexes)])
+            of_pages = (page_overflow(keys, pages, MOST_CHUNKS / inputs.viewports) - fixed) / max(
+                1 - fixed, 0.02
+            )
+            of_sort = memory.sort_overflow(selection)
+            if stage == Stage.EXPLORING:
+                # Candidates outnumber the splat budget, so only the page limit can fit them to the sort.
+                of_pages, of_sort = max(of_pages, of_sort), 0.0
+            if of_pages <= 1 and of_sort <= 1:
+                may_grow = selection.short_of_pages and of_pages < 0.9 and page_scale < 64
+                if not (may_grow and not selection.missing and attempt < 3):
+                    self._scales[stage] = page_scale, min(1.0, splat_scale * (1.02 if of_sort < 0.9 else 1))
+                    return selection
+                roomy, page_scale = selection, page_scale * min(4.0, 0.95 / max(of_pages, 0.01))
+                continue
+            eagerness = 1 + attempt / 2
+            if of_pages > 1:
+                page_scale *= (0.99 / of_pages) ** eagerness
+            if of_sort > 1:
+                splat_scale = min(splat_scale, splats / memory.splats) * (0.99 / of_sort) ** eagerness
+            if roomy is not None:
+                self._scales[stage] = page_scale, splat_scale
+                return roomy
+        raise SplatError("the VRAM budget is too small to draw anything of this scene")
 
-        def make(capacity: Capacity) -> Plan:
-            plan = self.planner.plan(knowledge, capacity, stage)
-            return with_sample(plan, knowledge, capacity) if plan.partial and stage == Stage.MOVING else plan
-
-        return self._fitters[stage].fit(
-            make,
-            overflows,
-            budget,
-            allowance.splats,
-            pages - len(self.floor.keys) / 2,
-        )
-
-
-def _signatures(placements: Sequence[Placement]) -> list[object]:
-    return [placement.selection_signature for placement in placements]
-
-
-def _typical_depth(plan: Plan, knowledge: list[ChunkIndex]) -> float:
-    """The median distance of a sample of the selected pages."""
-    distances = [np.zeros(0)]
-    for part, known in zip(plan.parts, knowledge, strict=True):
-        sample, to_camera = part.spans[::_DEPTH_SAMPLING], part.survey.culler.to_camera[:3]
-        middles = known.page_bounds(sample.chunk, sample.page)[:, :3]
-        distances.append(lengths(to_camera[:, :3] @ middles.T + to_camera[:, 3:]))
-    joined = np.concatenate(distances)
-    return float(np.median(joined)) if len(joined) else 0.0
-
-
-def with_budget(quality: Quality, budget: int | None) -> Quality:
-    """Viewports never draw in slabs, so even "full detail" is a budget: the one that VRAM sets."""
-    budgets = [each for each in (quality.splat_budget, budget) if each]
-    return replace(quality, splat_budget=min(budgets, default=1 << 40))
+    def _keys_of(self, selection: Selection, indexes: Indexes) -> list[Array]:
+        """The pages that it keeps resident."""
+        if not self._is_live:
+            return [selection.cost.keys]
+        under = Selection() if self.surround.complete else self._planner.coarsest_under(selection, indexes)
+        return [selection.with_ancestors.cost.keys, under.cost.keys]

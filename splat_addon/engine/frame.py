@@ -1,255 +1,221 @@
-"""A final frame: complete, and a function of its arguments and the budget alone."""
+"""A final frame: complete, and a function of its arguments and the budget alone.
 
-import math
+It selects once, and can then draw that selection from several viewpoints and against several occluders.
+"""
+
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from ..core.arrays import Array, distinct
-from ..core.chunk_index import ChunkIndex
 from ..core.errors import SplatError
-from ..core.placement import Placement
+from ..core.placement import drawable
 from ..core.quality import Quality
-from ..core.selection import Capacity, Plan
+from ..core.selection import Selection
 from ..core.view import Occluder, View, Window
-from ..lod.leaves.auto import Stage
-from ..lod.planner import ROUNDS, Planner
 from ..render import contributions, self_test
-from ..render.draw_list import DrawList
-from ..render.occluder import upload_surface
+from ..render.occluder import upload_occluder
 from ..render.renderer import DrawPass
 from ..render.self_test import Purpose
-from ..streaming.budget import MB, Budget
+from ..streaming.budget import MB
 from ..streaming.chunk_store import ChunkStore
-from ..streaming.memory_plan import (
-    TARGET_SHARE,
-    Fitter,
-    Selection,
-    demand,
-    divide,
-    page_overflow,
-    selection_of,
-    sharing,
-)
+from ..streaming.memory_plan import TARGET_SHARE, divide, sharing
+from .fitting import ViewInputs, Viewpoint
 from .loader import Loader
+from .messages import Picture, Report
 from .page_pool import PagePool
-from .results import Frame, Report
 from .slabs import Slab, halves, in_window, slabs, tiles
+from .view_session import EXPLORING_ROUNDS, Use, ViewSession, too_few_splats
 
+_BYTES_PER_PIXEL = 16 + 4
 _SMALLEST_TILE = 8
-_SOLID, _HOLE = 0.98, 0.5
 _LARGEST_TILE_PIXELS = 1 << 22
-_SELECTION_SHARE_OF_PROGRESS = 0.4
-
-
-@dataclass(frozen=True)
-class Request:
-    placements: Sequence[Placement]
-    view: View
-    quality: Quality
-    occluder: Occluder | None
-    window: Window
-    depth: bool
-    progress: Callable[[float], None] | None
+_SELECTING_SHARE_OF_PROGRESS = 0.4
+_MEASURED_VIEWPOINTS = 6
+_SOLID_ALPHA, _HOLE_ALPHA = 0.98, 0.5
 
 
 class FinalFrame:
-    def __init__(self, request: Request, library: ChunkStore, stock: PagePool, budget: Budget) -> None:
-        self._request = request
-        self._library = library
-        self._stock = stock
-        self._budget = budget
-        self._done = 0.0
-        self._passes = 0
-        self._loader = Loader(library, request.placements, lambda: self._advance(0))
-        self._planner = Planner(surround=False)
-        self._fitter = Fitter()
-
+    def __init__(
+        self, chunks: ChunkStore, pool: PagePool, viewpoint: Viewpoint, progress: Callable[[float], None]
+    ) -> None:
+        self._view, self._placements = viewpoint
+        self._pool, self._renderer, self._budget = pool, pool.renderer, pool.renderer.memory.budget
+        self._session = ViewSession(Use.FRAME)
+        self._progress, self._done, self._passes = progress, 0.0, 0
+        self.loader = Loader(chunks, drawable(self._placements), lambda: self._advance(0))
+        self._timed = self.loader.stopwatch
+        self._selection = Selection()
         # The selection must not depend on the window or on the passes, so room is kept for all of them.
-        view, bytes_per_pixel = request.view, 16 + 4
-        pixels = min(view.width * view.height, _LARGEST_TILE_PIXELS)
-        target_bytes = min(pixels * bytes_per_pixel, int(budget.limit_bytes * TARGET_SHARE))
-        self._allowance = divide(budget.limit_bytes, target_bytes, sharing(request.placements))
-        self._tile_pixels = max(1, target_bytes // bytes_per_pixel // (2 if request.depth else 1))
+        pixels = min(self._view.width * self._view.height, _LARGEST_TILE_PIXELS)
+        self._target_bytes = min(pixels * _BYTES_PER_PIXEL, int(self._budget.limit_bytes * TARGET_SHARE))
+        self._memory = divide(self._budget.limit_bytes, self._target_bytes, sharing(self._placements))
+        pool.allow(self._memory)
 
-    def render(self) -> Frame:
-        self._stock.allow(self._allowance)
-        try:
-            with self._loader:
-                plan = self._select()
-                self._done, self._passes = _SELECTION_SHARE_OF_PROGRESS, 0
-                color, depth = self._picture(plan)
-                self._loader.verify()
-        finally:
-            self._stock.residency.release(self)
-        report = Report(
-            self._planner.allocator,
-            plan.splats,
-            self._budget.peak_bytes,
-            self._budget.limit_bytes,
-            dict.fromkeys(("select", "load", "upload", "sort", "draw"), 0.0) | self._loader.stopwatch.seconds,
-            self._planner.warnings + self._loader.warnings,
-            self._passes,
-            self._stock.renderer.device.name,
+    def select(
+        self, quality: Quality, occluder: Occluder | None, window: Window, others: Sequence[Viewpoint] = ()
+    ) -> Selection:
+        """For the frame's own viewpoint and all `others`. Nothing behind `occluder` will be drawn."""
+        kept = [number for number, placement in enumerate(self._placements) if placement.is_drawable]
+        (_, placements), *others = (
+            (v, [own[n] for n in kept]) for v, own in [(self._view, self._placements), *others]
         )
-        return Frame(color, depth, report)
+        inputs = ViewInputs(placements, self._view, quality, self._memory, occluder, window, others)
+        measured: list[tuple[Selection, Array]] = []
 
-    def _picture(self, plan: Plan) -> tuple[Array, Array | None]:
-        request, window = self._request, self._request.window
-        color = np.zeros((window.height, window.width, 4), np.float32)
-        depth = np.full((window.height, window.width), np.inf, np.float32) if request.depth else None
-        for tile in tiles(window, self._tile_pixels):
-            self._draw(selection_of(plan), tile, color, depth)
-        return color, depth
+        def measure(selection: Selection) -> None:
+            grades = np.maximum.reduce([self._measure(selection, inputs, each) for each in _spread(inputs)])
+            self._session.observe(selection, grades)
+            measured[:] = measured or [(selection, grades)]
+            self._advance(_SELECTING_SHARE_OF_PROGRESS / (EXPLORING_ROUNDS + 1))
 
-    def _select(self) -> Plan:
-        request, planner, complete = self._request, self._planner, self._loader.complete
-        budget = request.quality.splat_budget
-        with self._loader.stopwatch("select"):
-            window = request.window if budget is None else None
-            planner.aim(request.placements, request.view, request.quality, window=window)
-        if budget is None:
-            return complete(lambda knowledge: planner.plan(knowledge, Capacity()))
-        plan = self._refined(budget) if planner.measures(min(budget, self._allowance.splats)) else None
-        if plan is None or plan.partial:
-            plan = complete(partial(self._fitted, Stage.MOVING))
-        if plan.partial:
-            # The coarsest levels do not fit in VRAM together, but slabs can draw them without holes.
-            plan = complete(lambda knowledge: planner.floor(knowledge, Capacity(budget)))
-        if plan.splats > budget:
-            raise SplatError(
-                f"{request.placements[0].asset.name}: a splat budget of {budget:,} would leave holes: "
-                f"the coarsest levels need {plan.splats:,}"
-            )
-        return plan
+        selection = self.loader.run(self._session, inputs, measure)
+        coarsest, budget = measured[0][0] if measured else selection, quality.splat_budget
+        if budget is not None and max(selection.splats, coarsest.splats) > budget:
+            pruned = [each.strongest(grades, budget) for each, grades in measured]
+            selection = self._without_holes([selection, *pruned], coarsest, occluder, budget)
+        self._selection, self._done, self._passes = selection, _SELECTING_SHARE_OF_PROGRESS, 0
+        self._pool.shrink_for(selection)
+        return selection
 
-    def _refined(self, budget: int) -> Plan | None:
-        """Measure what is seen, choose, and measure the choice. None when the floor cannot be afforded."""
-        complete, pages = self._loader.complete, self._allowance.pages
-        floor = complete(lambda knowledge: self._planner.floor(knowledge, Capacity(budget, pages)))
-        if not demand(self._library, selection_of(floor)).fits(self._allowance):
-            return None
-        grades = self._measure(floor)
-        for _ in range(ROUNDS):
-            plan = complete(partial(self._fitted, Stage.EXPLORING))
-            if plan.complete and plan.splats <= budget:
-                return plan
-            self._measure(plan)
-        plan = complete(partial(self._fitted, Stage.SETTLED))
-        if floor.splats <= budget:
-            return plan
-        # Enough of the floor may be hidden or faint, but only the pictures can tell.
-        is_solid = self._picture(floor)[0][..., 3] > _SOLID
-        for each in (plan, floor.strongest(grades, budget)):
-            if not each.partial and (self._picture(each)[0][is_solid, 3] >= _HOLE).all():
+    def draw(
+        self,
+        selection: Selection,
+        viewpoint: Viewpoint,
+        occluder: Occluder | None,
+        window: Window,
+        with_depth: bool = False,
+        share: float = 1.0,
+    ) -> Picture:
+        """`share` is this picture's part of all that the frame draws, for its progress."""
+        view, placements = viewpoint
+        selection = selection.placed(
+            {a: b for a, b in zip(self._placements, placements, strict=True) if b.is_drawable}
+        )
+        shape = (window.height, window.width)
+        color = np.zeros((*shape, 4), np.float32)
+        depth = np.full(shape, np.inf, np.float32) if with_depth else None
+        share *= (1 - _SELECTING_SHARE_OF_PROGRESS) / (window.width * window.height)
+        most_pixels = max(1, self._target_bytes // _BYTES_PER_PIXEL // (1 + with_depth))
+        waiting = [(tile, selection) for tile in tiles(window, most_pixels)][::-1]
+        while waiting:
+            tile, own = waiting.pop()
+            with self._timed("select"):
+                own = in_window(own, view, tile)
+                passes = slabs(own, view, self._memory)
+            if passes is not None:
+                layers = self._draw_tile(
+                    passes, view, tile, occluder, with_depth, share * tile.width * tile.height
+                )
+                pixels = np.s_[tile.y - window.y :, tile.x - window.x :]
+                color[pixels][: tile.height, : tile.width] = layers[0]
+                if depth is not None:
+                    out = depth[pixels][: tile.height, : tile.width]
+                    (weighted, _, _, alpha) = np.moveaxis(layers[1], 2, 0)
+                    np.divide(weighted, alpha, out=out, where=alpha > 0)
+            elif max(tile.width, tile.height) > _SMALLEST_TILE:
+                waiting += [(half, own) for half in halves(tile)[::-1]]
+            else:
+                raise SplatError(
+                    f"{placements[0].asset.name}: the splats that cover one spot of the picture "
+                    f"do not fit in a VRAM budget of {self._budget.limit_bytes / MB:.3g} MB"
+                )
+        return Picture(color, depth)
+
+    def report(self, notices: list[str]) -> Report:
+        planner, budget = self._session.planner, self._budget
+        warnings = planner.warnings + self.loader.warnings + notices
+        figures = (self._selection.splats, budget.peak_bytes, budget.limit_bytes, self._timed.seconds)
+        return Report(planner.allocator, *figures, warnings, self._passes, self._renderer.device.name)
+
+    def _without_holes(
+        self, options: list[Selection], coarsest: Selection, occluder: Occluder | None, budget: int
+    ) -> Selection:
+        """Enough of the coarsest levels may be hidden or faint to fit, but only pictures can tell."""
+
+        def alpha(selection: Selection) -> Array:
+            return self.draw(
+                selection, (self._view, self._placements), occluder, self._view.whole, share=0
+            ).color[..., 3]
+
+        options = [each for each in options if each.splats <= budget]
+        is_solid = alpha(coarsest) > _SOLID_ALPHA if options else None
+        for each in options:
+            if (alpha(each)[is_solid] >= _HOLE_ALPHA).all():
                 return each
-        return None
+        raise too_few_splats(coarsest, budget)
 
-    def _fitted(self, stage: Stage, knowledge: list[ChunkIndex]) -> Plan:
-        allowance = self._allowance
-
-        def overflows(plan: Plan) -> tuple[float, float]:
-            needs = demand(self._library, selection_of(plan))
-            # Candidates outnumber the splat budget, so only the page limit can bring them within the sort.
-            of_pages, of_sort = page_overflow(needs.keys, allowance.pages), needs.overflow(allowance)
-            return (max(of_pages, of_sort), 0.0) if stage == Stage.EXPLORING else (of_pages, of_sort)
-
-        return self._fitter.fit(
-            lambda capacity: self._planner.plan(knowledge, capacity, stage),
-            overflows,
-            self._request.quality.splat_budget or math.inf,
-            allowance.splats,
-            allowance.pages,
+    def _measure(self, selection: Selection, inputs: ViewInputs, viewpoint: Viewpoint) -> Array:
+        placed = selection.placed(dict(zip(inputs.placements, viewpoint[1], strict=True)))
+        draw_pass = self._ready(
+            Slab(placed), viewpoint[0], viewpoint[0].whole, inputs.occluder, Purpose.MEASURING
         )
+        with self._timed("measure"):
+            return contributions.measure(self._renderer, draw_pass, inputs.occluder, graded=True).collect()
 
-    def _measure(self, plan: Plan) -> Array:
-        request = self._request
-        shot = DrawPass(self._resident(selection_of(plan)), request.view, request.view.whole)
-        self._test_device(shot, Purpose.MEASURING)
-        with self._loader.stopwatch("measure"):
-            grades = contributions.measure(
-                self._stock.renderer, shot, request.occluder, graded=True
-            ).collect()
-            plan.observe(grades)
-        self._advance(_SELECTION_SHARE_OF_PROGRESS / (ROUNDS + 1))
-        return grades
-
-    def _test_device(self, shot: DrawPass, purpose: Purpose) -> None:
-        with self._loader.stopwatch("self_test"):
-            self_test.require(self._stock.renderer, shot, purpose, self._request.occluder is not None)
-
-    def _resident(self, selection: Selection) -> DrawList:
-        stock = self._stock
-        with self._loader.stopwatch("upload"):
-            keys = distinct(demand(self._library, selection).keys)
+    def _ready(
+        self, slab: Slab, view: View, tile: Window, occluder: Occluder | None, *purposes: Purpose
+    ) -> DrawPass:
+        """With its pages uploaded, and the device tested for it."""
+        pool = self._pool
+        with self._timed("upload"):
+            keys = distinct(slab.selection.cost.keys)
             priorities = np.ones(len(keys))
-            stock.residency.touch(self, keys, priorities)
-            regrowing = stock.residency.limits.pages > 0
-            stock.provide(len(keys), len(keys) + (len(keys) // 2 if regrowing else 0), keep=False)
-            while lacking := stock.upload(keys, priorities).lacking:
-                self._loader.fetch(lacking)
-            return stock.draw_list(selection)
+            pool.residency.touch(self, keys, priorities)
+            pool.provide(len(keys), len(keys) + (len(keys) // 2 if pool.residency.pages else 0), keep=False)
+            while lacking := pool.upload(keys, priorities).lacking:
+                self.loader.fetch(lacking)
+            draw_pass = DrawPass(pool.draw_list(slab.selection), view, tile, slab.depths)
+        with self._timed("self_test"):
+            for purpose in purposes:
+                self_test.require(self._renderer, draw_pass, purpose, occluder is not None)
+        return draw_pass
 
-    def _draw(self, selection: Selection, tile: Window, color: Array, depth: Array | None) -> None:
-        request = self._request
-        with self._loader.stopwatch("select"):
-            selection = in_window(self._library, selection, request.view, tile)
-            passes = slabs(self._library, selection, request.view, self._allowance)
-        if passes is not None:
-            self._draw_slabs(passes, tile, color, depth)
-        elif max(tile.width, tile.height) > _SMALLEST_TILE:
-            for half in halves(tile):
-                self._draw(selection, half, color, depth)
-        else:
-            raise SplatError(
-                f"{request.placements[0].asset.name}: the splats that cover one spot of the picture "
-                f"do not fit in a VRAM budget of {self._budget.limit_bytes / MB:.3g} MB"
-            )
-
-    def _draw_slabs(self, passes: list[Slab], tile: Window, color: Array, depth: Array | None) -> None:
-        request, renderer, timed = self._request, self._stock.renderer, self._loader.stopwatch
-        window, size = request.window, (tile.width, tile.height)
-        share = (1 - _SELECTION_SHARE_OF_PROGRESS) * tile.width * tile.height / (window.width * window.height)
+    def _draw_tile(
+        self,
+        passes: list[Slab],
+        view: View,
+        tile: Window,
+        occluder: Occluder | None,
+        with_depth: bool,
+        share: float,
+    ) -> list[Array]:
+        renderer = self._renderer
+        size = (tile.width, tile.height)
+        purposes = [Purpose.FRAME, Purpose.DEPTH][: 1 + with_depth]
         with ExitStack() as textures:
             layers = [
-                textures.enter_context(renderer.memory.texture("target", size, "RGBA32F"))
-                for _ in range(2 if request.depth else 1)
+                textures.enter_context(renderer.memory.texture("target", size, "RGBA32F")) for _ in purposes
             ]
-            surface = None
-            if request.occluder is not None:
-                surface = upload_surface(renderer.memory, request.occluder, request.view, tile, size)
-                textures.enter_context(surface.texture)
+            surface = textures.enter_context(upload_occluder(renderer.memory, occluder, view, tile, size))
             for layer in layers:
                 layer.clear()
             for slab in passes:
-                shot = DrawPass(self._resident(slab.selection), request.view, tile, slab.depths)
-                self._test_device(shot, Purpose.FRAME)
-                if request.depth:
-                    self._test_device(shot, Purpose.DEPTH)
-                with timed("sort"):
-                    renderer.sort(shot)
-                with timed("draw"):
-                    for index, layer in enumerate(layers):
-                        renderer.draw(shot, layer, surface, depth=index == 1)
+                draw_pass = self._ready(slab, view, tile, occluder, *purposes)
+                with self._timed("sort"):
+                    renderer.sort(draw_pass)
+                with self._timed("draw"):
+                    for layer, purpose in zip(layers, purposes, strict=True):
+                        renderer.draw(draw_pass, layer, surface, depth=purpose == Purpose.DEPTH)
                 self._passes += 1
                 self._advance(share / len(passes))
-            rows = slice(tile.y - window.y, tile.y - window.y + tile.height)
-            columns = slice(tile.x - window.x, tile.x - window.x + tile.width)
-            with timed("draw"):
-                color[rows, columns] = layers[0].read()
-                if depth is not None:
-                    weighted = layers[1].read()
-                    np.divide(
-                        weighted[..., 0],
-                        weighted[..., 3],
-                        out=depth[rows, columns],
-                        where=weighted[..., 3] > 0,
-                    )
+            with self._timed("draw"):
+                return [layer.read() for layer in layers]
 
     def _advance(self, share: float) -> None:
         self._done += share
-        if self._request.progress:
-            self._request.progress(min(self._done, 1.0))
+        self._progress(min(self._done, 1.0))
+
+
+def _spread(inputs: ViewInputs) -> list[Viewpoint]:
+    """The frame's own viewpoint and the few that differ most, to measure what any of them uncovers."""
+    viewpoints = [(inputs.view, inputs.placements), *(v for v in inputs.others if drawable(v[1]) == v[1])]
+    eyes = np.array(
+        [np.ravel([np.linalg.inv(p.matrix) @ v.camera_to_world for p in own]) for v, own in viewpoints]
+    )
+    chosen, gaps = [0], np.linalg.norm(eyes - eyes[0], axis=1)
+    while len(chosen) < _MEASURED_VIEWPOINTS and gaps.max() > 0:
+        chosen.append(int(gaps.argmax()))
+        gaps = np.minimum(gaps, np.linalg.norm(eyes - eyes[chosen[-1]], axis=1))
+    return [viewpoints[number] for number in chosen]

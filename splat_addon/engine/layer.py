@@ -2,24 +2,20 @@
 
 import math
 import time
+from collections.abc import Hashable
 
-from ..core.view import Occluder, View
+from ..core.view import View
 from ..render import self_test
 from ..render.draw_list import DrawList
-from ..render.occluder import upload_surface
+from ..render.occluder import upload_occluder
 from ..render.renderer import DrawPass, Renderer
 from ..render.textures import Texture
+from .messages import Redraw
 
-BYTES_PER_PIXEL = 8 + 4  # half-float colour, and the occluder's depth while it is drawn
+_BYTES_PER_PIXEL = 8 + 4  # half-float colour, and the occluder's depth while it is drawn
 _SCALES = (1.0, 0.75, 0.5, 0.35)
 # A longer gap between two redraws is a pause, not a slow frame.
 _LONGEST_FRAME_SECONDS = 2.0
-
-
-def affordable_size(view: View, most_bytes: float) -> tuple[int, int]:
-    """A viewport too large for the budget is drawn smaller and stretched."""
-    scale = min(1.0, math.sqrt(most_bytes / (view.width * view.height * BYTES_PER_PIXEL)))
-    return max(1, int(view.width * scale)), max(1, int(view.height * scale))
 
 
 class Pacer:
@@ -42,36 +38,44 @@ class Pacer:
 
 
 class Layer:
-    def __init__(self) -> None:
+    def __init__(self, renderer: Renderer) -> None:
         self.texture: Texture | None = None
-        self._drawn: object = None
+        self._renderer = renderer
+        self._pacer = Pacer()
+        self._size = (1, 1)
+        self._drawn: Hashable = None
 
-    def draw(
-        self,
-        renderer: Renderer,
-        draw_list: DrawList,
-        view: View,
-        size: tuple[int, int],
-        occluder: Occluder | None,
-    ) -> DrawPass:
-        """Does nothing when the layer already holds this picture."""
-        small = view if size == (view.width, view.height) else view.resized(*size)
-        shot = DrawPass(draw_list, small, small.whole)
-        if self._drawn == (shot.signature, occluder):
-            return shot
-        self_test.require(renderer, shot, self_test.Purpose.VIEWPORT, occluder is not None)
+    def fit(self, view: View, most_bytes: float) -> int:
+        """Returns the bytes that it may take. A view too large for them is drawn smaller and stretched."""
+        scale = min(1.0, math.sqrt(most_bytes / (view.width * view.height * _BYTES_PER_PIXEL)))
+        width, height = self._size = max(1, int(view.width * scale)), max(1, int(view.height * scale))
+        if self.texture is not None and self.texture.width * self.texture.height > width * height:
+            self.free()
+        return width * height * _BYTES_PER_PIXEL
+
+    def draw(self, draw_list: DrawList, redraw: Redraw) -> DrawPass:
+        """Does nothing when it already holds this picture."""
+        renderer, view, occluder = self._renderer, redraw.view, redraw.occluder
+        scale = self._pacer.scale(redraw.navigating, redraw.target_fps)
+        size = (max(1, round(self._size[0] * scale)), max(1, round(self._size[1] * scale)))
+        view = view if size == (view.width, view.height) else view.resized(*size)
+        draw_pass = DrawPass(draw_list, view, view.whole)
+        if self._drawn == (draw_pass.signature, occluder):
+            return draw_pass
+        self_test.require(renderer, draw_pass, self_test.Purpose.VIEWPORT, occluder is not None)
         if self.texture is None or (self.texture.width, self.texture.height) != size:
             self.free()
             self.texture = renderer.memory.texture("target", size, "RGBA16F")
         self.texture.clear()
-        if occluder is None:
-            renderer.draw(shot, self.texture)
-        else:
-            surface = upload_surface(renderer.memory, occluder, small, small.whole, size)
-            with surface.texture:
-                renderer.draw(shot, self.texture, surface)
-        self._drawn = (shot.signature, occluder)
-        return shot
+        with upload_occluder(renderer.memory, occluder, view, view.whole, size) as surface:
+            renderer.draw(draw_pass, self.texture, surface)
+        self._drawn = (draw_pass.signature, occluder)
+        return draw_pass
+
+    def present(self) -> None:
+        """Lay it over the bound framebuffer's viewport."""
+        if self.texture is not None:
+            self._renderer.present(self.texture)
 
     def free(self) -> None:
         if self.texture is not None:

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.chunk_index import chunk_of
+from ..core.selection import Part, Selection
+from ..core.spans import Spans
 from ..core.view import View, Window
 from ..lod.culling import Culler
-from ..render.draw_list import placement_texels
 from ..streaming import sizes
-from ..streaming.chunk_store import ChunkStore
-from ..streaming.memory_plan import MOST_CHUNKS, MemoryPlan, Selection, demand
-from ..streaming.residency import chunk_of
+from ..streaming.memory_plan import MOST_CHUNKS, MemoryPlan
 
 # Pages that reach through many slabs are drawn in each. Past this much repetition, smaller tiles are better.
 _MOST_REPETITION = 4
@@ -45,25 +45,25 @@ def halves(window: Window) -> tuple[Window, Window]:
     return Window(x, y, width, height // 2), Window(x, y + height // 2, width, height - height // 2)
 
 
-def in_window(library: ChunkStore, selection: Selection, view: View, window: Window) -> Selection:
-    kept = []
-    for placement, spans in selection:
-        bounds = library.shelf(placement.asset).known.page_bounds(spans.chunk, spans.page)
-        kept.append((placement, spans[Culler(placement, view, window).sees_pages(bounds)]))
-    return kept
+def in_window(selection: Selection, view: View, window: Window) -> Selection:
+    def seen(part: Part) -> Spans:
+        bounds = part.index.page_bounds(part.spans.chunk, part.spans.page)
+        return part.spans[Culler(part.placement, view, window).sees_pages(bounds)]
+
+    return selection.with_spans(seen)
 
 
-def slabs(library: ChunkStore, selection: Selection, view: View, allowance: MemoryPlan) -> list[Slab] | None:
+def slabs(selection: Selection, view: View, memory: MemoryPlan) -> list[Slab] | None:
     """Far to near. None when too much lies at one depth."""
-    if demand(library, selection).fits(allowance):
+    if memory.fits(selection):
         return [Slab(selection)]
-    costs = _Costs(library, selection, view)
-    room = allowance.work_bytes - sizes.WORK_ROUNDING - 16 * sum(placement_texels(p) for p, _ in selection)
+    costs = _Costs(selection, view)
+    texels = sum(sizes.placement_texels(part.placement) for part in selection.parts)
+    room = memory.work_bytes - sizes.WORK_ROUNDING - 16 * texels
     waiting = np.argsort(-costs.far, kind="stable")
-    ends = np.cumsum([len(spans) for _, spans in selection])
     found, upper, drawn = [], math.inf, 0
     while len(waiting):
-        count = costs.affordable(waiting[: min(allowance.pages, sizes.MOST_SPANS)], allowance.pages, room)
+        count = costs.affordable(waiting[: min(memory.pages, sizes.MOST_SPANS)], memory.pages, room)
         # The bound is compared in float32, and must lie beyond every span that is left out.
         lower = -math.inf
         if count < len(waiting):
@@ -72,11 +72,9 @@ def slabs(library: ChunkStore, selection: Selection, view: View, allowance: Memo
         drawn += count
         if count == 0 or lower >= upper or drawn > _MOST_REPETITION * len(costs.far):
             return None
-        chosen = np.sort(waiting[:count])
-        parts = zip(selection, np.split(chosen, np.searchsorted(chosen, ends[:-1])), ends, strict=True)
-        found.append(
-            Slab([(p, spans[own - (end - len(spans))]) for (p, spans), own, end in parts], (lower, upper))
-        )
+        chosen = np.zeros(len(costs.far), bool)
+        chosen[waiting[:count]] = True
+        found.append(Slab(selection.among(chosen), (lower, upper)))
         waiting, upper = waiting[costs.near[waiting] < lower], lower
     return found
 
@@ -84,24 +82,26 @@ def slabs(library: ChunkStore, selection: Selection, view: View, allowance: Memo
 class _Costs:
     """For every span of a selection, in order."""
 
-    def __init__(self, library: ChunkStore, selection: Selection, view: View) -> None:
+    def __init__(self, selection: Selection, view: View) -> None:
         columns = []
-        for number, (placement, spans) in enumerate(selection):
-            shelf = library.shelf(placement.asset)
-            known, with_sh = shelf.known, placement.look.sh_bands > 0
-            bounds = known.page_bounds(spans.chunk, spans.page)
+        for number, part in enumerate(selection.parts):
+            placement = part.placement
+            spans = part.spans
+            index = part.index
+            with_sh = part.placement.look.sh_bands > 0
+            bounds = index.page_bounds(spans.chunk, spans.page)
             near, far = Culler(placement, view).depths(bounds[:, :3], bounds[:, 3:6])
-            owner = known.palette_owner[spans.chunk]
+            owner = index.palette_owner[spans.chunk]
             columns.append(
                 (
                     near,
                     far,
                     spans.counts,
-                    chunk_of(shelf.row_keys(spans.chunk, spans.page)),
-                    chunk_of(shelf.row_keys(owner, spans.page)),
+                    chunk_of(index.row_keys(spans.chunk, spans.page)),
+                    chunk_of(index.row_keys(owner, spans.page)),
                     (number << 32) + owner,
-                    known.palette_pages[spans.chunk] * with_sh,
-                    known.row_palette_pages[spans.chunk] * with_sh,
+                    index.palette_pages[spans.chunk] * with_sh,
+                    index.row_palette_pages[spans.chunk] * with_sh,
                 )
             )
         joined = [np.concatenate(column) for column in zip(*columns, strict=True)]

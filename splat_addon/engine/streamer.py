@@ -1,140 +1,181 @@
-"""One viewport's streaming: ask for what its plans need, upload a slice, and say what can be drawn now."""
+"""One viewport's streaming: ask for what its session needs, upload a slice, and say what can be drawn now."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 
-from ..core.selection import Plan
-from ..lod.leaves.fallback import Showing
-from ..streaming.chunk_store import ChunkRequests, ChunkStore
-from ..streaming.memory_plan import MemoryPlan, demand, selection_of
-from .page_pool import PagePool
-from .requests import (
-    CANDIDATE_PRIORITY,
-    STAND_IN_PRIORITY,
-    TARGET_PRIORITY,
-    PageRequests,
-    floor_in_view,
-    wanted_plan,
-    wanted_spans,
-)
-from .view_session import Refinement
+from ..core.arrays import Array
+from ..core.chunk_index import Indexes
+from ..core.selection import ChunkId, Selection
+from ..streaming.chunk_store import ChunkStore
+from ..streaming.memory_plan import MemoryPlan
+from .page_pool import COARSEST_PRIORITY, PagePool
+from .view_session import ViewSession
 
 UPLOAD_SECONDS = 0.008
+_STANDING_IN_PRIORITY = 2.5
+_SURROUND_PRIORITY = 2.0
+_TARGET_PRIORITY = 1.0
+_CANDIDATE_PRIORITY = 0.25
+_RETRY_PRIORITY = 0.1
 
 
-class Stream:
-    def __init__(self, library: ChunkStore, stock: PagePool, refinement: Refinement) -> None:
-        self.shown = Plan([])  # a new object whenever it or its place in the pool changes
-        self.is_complete = False  # all of the target is shown
-        self.has_floor = False  # the floor in view has been resident once
-        self.holds_candidates = False
-        self.has_work = False  # another step would achieve something without new data
-        self.progress = 0.0
-        self._library = library
-        self._stock = stock
-        self._refinement = refinement
-        self._showing = Showing()
-        self._gives_way = False
-        self._wanted = self._floor = self._candidates = PageRequests.nothing()
-        self._needed = 0
-        self._wanted_for: object = None
-        self._held_at: object = None
-        self._shown_for: object = None
+class Phase(Enum):
+    FIRST_PICTURE = "the coarsest levels in view load, and nothing competes with them"
+    LOADING = "coarser or older levels stand in for some of the target"
+    GIVING_WAY = "the pool is full of what is on screen, so some of that becomes coarser first"
+    COMPLETE = "all of the target is shown"
 
-    @property
-    def failures(self) -> list[str]:
-        messages = (self._library.failure(job) for job in self._wanted.chunks if job[0].failed[job[1]])
-        return list(dict.fromkeys(filter(None, messages)))
 
-    def release(self) -> None:
-        self._stock.residency.release(self)
-        self._library.release(self)
-        self._wanted_for = self._held_at = self._shown_for = None
+@dataclass(frozen=True)
+class PageRequests:
+    keys: Array
+    priorities: Array
+    chunks: dict[ChunkId, float]
 
-    def advance(self, allowance: MemoryPlan, splat_limit: int) -> None:
-        self.has_work = False
-        self._want()
-        self._upload()
-        self._show(allowance, splat_limit)
+    @classmethod
+    def of(cls, selection: Selection, least: float) -> "PageRequests":
+        """Priorities come out between `least` and `least` + 0.4."""
+        selection = selection.with_ancestors
+        priorities = selection.cost.priorities.astype(np.float64)
+        missing = {chunk: least + 0.4 * worth for chunk, worth in selection.missing.items()}
+        chunks = dict.fromkeys(selection.chunks, least) | missing
+        return cls(selection.cost.keys, least + 0.4 * priorities / (priorities + 1), chunks)
 
-    def _occasion(self) -> object:
-        refinement = self._refinement
-        return (
-            refinement.target,
-            refinement.candidates,
-            refinement.selection.knowledge(),
-            self.has_floor,
-            self._gives_way,
+    @classmethod
+    def joined(cls, rising: "Sequence[PageRequests]") -> "PageRequests":
+        """Of a chunk that is asked for twice, the later priority counts."""
+        chunks = {chunk: priority for each in rising for chunk, priority in each.chunks.items()}
+        return cls(
+            np.concatenate([r.keys for r in rising]), np.concatenate([r.priorities for r in rising]), chunks
         )
 
-    def _want(self) -> None:
-        if self._wanted_for == self._occasion():
-            return
-        library, refinement, target = self._library, self._refinement, self._refinement.target
-        self._showing.prepare(target, refinement.selection.knowledge())
-        self._floor = floor_in_view(library, target)
-        self._candidates = wanted_plan(library, refinement.candidates or Plan([]), CANDIDATE_PRIORITY)
-        parts = [self._floor, refinement.selection.floor, self._candidates]
-        # Nothing competes with the first complete picture. A tree brings its own coarse rows first.
-        if self.has_floor or any(part.cut for part in target.parts):
-            parts.append(wanted_plan(library, target, TARGET_PRIORITY))
-        if not self._gives_way:
-            stand_ins = [
-                (part.placement, part.spans_of(self._showing.stand_ins(part))) for part in target.parts
+
+class _Shown(NamedTuple):
+    """What the selection on screen was chosen from."""
+
+    target: Selection
+    memory: MemoryPlan
+    phase: Phase
+    pool_version: int
+
+
+class Streamer:
+    def __init__(self, session: ViewSession, chunks: ChunkStore, pool: PagePool) -> None:
+        self.phase = Phase.FIRST_PICTURE
+        self.shown = Selection()
+        self.has_work = False  # another step would achieve something without new data
+        self.progress = 0.0
+        self.can_measure = False  # the session's `to_measure` is resident
+        self._session = session
+        self._chunks = chunks
+        self._pool = pool
+        self._all = self._coarsest = self._candidates = PageRequests.of(Selection(), 0)
+        self._pages_needed = 0
+        self._requested_for: tuple[Selection, Selection | None, Indexes] | None = None
+        self._all_resident_at: int | None = None  # a version of the pool
+        self._shown_for: _Shown | None = None
+
+    def release(self) -> None:
+        self._pool.residency.release(self)
+        self._chunks.release(self)
+        self._requested_for = self._all_resident_at = self._shown_for = None
+
+    def advance(self, indexes: Indexes, memory: MemoryPlan, splat_limit: int) -> bool:
+        """Returns whether `shown`, or its place in the pool, may have changed."""
+        self.has_work = False
+        if self._requested_for != (self._session.target, self._session.to_measure, indexes):
+            self._request(indexes)
+        if self._all_resident_at != self._pool.residency.version:
+            self._upload(indexes)
+        is_outdated = self._shown_for != self._showing(memory)
+        if is_outdated:
+            self._show(memory, splat_limit)
+        return is_outdated
+
+    def _enter(self, phase: Phase) -> None:
+        """Each phase asks for other pages."""
+        self.phase, self._requested_for, self.has_work = phase, None, True
+
+    def _request(self, indexes: Indexes) -> None:
+        session, planner, target = self._session, self._session.planner, self._session.target
+        candidates = Selection() if session.to_measure in (None, target) else session.to_measure
+        coarsest = planner.coarsest_under(target, indexes)
+        self._coarsest = PageRequests.of(coarsest, COARSEST_PRIORITY)
+        self._candidates = PageRequests.of(candidates or Selection(), _CANDIDATE_PRIORITY)
+        # Selectors avoid chunks that failed, so it is here that they are tried again.
+        failed = [
+            (asset, int(chunk)) for asset, index in indexes.items() for chunk in np.flatnonzero(index.failed)
+        ]
+        surround = dict.fromkeys(session.fit.surround.missing, _SURROUND_PRIORITY)
+        keys = session.fit.surround_keys
+        # A tree has no coarsest level to wait for: it brings its own coarse rows first.
+        waits = self.phase == Phase.FIRST_PICTURE and len(coarsest.parts) == len(target.parts)
+        standing_in = Selection() if self.phase == Phase.GIVING_WAY else planner.standing_in(target, indexes)
+        self._all = PageRequests.joined(
+            [
+                PageRequests(keys[:0], np.zeros(0), dict.fromkeys(failed, _RETRY_PRIORITY)),
+                self._candidates,
+                PageRequests.of(Selection() if waits else target, _TARGET_PRIORITY),
+                PageRequests(keys, np.full(len(keys), _SURROUND_PRIORITY), surround),
+                PageRequests.of(standing_in, _STANDING_IN_PRIORITY),
+                self._coarsest,
             ]
-            parts.append(wanted_spans(library, stand_ins, STAND_IN_PRIORITY))
-        self._wanted = PageRequests.join(parts)
-        self._stock.residency.touch(self, self._wanted.keys, self._wanted.priorities)
-        self._needed = len(self._stock.residency.wanted())
-        self._wanted_for, self._held_at = self._occasion(), None
+        )
+        self._pool.residency.touch(self, self._all.keys, self._all.priorities)
+        self._pages_needed = len(self._pool.residency.wanted())
+        self._requested_for, self._all_resident_at = (target, session.to_measure, indexes), None
 
-    def _upload(self) -> None:
-        stock, wanted = self._stock, self._wanted
-        if self._held_at == stock.residency.version:
-            return
-        stock.provide(self._needed, 2 * self._needed, keep=True)
-        outcome = stock.upload(wanted.keys, wanted.priorities, UPLOAD_SECONDS)
-        self._library.want(self, ChunkRequests(wanted.chunks, outcome.lacking))
-        self.progress = self._share_held(wanted) * (1 if self.has_floor else 0.25)
-        self._held_at = stock.residency.version if self.progress == 1 else None
-        self.holds_candidates = self._share_held(self._candidates) == 1
-        self.has_work = outcome.unfinished or (outcome.blocked and outcome.pages > 0)
-        is_stuck = outcome.blocked and not outcome.pages
-        if not self.has_floor and (is_stuck or self._share_held(self._floor) == 1):
-            self.has_floor = self.has_work = True
-        elif is_stuck and not self.is_complete and not self._gives_way:
-            # The pool is full of what is on screen, so some of that has to become coarser first.
-            self._gives_way = self.has_work = True
-        elif is_stuck and self._refinement.candidates:
-            self._refinement.finish()
+    def _upload(self, indexes: Indexes) -> None:
+        self._pool.provide(self._pages_needed, 2 * self._pages_needed, keep=True)
+        upload = self._pool.upload(self._all.keys, self._all.priorities, UPLOAD_SECONDS)
+        self._chunks.request(self, self._all.chunks, upload.lacking)
+        self.progress = self._share_resident(self._all, indexes) * (
+            0.25 if self.phase == Phase.FIRST_PICTURE else 1
+        )
+        self._all_resident_at = self._pool.residency.version if self.progress == 1 else None
+        self.can_measure = self._share_resident(self._candidates, indexes) == 1
+        self.has_work = upload.unfinished or (upload.blocked and upload.pages > 0)
+        is_stuck = upload.blocked and not upload.pages
+        if self.phase == Phase.FIRST_PICTURE and (
+            is_stuck or self._share_resident(self._coarsest, indexes) == 1
+        ):
+            self._enter(Phase.LOADING)
+        elif is_stuck and self.phase == Phase.LOADING:
+            self._enter(Phase.GIVING_WAY)
+        elif is_stuck and self._candidates.chunks:
+            self._session.settle()
 
-    def _share_held(self, wanted: PageRequests) -> float:
+    def _share_resident(self, requests: PageRequests, indexes: Indexes) -> float:
         """Chunks that failed do not count: the rest must not wait for them."""
-        waiting = sum(not (shelf.known.decoded[c] or shelf.known.failed[c]) for shelf, c in wanted.chunks)
-        held = np.mean(self._stock.residency.holds(wanted.keys)) if len(wanted.keys) else 1
-        return float(held) * (1 - waiting / max(1, len(wanted.chunks)))
+        waiting = sum(not (indexes[a].decoded[c] or indexes[a].failed[c]) for a, c in requests.chunks)
+        held = np.mean(self._pool.residency.holds(requests.keys)) if len(requests.keys) else 1
+        return float(held) * (1 - waiting / max(1, len(requests.chunks)))
 
-    def _show(self, allowance: MemoryPlan, splat_limit: float) -> None:
-        stock, target = self._stock, self._refinement.target
+    def _showing(self, memory: MemoryPlan) -> _Shown:
+        # Once the target is on screen it is pinned, and only a forced removal can change that.
+        residency = self._pool.residency
+        version = residency.removals if self.phase == Phase.COMPLETE else residency.version
+        return _Shown(self._session.target, memory, self.phase, version)
 
-        def occasion() -> object:
-            # Once the target is on screen it is pinned, and only a forced removal can change that.
-            version = stock.residency.removals if self.is_complete else stock.residency.version
-            return target, self.is_complete, version, self._gives_way, allowance
-
-        if self._shown_for == occasion():
-            return
+    def _show(self, memory: MemoryPlan, splat_limit: float) -> None:
+        planner, target = self._session.planner, self._session.target
         while True:
-            self.shown, is_complete = self._showing.show(target, stock.holds, splat_limit, self._gives_way)
-            needs = demand(self._library, selection_of(self.shown))
-            if (overflow := needs.overflow(allowance)) <= 1:
+            self.shown = planner.resident(
+                target, self._pool.holds, splat_limit, self.phase == Phase.GIVING_WAY
+            )
+            if (overflow := memory.sort_overflow(self.shown)) <= 1:
                 break
             if splat_limit < 1:
-                self.shown = Plan([], partial=True)
+                self.shown = Selection(partial=True)
                 break
-            splat_limit = min(splat_limit, needs.splats) * 0.95 / overflow
-        stock.residency.pin(self, needs.keys)
-        if is_complete and (self._gives_way or not self.is_complete):
-            # The stand-ins are no longer wanted.
-            self._wanted_for, self._gives_way, self.has_work = None, False, True
-        self.is_complete = is_complete
-        self._shown_for = occasion()
+            splat_limit = min(splat_limit, self.shown.splats) * 0.95 / overflow
+        self._pool.residency.pin(self, self.shown.cost.keys)
+        if self.shown is target and self.phase in (Phase.LOADING, Phase.GIVING_WAY):
+            self._enter(Phase.COMPLETE)
+        elif self.shown is not target and self.phase == Phase.COMPLETE:
+            self.phase = Phase.LOADING
+        self._shown_for = self._showing(memory)

@@ -1,226 +1,147 @@
-"""One view of the scenes that is drawn again and again. Each step does a bounded amount of work."""
+"""One view of the assets that is drawn again and again. Each step does a bounded amount of work."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from ..core.arrays import Array
-from ..core.errors import SplatError
 from ..core.placement import Placement, drawable
-from ..core.quality import Quality
-from ..core.view import Occluder, View
+from ..core.selection import Selection
+from ..render import contributions, self_test
 from ..render.draw_list import DrawList
 from ..render.picking import surface_at
-from ..streaming.budget import AllocationError
-from ..streaming.memory_plan import TARGET_SHARE, Selection, divide, sharing
-from .fitting import with_budget
-from .layer import BYTES_PER_PIXEL, Layer, Pacer, affordable_size
-from .measuring import Measurer
-from .results import Status
-from .streamer import Stream
-from .view_session import Refinement, Situation
+from ..render.renderer import DrawPass
+from ..streaming.chunk_store import ChunkStore
+from ..streaming.memory_plan import MemoryPlan
+from .fitting import ViewInputs
+from .layer import Layer
+from .messages import Redraw, Status
+from .page_pool import PagePool
+from .streamer import Phase, Streamer
+from .view_session import Use, ViewSession
 
-if TYPE_CHECKING:
-    from .engine import Engine
-
-# An animation redraws once for each of its frames, and must not count as resting in between.
-_STILL_STEPS_BEFORE_REST = 2
+# An animation redraws once for each of its frames, and must not count as still in between.
+_SAME_STEPS_BEFORE_STILL = 2
+_STEPS_BETWEEN_ESTIMATES = 12
+# Viewports never draw in slabs, so even full detail has a budget: the one that VRAM sets.
+_NO_BUDGET = 1 << 40
 _PARTIAL = "The picture is partial: the budget cannot hold even the coarsest levels of all that is in view."
 
 
 class Viewport:
-    def __init__(self, engine: "Engine") -> None:
-        self.placements: Sequence[Placement] = ()
-        self.view: View | None = None
-        self.layer = Layer()
+    def __init__(self, chunks: ChunkStore, pool: PagePool, redraw: Redraw) -> None:
+        self.session = ViewSession(Use.VIEWPORT)
+        self.streamer = Streamer(self.session, chunks, pool)
+        self.layer = Layer(pool.renderer)
+        self.redraw = redraw  # the latest
         self.status = Status()
-        self._engine = engine
-        self._pacer = Pacer()
-        self._now: Situation | None = None
-        self._seen: object = None
-        self._still_steps = 0
-        self._size = (1, 1)
-        self._listed_for: object = None
-        self._draw_list: DrawList | None = None
-        self._parts: tuple[Refinement, Stream, Measurer] | None = None
+        self._chunks = chunks
+        self._pool = pool
+        self._inputs: ViewInputs | None = None  # that the session last had
+        self._seen: Sequence[Hashable] = ()
+        self._same_steps = 0
+        self._drawn: tuple[Sequence[Hashable], DrawList] | None = None  # with its placements' signatures
+        # Each is read a redraw after it was started, so the viewport never waits for the GPU.
+        self._measuring: tuple[Selection, contributions.Measurement] | None = None
+        self._estimated: Sequence[Hashable] = ()
+        self._steps_since_estimate = _STEPS_BETWEEN_ESTIMATES
 
-    @property
-    def stream(self) -> Stream:
-        return self._machinery()[1]
+    def step(self, memory: MemoryPlan, viewports: int) -> Status:
+        """Bring the layer up to date with `redraw`, from what is resident."""
+        redraw, session, streamer = self.redraw, self.session, self.streamer
+        inputs = self._inputs_of(redraw, memory, viewports)
+        frozen = redraw.frozen and self._inputs is not None and memory == self._inputs.memory
+        self._inputs = self._inputs if frozen and self._inputs else inputs
+        indexes = self._chunks.indexes(self._inputs.placements)
+        if not frozen:
+            session.advance(inputs, indexes)
+        has_changed = streamer.advance(indexes, memory, inputs.most_splats)
 
-    def step(
-        self,
-        placements: Sequence[Placement],
-        view: View,
-        quality: Quality,
-        occluder: Occluder | None = None,
-        navigating: bool = False,
-        navigation_budget: int | None = None,
-        target_fps: float = 0,
-        frozen: bool = False,
-    ) -> Status:
-        """Bring the layer up to date with what is resident. With `frozen`, the selection stays as it is."""
-        engine = self._engine
-        with engine.turn() as mine:
-            if not mine:
-                return replace(self.status, redraw=False, settled=False)
-            try:
-                engine.collect()
-                now = self._situation(
-                    drawable(placements), view, quality, occluder, navigating, navigation_budget
-                )
-                self.status = self._step(now, navigating, self._pacer.scale(navigating, target_fps), frozen)
-            except AllocationError as error:
-                self.status = self._after_failed_allocation(error)
-            except SplatError as error:
-                self.forget_scenes()
-                self.status = Status(settled=True, partial=True, failed=True, messages=[str(error)])
-            return self.status
+        looks = [placement.signature for placement in inputs.placements]
+        if has_changed or self._drawn is None or self._drawn[0] != looks:
+            self._drawn = looks, self._pool.draw_list(self._as_placed(inputs.placements))
+        drawn = self.layer.draw(self._drawn[1], redraw)
+        if not frozen:
+            self._start_measuring(drawn, inputs)
 
-    def present(self) -> None:
-        """Lay the layer over the bound framebuffer's viewport."""
-        with self._engine.turn() as mine:
-            if mine and self.layer.texture is not None:
-                self._engine.stock.renderer.present(self.layer.texture)
+        about_to_be_still = not (redraw.navigating or frozen or inputs.is_still)
+        again = streamer.has_work or self._measuring is not None or about_to_be_still or session.is_behind
+        partial = session.target.partial or streamer.shown.partial
+        assets = [self._chunks.of(asset) for asset in indexes]
+        messages = [text for each in assets for text in (*each.warnings, *each.failures.values())]
+        return Status(
+            redraw=again,
+            settled=not again and not self._chunks.awaits(streamer),
+            progress=streamer.progress,
+            splats_drawn=drawn.draw_list.splats,
+            allocator=session.planner.allocator,
+            partial=partial,
+            messages=[*dict.fromkeys(session.planner.warnings + messages), *[_PARTIAL] * partial],
+        )
 
     def pick(self, x: float, y: float) -> tuple[Array, Hashable] | None:
         """The point of the splats' surface under a pixel of the last view, and its placement's key."""
-        with self._engine.turn() as mine:
-            if not mine or self._now is None or self._draw_list is None:
-                return None
-            stock, now = self._engine.stock, self._now
-            selection = [
-                (p, spans[stock.holds(p, spans.chunk, spans.page)]) for p, spans in self._selection(now)
-            ]
-            lists = [stock.draw_list([own]) for own in selection]
-            found = surface_at(stock.renderer, lists, now.view, (x, y), now.occluder)
-            return found and (found[0], selection[found[1]][0].key)
-
-    def fit_layer(self, most_bytes: float) -> int:
-        """Come within a share of the budget. Returns the bytes that the layer may take."""
-        assert self.view is not None
-        width, height = self._size = affordable_size(self.view, most_bytes)
-        texture = self.layer.texture
-        if texture is not None and texture.width * texture.height > width * height:
-            self.layer.free()
-        return width * height * BYTES_PER_PIXEL
+        pool, placed = self._pool, self._as_placed(drawable(self.redraw.placements))
+        parts = placed.with_spans(
+            lambda p: p.spans[pool.holds(p.placement, p.spans.chunk, p.spans.page)]
+        ).parts
+        lists = [pool.draw_list(Selection([part])) for part in parts]
+        found = surface_at(pool.renderer, lists, self.redraw.view, (x, y), self.redraw.occluder)
+        return found and (found[0], parts[found[1]].placement.key)
 
     def collect_measurement(self) -> None:
-        if self._parts is not None:
-            self._parts[2].collect()
+        if self._measuring is not None:
+            (selection, measurement), self._measuring = self._measuring, None
+            self.session.observe(selection, measurement.collect())
 
-    def free_layer(self) -> None:
+    def free_textures(self) -> None:
         self.layer.free()
-        self._draw_list = self._listed_for = None
-        if self._parts is not None:
-            self._parts[2].discard()
+        if self._measuring is not None:
+            self._measuring[1].discard()
+        self._drawn = self._measuring = None
 
     def release(self) -> None:
         """Hold nothing on the GPU. The next step takes up the same selection again."""
-        self.free_layer()
-        if self._parts is not None:
-            self.stream.release()
+        self.free_textures()
+        self.streamer.release()
 
-    def forget_scenes(self) -> None:
-        self.release()
-        self._parts = self._now = self._seen = self.view = None
-        self.placements = ()
-
-    def _machinery(self) -> tuple[Refinement, Stream, Measurer]:
-        if self._parts is None:
-            library, stock = self._engine.library, self._engine.stock
-            refinement = Refinement(library)
-            stream = Stream(library, stock, refinement)
-            self._parts = refinement, stream, Measurer(stock, refinement, stream)
-        return self._parts
-
-    def _situation(
-        self,
-        placements: Sequence[Placement],
-        view: View,
-        quality: Quality,
-        occluder: Occluder | None,
-        navigating: bool,
-        navigation_budget: int | None,
-    ) -> Situation:
-        engine = self._engine
-        seen = (view.signature, [p.selection_signature for p in placements], occluder)
-        self._still_steps = self._still_steps + 1 if seen == self._seen else 0
-        self._seen, self.placements = seen, placements
-
-        engine.stock.renderer.memory.frames_are_presented = engine.has_window
-        self.view = view
-        showing = [viewport for viewport in engine.viewports.values() if viewport.view is not None]
-        target_bytes = sum(
-            viewport.fit_layer(engine.budget.limit_bytes * TARGET_SHARE / len(showing))
-            for viewport in showing
-        )
-        # Rounded up so that dragging a viewport's edge does not rebuild the pool at every pixel.
-        target_bytes += -target_bytes % max(1, engine.budget.limit_bytes // 32)
-        allowance = divide(
-            engine.budget.limit_bytes, target_bytes, max(sharing(v.placements) for v in showing)
-        )
-        resting = not navigating and self._still_steps >= _STILL_STEPS_BEFORE_REST
-        most_splats = with_budget(quality, None).splat_budget or 0
-        quality = with_budget(quality, navigation_budget if navigating else None)
-        return Situation(placements, view, quality, occluder, resting, allowance, len(showing), most_splats)
-
-    def _step(self, now: Situation, navigating: bool, scale: float, frozen: bool) -> Status:
-        engine, stock = self._engine, self._engine.stock
-        refinement, stream, measurer = self._machinery()
-        # A measurement in flight holds a share of the sort's memory, which any viewport may now need.
-        for viewport in engine.viewports.values():
-            viewport.collect_measurement()
-        stock.allow(now.allowance)
-        frozen = frozen and self._now is not None and now.allowance == self._now.allowance
-        self._now = now
-        if not frozen:
-            refinement.update(now)
-        stream.advance(now.allowance, now.most_splats)
-
-        listed_for = (stream.shown, [p.signature for p in now.placements])
-        if self._draw_list is None or listed_for != self._listed_for:
-            self._draw_list, self._listed_for = stock.draw_list(self._selection(now)), listed_for
-        size = (max(1, round(self._size[0] * scale)), max(1, round(self._size[1] * scale)))
-        shot = self.layer.draw(stock.renderer, self._draw_list, now.view, size, now.occluder)
-        if not frozen:
-            measurer.start_if_due(shot, now)
-
-        about_to_rest = not (navigating or frozen or now.resting)
-        redraw = stream.has_work or measurer.is_pending or about_to_rest or refinement.is_behind
-        partial = refinement.target.partial or stream.shown.partial
-        planner = refinement.selection.planner
-        warnings = [text for p in now.placements for text in engine.library.shelf(p.asset).warnings]
-        return Status(
-            redraw=redraw,
-            settled=not redraw and not engine.library.awaits(stream),
-            progress=stream.progress,
-            splats_drawn=self._draw_list.splats,
-            allocator=planner.allocator,
-            partial=partial,
-            messages=[*planner.warnings, *dict.fromkeys(warnings), *stream.failures, *[_PARTIAL] * partial],
+    def _inputs_of(self, redraw: Redraw, memory: MemoryPlan, viewports: int) -> ViewInputs:
+        placements, most = drawable(redraw.placements), redraw.quality.splat_budget or _NO_BUDGET
+        seen = (redraw.view.signature, redraw.occluder, *(each.selection_signature for each in placements))
+        self._seen, self._same_steps = seen, self._same_steps + 1 if seen == self._seen else 0
+        budget = min(most, redraw.navigation_budget or most) if redraw.navigating else most
+        is_still = not redraw.navigating and self._same_steps >= _SAME_STEPS_BEFORE_STILL
+        quality = replace(redraw.quality, splat_budget=budget)
+        return ViewInputs(
+            placements, redraw.view, quality, memory, redraw.occluder, None, (), is_still, viewports, most
         )
 
-    def _selection(self, now: Situation) -> Selection:
+    def _start_measuring(self, drawn: DrawPass, inputs: ViewInputs) -> None:
+        """Of what was just drawn, where that is the thing to measure: its order is then used again."""
+        session, streamer = self.session, self.streamer
+        self._steps_since_estimate += 1
+        selection, is_due = session.to_measure, self._steps_since_estimate >= _STEPS_BETWEEN_ESTIMATES
+        graded = selection is not None and streamer.phase == Phase.COMPLETE and streamer.can_measure
+        if selection is None or not graded:
+            is_new = self._estimated != self._seen[:2] and streamer.phase != Phase.FIRST_PICTURE
+            if not (is_due and is_new and session.wants_estimates):
+                return
+            selection = streamer.shown
+        if selection is not streamer.shown:
+            drawn = replace(drawn, draw_list=self._pool.draw_list(selection))
+        purpose = self_test.Purpose.MEASURING if graded else self_test.Purpose.MEASURING_PAGES
+        self_test.require(self._pool.renderer, drawn, purpose, inputs.occluder is not None)
+        self._measuring = (
+            selection,
+            contributions.measure(self._pool.renderer, drawn, inputs.occluder, graded),
+        )
+        self._estimated, self._steps_since_estimate = self._seen[:2], 0
+
+    def _as_placed(self, placements: Sequence[Placement]) -> Selection:
         """What is shown, with each placement as it is now: with another look or, if frozen, moved."""
-        current = {(p.key, p.asset): p for p in now.placements}
-        parts = self.stream.shown.parts
-        is_same = [p.selection_signature for p in now.placements] == [
-            p.placement.selection_signature for p in parts
-        ]
-        if is_same:
-            return [(placement, part.spans) for placement, part in zip(now.placements, parts, strict=True)]
-        selection = []
-        for part in parts:
-            if placement := current.get((part.placement.key, part.placement.asset)):
-                # Its palettes and its room in the list are those of the placement that was planned for.
-                look = replace(placement.look, sh_bands=part.placement.look.sh_bands)
-                selection.append((replace(placement, look=look, crops=part.placement.crops), part.spans))
-        return selection
-
-    def _after_failed_allocation(self, error: AllocationError) -> Status:
-        try:
-            self._engine.halve_budget(error)
-        except SplatError as hopeless:
-            return Status(settled=True, partial=True, failed=True, messages=[str(hopeless)])
-        return Status(redraw=True)
+        now, pairs = {placement.name: placement for placement in placements}, {}
+        for old in (part.placement for part in self.streamer.shown.parts if part.placement.name in now):
+            new = pairs[old] = now[old.name]
+            if new.selection_signature != old.selection_signature:
+                # Its palettes and its room in the list are those of the placement that was selected for.
+                pairs[old] = replace(new, look=replace(new.look, sh_bands=old.look.sh_bands), crops=old.crops)
+        return self.streamer.shown.placed(pairs)

@@ -129,6 +129,10 @@ class Fields:
             raise self.wrong(key, "a list")
         return value
 
+    def children(self, key: str) -> Iterator["Fields"]:
+        for index, value in enumerate(self.items(key)):
+            yield Fields(self.file, {f"{key}[{index}]": value}, self.prefix).child(f"{key}[{index}]")
+
     def texts(self, key: str) -> list[str]:
         values = self.items(key)
         for index, value in enumerate(values):

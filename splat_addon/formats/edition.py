@@ -21,9 +21,8 @@ class LocalEdition:
     is_remote = False
 
     @classmethod
-    def of(cls, top: Stamps, parts: Iterable[Source]) -> "LocalEdition":
+    def of(cls, top: Stamps, paths: set[str]) -> "LocalEdition":
         """`top` was taken before the top file was read. A loose SOG's images are found by their folder."""
-        paths = {part.local_path for part in parts}
         for folder in {os.path.dirname(path) for path in paths if path.lower().endswith(".json")}:
             paths.update(glob.glob(os.path.join(glob.escape(folder), "*.[wW][eE][bB][pP]")))
         return cls(stamps_of(paths) | top)

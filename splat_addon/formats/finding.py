@@ -12,7 +12,9 @@ from ..sources import Source
 from ..sources.base import folded
 from .diagnosis import conversion_advice
 from .documents import GZIP_MAGIC
+from .registry import EXTENSIONS
 
+_BINARY = [extension for extension in EXTENSIONS if extension != ".json"]
 _WRAPPING_FOLDERS = 4
 # JSON files under other names that are read to see whether one is the scene.
 _JSON_FILES_TRIED = 16
@@ -54,12 +56,12 @@ def find_asset(place: str, names: list[str], source_of: Callable[[str], Source],
         if found := [name for name in others if _describes_splats(source_of(name), options)]:
             return found
         backdrops = set(ending(layer, "/environment.sog"))
-        return [name for name in ending(layer, ".sog", ".rad") if name not in backdrops]
+        return [name for name in ending(layer, *_BINARY) if name not in backdrops]
 
     for search in (
         lambda layer: ending(layer, "/lod-meta.json"),
         assets,
-        lambda layer: ending(layer, ".sog", ".zip"),
+        lambda layer: ending(layer, *_BINARY, ".zip"),
         # Opening one of these gives the command that converts it.
         lambda layer: [name for name in layer if conversion_advice(posixpath.basename(name), b"")][:1],
     ):
@@ -72,7 +74,9 @@ def find_asset(place: str, names: list[str], source_of: Callable[[str], Source],
                 raise SplatError(
                     f"{place}: it holds {len(found)} scenes, such as {examples}; open one of them"
                 )
-    raise SplatError(f"{place}: it holds no lod-meta.json, meta.json, .sog or .rad file")
+    raise SplatError(
+        f"{place}: it holds no lod-meta.json, meta.json, {' or '.join(sorted(_BINARY, reverse=True))} file"
+    )
 
 
 def _describes_splats(file: Source, options: ReadOptions) -> bool:

@@ -1,103 +1,23 @@
-"""From a path or URL to a scene. A file's first bytes say what it is, so its name does not matter."""
+"""The formats that can be read. To add one, write its reader and name it in `READERS`."""
 
-import os
-import re
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
+from importlib import import_module
+from typing import Protocol, cast
 
 from ..core.asset import Asset, ReadOptions
-from ..core.errors import SplatError, printable
-from ..sources import Source, address
-from ..sources.archive import ZipMember, is_zip, open_archive
-from ..sources.base import folded, with_refetch
-from ..sources.local import LocalFile
-from ..sources.url import open_url
-from .diagnosis import conversion_advice, failed_download
-from .edition import LocalEdition, RemoteEdition, stamps_of
-from .finding import find_asset, folder_names
-from .sog.reader import open_json, open_single
-
-_HEAD_BYTES = 256
-_OTHER_URL = re.compile(r"\s*(?!file:)[A-Za-z][A-Za-z0-9+.-]+://")
-# A zip of a .sog, or of a download's zip, is common. A zip can also hold itself.
-_NESTED_ZIPS = 3
-_JSON_STARTS = (b"{", b"[", b"\x1f\x8b")
-_BYTE_ORDER_MARKS_AND_SPACE = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"
+from ..sources import Source
 
 
-def is_url(location: str) -> bool:
-    return location.lstrip().lower().startswith(("http://", "https://"))
+class Reader(Protocol):
+    """A module."""
+
+    EXTENSIONS: tuple[str, ...]  # for file browsers, and for finding the asset in a folder
+
+    def recognises(self, name: str, head: bytes) -> bool:
+        """By the file's first bytes where possible, so that its name does not matter."""
+
+    def read_asset(self, file: Source, options: ReadOptions) -> Asset:
+        """What describes it, and none of its splats. Raises only SplatError."""
 
 
-def open_asset(location: str, options: ReadOptions) -> Asset:
-    """Read what describes the scene, and none of its splats. Raises only SplatError."""
-    return with_refetch(is_url(location), partial(_open_location, location), options)
-
-
-def _open_location(location: str, options: ReadOptions) -> Asset:
-    file = _remote_file(location, options) if is_url(location) else _local_file(location, options)
-    try:
-        if file.is_remote:
-            edition = RemoteEdition(file, file.fingerprint(options))
-            return replace(_open(file, options, _NESTED_ZIPS), edition=edition)
-        top = stamps_of([file.local_path])
-        asset = _open(file, options, _NESTED_ZIPS)
-        parts = (part for chunk in asset.chunks for part in chunk.files)
-        return replace(asset, edition=LocalEdition.of(top, parts))
-    except MemoryError:
-        raise SplatError(f"{file.name}: there is not enough memory to open it") from None
-
-
-def _remote_file(location: str, options: ReadOptions) -> Source:
-    url = address.checked(location)
-    # Such files run to gigabytes, so the name is reason enough not to fetch one.
-    if cause := conversion_advice(address.shown(url), b""):
-        raise SplatError(f"{address.shown(url)}: {cause}")
-    return open_url(url, options)
-
-
-def _local_file(location: str, options: ReadOptions) -> Source:
-    if not location:
-        raise SplatError("no scene was given: choose a file, a folder or a URL")
-    if _OTHER_URL.match(location):
-        raise SplatError(f"{address.shown(address.checked(location))}: give a path or an http(s) URL")
-    if location.startswith("file:///"):
-        location = str(Path.from_uri(location))
-    path = os.path.abspath(os.path.expanduser(location))
-    if not os.path.isdir(path):
-        return LocalFile(path)
-
-    def source_of(name: str) -> Source:
-        return LocalFile(os.path.join(path, *name.split("/")))
-
-    return source_of(find_asset(printable(path), folder_names(path), source_of, options))
-
-
-def _open(file: Source, options: ReadOptions, zips_left: int) -> Asset:
-    head = file.read_range(options, 0, _HEAD_BYTES)
-    if head.startswith(b"RAD0"):
-        from .rad.reader import open_rad
-
-        return open_rad(file, file.name, options)
-    if is_zip(head):
-        return _open_zip(file, options, zips_left)
-    if cause := failed_download(head) or conversion_advice(file.name, head):
-        raise SplatError(f"{file.name}: {cause}")
-    if head.lstrip(_BYTE_ORDER_MARKS_AND_SPACE).startswith(_JSON_STARTS) or folded(file.name).endswith(
-        ".json"
-    ):
-        return open_json(file, options)
-    if head.startswith((b"RADC", b"RIFF")):
-        whole = "the .rad file" if head.startswith(b"RADC") else "the meta.json"
-        raise SplatError(f"{file.name}: it is only a part of a scene; open {whole} beside it")
-    raise SplatError(f"{file.name}: it is not a Streamed SOG manifest, a SOG, a zip or a RAD file")
-
-
-def _open_zip(file: Source, options: ReadOptions, zips_left: int) -> Asset:
-    if not zips_left:
-        raise SplatError(f"{file.name}: zips are nested deeper than the limit of {_NESTED_ZIPS}")
-    member = find_asset(file.name, open_archive(file, options).names(), partial(ZipMember, file), options)
-    if folded("/" + member).endswith("/meta.json"):
-        return open_single(file, options)
-    return _open(ZipMember(file, member), options, zips_left - 1)
+READERS = [cast(Reader, import_module(name, __package__)) for name in (".rad.reader", ".sog.reader")]
+EXTENSIONS = tuple(extension for reader in READERS for extension in reader.EXTENSIONS)

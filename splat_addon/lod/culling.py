@@ -1,14 +1,14 @@
-"""What a view can see of one placement, asked of many boxes in file coordinates at once."""
+"""What a view can see of one placement, asked of many boxes or points in file coordinates at once."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.placement import Crop, Placement
+from ..core.placement import Placement
 from ..core.quality import Foveation
 from ..core.view import Projection, View, Window
 
@@ -16,8 +16,6 @@ from ..core.view import Projection, View, Window
 _FILTER_PIXELS = 3.5
 # Spark's dense splats reach 5.7 deviations, where others reach 3.
 _DENSE_FOOTPRINT = 1.9
-# The screen filter spreads every splat this much further.
-_MARGIN_PIXELS = 2.0
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ def frustum(view: View, window: Window, margin: Margin, dense: bool) -> tuple[Ar
 
 
 def covers(earlier: View, margin: Margin, now: View) -> bool:
-    """Whether what was in sight of `earlier`, with its margin, is all that `now` sees."""
+    """Whether what was in view of `earlier`, with its margin, is all that `now` sees."""
     if earlier.signature[1:] != now.signature[1:] or now.projection == Projection.EQUIRECTANGULAR:
         return False
     motion = earlier.world_to_camera @ now.camera_to_world
@@ -75,23 +73,47 @@ def covers(earlier: View, margin: Margin, now: View) -> bool:
 
 
 class Culler:
+    """With `others`, a thing is in view when any of them sees it. Sizes are as this one sees them."""
+
     def __init__(
-        self, placement: Placement, view: View, window: Window | None = None, margin: Margin = EXACT
-    ):
+        self,
+        placement: Placement,
+        view: View,
+        window: Window | None = None,
+        margin: Margin = EXACT,
+        others: "Sequence[Culler]" = (),
+    ) -> None:
         self.placement = placement
         self.view = view
-        self.window = window or view.whole
         self.to_camera = view.world_to_camera @ placement.matrix
+        self._window = window or view.whole
         self._margin = margin
+        self._others = others
 
     @cached_property
     def _frustum(self) -> tuple[Array, Array]:
-        planes, reaches = frustum(self.view, self.window, self._margin, self.placement.asset.format == "RAD")
+        planes, reaches = frustum(
+            self.view, self._window, self._margin, self.placement.asset.has_dense_splats
+        )
         return planes @ self.to_camera, reaches
 
     @cached_property
+    def _sides(self) -> Array:
+        """The whole view's planes in camera space, scaled to give how far a splat must reach to show."""
+        planes, reaches = frustum(self.view, self.view.whole, EXACT, False)
+        # The four before the last four are the limit on a footprint's size.
+        return np.delete(planes / reaches.clip(1)[:, None], np.s_[-8:-4], axis=0).astype(np.float32)
+
+    @cached_property
     def _eye(self) -> Array:
-        return -np.linalg.solve(self.to_camera[:3, :3], self.to_camera[:3, 3])
+        return -np.linalg.pinv(self.to_camera[:3, :3]) @ self.to_camera[:3, 3]
+
+    def in_camera(self, points: Array) -> Array:
+        """(3, n), in their own precision. They are taken from the eye first, to keep survey coordinates."""
+        turn, eye = self.to_camera[:3, :3], self._eye.astype(points.dtype)[:, None]
+        return turn.astype(points.dtype) @ (points - eye) + (turn @ eye + self.to_camera[:3, 3:]).astype(
+            points.dtype
+        )
 
     def sees(self, middle: Array, half: Array, reach: Array | None = None) -> Array:
         """False only for boxes of centres that surely add nothing to the window."""
@@ -99,7 +121,10 @@ class Culler:
         inside = planes[:, :3] @ middle.T + np.abs(planes[:, :3]) @ half.T + planes[:, 3:]
         if reach is not None:
             inside += np.outer(reaches * self.placement.stretch, reach)
-        return (inside >= 0).all(axis=0) & self.survives_crops(middle, half)
+        seen = (inside >= 0).all(axis=0) & self.survives_crops(middle, half)
+        for other in self._others:
+            seen[~seen] = other.sees(middle[~seen], half[~seen], None if reach is None else reach[~seen])
+        return seen
 
     def sees_pages(self, bounds: Array) -> Array:
         return self.sees(bounds[:, :3], bounds[:, 3:6], bounds[:, 6])
@@ -109,19 +134,46 @@ class Culler:
         growth = max(1.0, self.placement.look.splat_size)
         return self.sees(middle, half * (3 * growth)) & self.survives_crops(middle, half)
 
+    def view_gap(self, points: Array) -> Array:
+        """At least how far (3, n) points lie outside the view, in the world; negative inside."""
+        view, seen = self.view, self.in_camera(points)
+        if view.projection == Projection.EQUIRECTANGULAR:
+            size, distance = np.array([[view.width], [view.height]]), lengths(seen)
+            turns = (self._pixels(seen) - size / 2) / np.array(view.focal)[:, None]
+            turns[0] = (turns[0] + math.pi) % math.tau - math.pi
+            beyond = np.abs(turns) - (size / 2 + _FILTER_PIXELS) / np.abs(view.focal)[:, None]
+            across, upward = np.sin(beyond.clip(0, math.pi / 2)) * (np.hypot(seen[0], seen[2]), distance)
+            gap = np.max([across, upward, view.near - distance, distance - view.far], axis=0)
+        else:
+            gap = -(self._sides[:, :3] @ seen + self._sides[:, 3:]).min(axis=0)
+        return reduce(np.minimum, (other.view_gap(points) for other in self._others), gap)
+
     def survives_crops(self, middle: Array, half: Array) -> Array:
+        return self.crop_gap(middle, half) <= 0
+
+    def crop_gap(self, middle: Array, half: Array | None = None) -> Array:
+        """How far boxes or points lie from what the crops keep, in file units. Never an overestimate."""
         crops = self.placement.crops
-        removed = np.zeros(len(middle), bool)
-        touches = np.full(len(middle), not any(crop.keep_inside for crop in crops))
+        to_kept = np.full(len(middle), np.inf if any(crop.keep_inside for crop in crops) else -np.inf)
+        into_removed = np.full(len(middle), -np.inf)
         for crop in crops:
             matrix = crop.from_file(self.placement)[:3]
-            offset, extent = np.abs(middle @ matrix[:, :3].T + matrix[:, 3]), half @ np.abs(matrix[:, :3]).T
-            norm = 2 if crop.ellipsoid else np.inf
-            if crop.keep_inside:
-                touches |= np.linalg.norm(np.maximum(offset - extent, 0), norm, axis=1) <= 1
+            extent = 0 if half is None else half @ np.abs(matrix[:, :3]).T
+            # The box's corner that is the most likely to be kept.
+            corner = np.abs(middle @ matrix[:, :3].T + matrix[:, 3]) + (
+                -extent if crop.keep_inside else extent
+            )
+            if crop.ellipsoid:
+                outside = (np.linalg.norm(corner.clip(0), axis=1) - 1) / max(
+                    np.linalg.norm(matrix[:, :3], 2), 1e-30
+                )
             else:
-                removed |= np.linalg.norm(offset + extent, norm, axis=1) < 1
-        return touches & ~removed
+                outside = ((corner - 1) / np.linalg.norm(matrix[:, :3], axis=1).clip(1e-30)).max(axis=1)
+            if crop.keep_inside:
+                to_kept = np.minimum(to_kept, outside)
+            else:
+                into_removed = np.maximum(into_removed, -outside)
+        return np.maximum(to_kept, into_removed)
 
     def depths(self, middle: Array, half: Array) -> tuple[Array, Array]:
         """The nearest and farthest depth in each box, with a margin for the shader's float32."""
@@ -148,17 +200,17 @@ class Culler:
         distance = 0.5 * (lengths(self.nearest(middle, half)) + lengths(to_middle))
         return scale / np.maximum(distance, max(self.view.near, 1e-6))
 
-    def foveation_weight(self, middle: Array, half: Array, foveation: Foveation) -> Array:
-        """What detail in each box is worth, from 1 at the centre of attention."""
-        if foveation.strength <= 0:
-            return np.ones(len(middle))
-        view = self.view
-        centre = np.multiply(foveation.centre, (view.width, view.height))[:, None]
+    def foveation_weight(self, points: Array, radius_pixels: Array, foveation: Foveation) -> Array:
+        """What detail around (3, n) points in camera space is worth, from 1 at the centre of attention."""
+        size = np.array([[self.view.width], [self.view.height]])
+        centre = np.array(foveation.centre)[:, None] * size
         if foveation.target is not None:
-            centre = self._pixels((view.world_to_camera @ (*foveation.target, 1.0))[:3, None])
-        pixels = self._pixels(self.to_camera[:3, :3] @ middle.T + self.to_camera[:3, 3:])
-        radius = 0.5 * lengths(half.T) * self.magnification(middle, half)
-        beyond = (np.hypot(*(pixels - centre)) - radius) / view.height - foveation.radius
+            centre = self._pixels((self.view.world_to_camera @ (*foveation.target, 1.0))[:3, None]).clip(
+                0, size
+            )
+        beyond = (
+            np.hypot(*(self._pixels(points) - centre)) - radius_pixels
+        ) / self.view.height - foveation.radius
         return 1 / (1 + foveation.strength * np.clip(beyond, 0, 2))
 
     def _pixels(self, points: Array) -> Array:
@@ -176,57 +228,3 @@ class Culler:
 def lengths(vectors: Array) -> Array:
     """Of the columns of a (3, n) array."""
     return np.sqrt(np.einsum("ij,ij->j", vectors, vectors))
-
-
-def view_gap(view: View, points: Array, distance: Array) -> Array:
-    """In world units, for float32 (3, n) points in camera space."""
-    x, y, z = points
-    # Each axis of the picture as a middle and a half-width, in the units of `View`'s p.
-    (middle_x, half_x), (middle_y, half_y) = (
-        (float((size / 2 - centre) / focal), float((size / 2 + _MARGIN_PIXELS) / abs(focal)))
-        for size, centre, focal in zip((view.width, view.height), view.centre, view.focal, strict=True)
-    )
-    depth = -z
-    if view.projection == Projection.PERSPECTIVE:
-        across = (np.abs(x - middle_x * depth) - half_x * depth) / math.hypot(1, abs(middle_x) + half_x)
-        upward = (np.abs(y - middle_y * depth) - half_y * depth) / math.hypot(1, abs(middle_y) + half_y)
-    elif view.projection == Projection.ORTHOGRAPHIC:
-        across, upward = np.abs(x - middle_x) - half_x, np.abs(y - middle_y) - half_y
-    else:
-        level = np.sqrt(x * x + z * z)
-        longitude = (np.arctan2(x, depth) - middle_x + math.pi) % math.tau - math.pi
-        across = level * np.sin(np.clip(np.abs(longitude) - half_x, 0, math.pi / 2))
-        upward = distance * np.sin(np.clip(np.abs(np.arctan2(y, level) - middle_y) - half_y, 0, math.pi / 2))
-        depth = distance
-    gap = np.maximum(np.maximum(across, upward), float(view.near) - depth)
-    return np.maximum(gap, depth - float(view.far)) if math.isfinite(view.far) else gap
-
-
-class CropGap:
-    """In file units, for float32 (3, n) points in file coordinates."""
-
-    def __init__(self, crops: Sequence[Crop], file_to_world: Array) -> None:
-        # A crop that is squashed flat contains nothing.
-        self._shapes = [
-            (crop, np.linalg.solve(crop.matrix, file_to_world)[:3])
-            for crop in crops
-            if np.linalg.det(crop.matrix) != 0
-        ]
-        self._keeps_inside = any(crop.keep_inside for crop in crops)
-
-    def __call__(self, points: Array) -> Array:
-        to_kept = np.full(points.shape[1], np.inf if self._keeps_inside else -np.inf)
-        into_removed = np.full(points.shape[1], -np.inf)
-        for crop, to_shape in self._shapes:
-            local = to_shape[:, :3] @ points + to_shape[:, 3:]
-            if crop.ellipsoid:
-                stretch = max(float(np.linalg.norm(to_shape[:, :3], 2)), 1e-30)
-                outside = (np.linalg.norm(local, axis=0) - 1) / stretch
-            else:
-                stretches = np.linalg.norm(to_shape[:, :3], axis=1, keepdims=True).clip(1e-30)
-                outside = ((np.abs(local) - 1) / stretches).max(axis=0)
-            if crop.keep_inside:
-                to_kept = np.minimum(to_kept, outside)
-            else:
-                into_removed = np.maximum(into_removed, -outside)
-        return np.maximum(to_kept, into_removed)

@@ -1,208 +1,125 @@
-"""One selection for all placements of a view, whatever their formats, within one budget."""
+"""One selection for all placements of a view, whatever their hierarchies, within one budget."""
 
-import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from ..core.arrays import Array
-from ..core.asset import Leaves
-from ..core.chunk_index import ChunkIndex
+from ..core.chunk_index import Indexes
+from ..core.hierarchy import Hierarchy, Leaves, RowTree
 from ..core.placement import Placement
 from ..core.quality import Quality
-from ..core.selection import Capacity, Part, Plan, in_row_order
-from ..core.view import View, Window
-from . import selector
-from .culling import EXACT, Culler, Margin
-from .leaves import simple_allocators
-from .leaves.auto import AutoLeaves, Pruning, Stage
-from .leaves.greedy import NOTHING, Allocation
-from .leaves.hysteresis import LeafHistory
-from .leaves.table import leaf_table
-from .leaves.threshold_search import ThresholdSearch
-from .leaves.visible import VisibleLeaves
-from .rows.cut import RowCut
+from ..core.selection import Capacity, Part, Selection
+from .culling import Culler
+from .leaves.contributions import total_pixels
+from .leaves.selector import LeafSelector
 from .rows.selector import RowSelector
+from .selector import LEAST_SHARE, Holds, Selector, Stage, joined, share_out
 
-# How many times a still view explores and measures before it settles.
-ROUNDS = 2
-# A picture that has lost more of its measured pixels than this has holes.
-_MOST_THINNING = 0.3
+# In the order in which they are served. Those that can draw with any budget, however small, come first.
+SELECTORS: dict[type[Hierarchy], type[Selector]] = {RowTree: RowSelector, Leaves: LeafSelector}
 
 
 class Planner:
-    """`aim` at a view, then `plan` as often as data and measurements arrive."""
+    """`aim` at a view, then `select` as often as chunks and measurements arrive."""
 
-    def __init__(self, surround: bool) -> None:
-        self.quality = Quality()
+    def __init__(self, keeps_surround: bool) -> None:
+        self._selectors = {kind: selector(keeps_surround) for kind, selector in SELECTORS.items()}
+        self._placements: list[Placement] = []
+        self._aimed: dict[Selector, list[Placement]] = {}
+        self._pixels: dict[Hashable, float] = {}  # that each placement contributes, by its name
         self.allocator = "auto"
         self.warnings: list[str] = []
-        self.surveys: list[VisibleLeaves] = []
-        self._surround = surround
-        self._autos: list[AutoLeaves] = []
-        self._names: list[Hashable] = []
-        self._memories: list[tuple[LeafHistory, RowSelector]] = []
-
-    def aim(
-        self,
-        placements: Sequence[Placement],
-        view: View,
-        quality: Quality,
-        margin: Margin = EXACT,
-        window: Window | None = None,
-    ) -> None:
-        self.quality = quality
-        self.allocator, self.warnings = _usable_allocator(placements, quality.allocator)
-        is_auto = self.allocator == "auto" or quality.splat_budget is None
-        self.surveys = [
-            VisibleLeaves(leaf_table(p), Culler(p, view, window, margin), cull=is_auto) for p in placements
-        ]
-        earlier = dict(zip(self._names, self._memories, strict=True))
-        self._names = [survey.name for survey in self.surveys]
-        self._memories = [
-            earlier.pop(s.name) if s.name in earlier else (LeafHistory(s.table.size), RowSelector())
-            for s in self.surveys
-        ]
-        pairs = zip(self.surveys, self._memories, strict=True)
-        self._autos = (
-            [AutoLeaves(survey, memory, quality) for survey, (memory, _) in pairs] if is_auto else []
-        )
 
     @property
     def covers_all_directions(self) -> bool:
-        """True when nothing that is out of view is left out."""
-        return self._surround and not (self._autos and any(survey.table.size for survey in self.surveys))
+        return all(selector.covers_all_directions for selector in self._aimed)
 
-    def measures(self, splats: float) -> bool:
-        """Whether measuring what is seen could change a selection of this many splats."""
-        if self.allocator != "auto" or not any(survey.table.own_leaves for survey in self.surveys):
-            return False
-        return (
-            selector.tree_share(self._claimants()) > 0
-            or sum(int(s.count[0].sum()) for s in self.surveys) > splats
+    def aim(self, cullers: Sequence[Culler], quality: Quality) -> None:
+        self._placements, self._aimed = [culler.placement for culler in cullers], {}
+        self._pixels = {p.name: self._pixels[p.name] for p in self._placements if p.name in self._pixels}
+        for kind, selector in self._selectors.items():
+            selector.aim(own := [c for c in cullers if type(c.placement.asset.layout) is kind], quality)
+            if own:
+                self._aimed[selector] = [culler.placement for culler in own]
+        self.allocator = next((s.allocator for s in self._aimed if s.allocator), quality.allocator)
+        self.warnings = [warning for selector in self._aimed for warning in selector.warnings]
+
+    def gains_from_measuring(self, splats: float) -> bool:
+        """Where kinds are mixed it always does, since they share the budget by what they contribute."""
+        return any(
+            selector.gains_from_measuring(splats * (len(self._aimed) == 1)) for selector in self._aimed
         )
 
-    def floor(self, knowledge: Sequence[ChunkIndex], capacity: Capacity) -> Plan:
-        """The coarsest of everything in sight."""
-        cuts = self._cuts(knowledge, capacity.share(selector.LEAST_SHARE))
-        return Plan(self._parts([survey.coarsest for survey in self.surveys], cuts, knowledge, Pruning()))
+    def select(self, indexes: Indexes, capacity: Capacity, stage: Stage) -> Selection:
+        selectors, claims = list(self._aimed), [self._claims(own) for own in self._aimed.values()]
 
-    def plan(self, knowledge: Sequence[ChunkIndex], capacity: Capacity, stage: Stage = Stage.MOVING) -> Plan:
-        share = selector.tree_share(self._claimants())
-        plan = self._plan(knowledge, capacity, stage, share)
-        if 0 < share < 1 and plan.partial:
-            return self._plan(knowledge, capacity, stage, share * selector.LEAST_SHARE)
-        return plan
+        def select(number: int, own: Capacity) -> Selection:
+            return selectors[number].select(indexes, claims[number], own, stage)
 
-    def adopt(self, plan: Plan) -> None:
-        """Later plans will lean towards this one."""
-        for part, (memory, _) in zip(plan.parts, self._memories, strict=True):
-            memory.remember(part.survey.leaves, part.levels)
+        numbers = range(len(selectors))
+        shares = [max(sum(own) / sum(map(sum, claims)), LEAST_SHARE) for own in claims]
+        chosen, left = share_out(capacity, shares, numbers, select)
+        if 0 < sum(each.partial for each in chosen) < len(chosen):
+            shares = [
+                share * (1 if each.partial else LEAST_SHARE)
+                for share, each in zip(shares, chosen, strict=True)
+            ]
+            chosen, left = share_out(capacity, shares, numbers, select)
+        for number in reversed(numbers[:-1]):
+            if chosen[number + 1].complete and not chosen[number].complete and left.splats > 0:
+                # Those after it have all that they can use, so it gets the rest.
+                spare = Capacity(left.splats, max(left.pages, 0)).less(chosen[number].reserved.share(-1))
+                chosen[number] = select(number, spare)
+                left = spare.less(chosen[number].reserved)
+        return _in_order(joined(chosen), self._placements)
+
+    def observe(self, selection: Selection, contributions: Array) -> None:
+        """Take a measurement: for each span, its pixels or a row of 64 grades."""
+        for part, own in selection.split(contributions).items():
+            self._selectors[type(part.placement.asset.layout)].observe(part, own)
+            self._pixels[part.placement.name] = float(total_pixels(own).sum())
+
+    def adopt(self, selection: Selection) -> None:
+        for selector, parts in self._by_selector(selection):
+            selector.adopt(parts)
 
     def forget_changes(self) -> None:
-        for memory, _ in self._memories:
-            memory.forget_changes()
+        for selector in self._aimed:
+            selector.forget_changes()
 
-    def _plan(
-        self, knowledge: Sequence[ChunkIndex], capacity: Capacity, stage: Stage, tree_share: float
-    ) -> Plan:
-        for_trees = capacity.share(tree_share or 1)
-        cuts = self._cuts(knowledge, for_trees)
-        rest = capacity.less(sum(c.spans.splats for c in cuts if c), sum(len(c.resident) for c in cuts if c))
-        purchase, thinning = self._buy(knowledge, rest, stage)
+    def resident(self, target: Selection, holds: Holds, splat_limit: float, give_way: bool) -> Selection:
+        """`target` itself when all of it can be drawn. See `Selector` for this and the next three."""
+        shown: list[Part] = []
+        for selector, parts in self._by_selector(target):
+            shown += selector.resident(parts, holds, splat_limit - Selection(shown).splats, give_way)
+        if set(shown) == set(target.parts):
+            return target
+        return _in_order(Selection(shown, target.partial), [part.placement for part in target.parts])
 
-        if purchase.cutoff == 0 and tree_share < 1 and any(cut.limited for cut in cuts if cut):
-            # The leaves have all that they can use, so the trees get the rest.
-            pairs = list(zip(self.surveys, purchase.levels, strict=True))
-            splats = sum(s.at(np.where(s.is_sliced, s.splats, s.count), levels).sum() for s, levels in pairs)
-            spare = capacity.less(splats, sum(s.at(s.whole_pages, levels).sum() for s, levels in pairs))
-            if spare.splats > for_trees.splats:
-                cuts = self._cuts(knowledge, replace(spare, pages=max(spare.pages, for_trees.pages)))
+    def coarsest_under(self, target: Selection, indexes: Indexes) -> Selection:
+        return Selection(
+            [p for s, parts in self._by_selector(target) for p in s.coarsest_under(parts, indexes)]
+        )
 
-        parts = self._parts(purchase.levels, cuts, knowledge, thinning)
-        if stage == Stage.SETTLED and thinning.page:
-            # Leaving out single splats saves no bytes, so they come back as far as the splat budget allows.
-            for leniency in (0, 1 / 16, 1 / 4):
-                lenient = replace(thinning, splat=thinning.splat * leniency)
-                fuller = self._parts(purchase.levels, cuts, knowledge, lenient)
-                if Plan(fuller).splats <= capacity.splats:
-                    parts, thinning = fuller, lenient
-                    break
-        is_thinned = bool(thinning.splat or thinning.page)
-        partial = any(map(_leaves_a_hole, parts, knowledge))
-        if is_thinned:
-            losses = [
-                leaves.losses(levels, thinning)
-                for leaves, levels in zip(self._autos, purchase.levels, strict=True)
-            ]
-            partial |= sum(lost for lost, _ in losses) > _MOST_THINNING * sum(whole for _, whole in losses)
-        is_cut_short = purchase.cutoff > 0 or is_thinned or any(cut.limited for cut in cuts if cut)
-        short_of_pages = purchase.short_of_pages or any(cut.short_of_pages for cut in cuts if cut)
-        return Plan(parts, partial, stage != Stage.SETTLED and not is_cut_short, short_of_pages)
+    def standing_in(self, target: Selection, indexes: Indexes) -> Selection:
+        return Selection([p for s, parts in self._by_selector(target) for p in s.standing_in(parts, indexes)])
 
-    def _buy(
-        self, knowledge: Sequence[ChunkIndex], capacity: Capacity, stage: Stage
-    ) -> tuple[Allocation, Pruning]:
-        if not self._autos:
-            return simple_allocators.choose(
-                self.allocator, self.surveys, capacity.splats, capacity.pages
-            ), Pruning()
-        if math.isinf(capacity.splats) and math.isinf(capacity.pages):
-            finest_allowed = [np.isfinite(leaves.errors).argmax(axis=0) for leaves in self._autos]
-            return Allocation(finest_allowed, 0.0, False), Pruning()
-        return ThresholdSearch(self._autos, knowledge, capacity, stage).settle()
+    def surround(self, indexes: Indexes, most_pages: int, own_pages: int) -> Selection:
+        return joined([selector.surround(indexes, most_pages, own_pages) for selector in self._aimed])
 
-    def _parts(
-        self,
-        levels: Sequence[Array],
-        cuts: Sequence[RowCut | None],
-        knowledge: Sequence[ChunkIndex],
-        thinning: Pruning,
-    ) -> list[Part]:
-        parts = []
-        for index, (survey, cut) in enumerate(zip(self.surveys, cuts, strict=True)):
-            leaves = self._autos[index] if self._autos else None
-            survey.slice_runs(levels[index], knowledge[index])
-            slices = in_row_order(survey, np.flatnonzero(survey.within(levels[index])))
-            masks = survey.slices.mask.take(slices)
-            if leaves and (thinning.splat or thinning.page):
-                masks = leaves.masks(slices, thinning)
-                slices, masks = slices[masks != 0], masks[masks != 0]
-            parts.append(Part(survey, leaves, levels[index], slices, masks, cut, cut.spans if cut else None))
-        return parts
+    def _claims(self, placements: Sequence[Placement]) -> list[float]:
+        """Even, until every placement has been measured."""
+        if any(placement.name not in self._pixels for placement in self._placements):
+            return [1.0] * len(placements)
+        least = 1 + LEAST_SHARE * (1 + sum(self._pixels.values()) / len(self._pixels))
+        return [least + self._pixels[placement.name] for placement in placements]
 
-    def _claimants(self) -> list[selector.Claimant]:
-        pairs = zip(self.surveys, self._memories, strict=True)
-        return [
-            selector.Claimant(survey.culler, rows, memory.contributions) for survey, (memory, rows) in pairs
-        ]
-
-    def _cuts(self, knowledge: Sequence[ChunkIndex], capacity: Capacity) -> list[RowCut | None]:
-        return selector.cut_trees(self._claimants(), knowledge, self.quality, capacity, self._surround)
+    def _by_selector(self, selection: Selection) -> Iterator[tuple[Selector, list[Part]]]:
+        for kind, selector in self._selectors.items():
+            yield selector, [part for part in selection.parts if type(part.placement.asset.layout) is kind]
 
 
-def _leaves_a_hole(part: Part, known: ChunkIndex) -> bool:
-    survey, table = part.survey, part.survey.table
-    left_out = (part.levels == NOTHING) & survey.has_splats[-1]
-    if not left_out.any():
-        return False
-    leaves = survey.leaves[left_out & ~known.failed[survey.chunk[-1]]]
-    return bool(
-        (
-            survey.culler.sees_leaves(table.middle[leaves], table.half[leaves]) | table.never_culled[leaves]
-        ).any()
-    )
-
-
-def _usable_allocator(placements: Sequence[Placement], asked: str) -> tuple[str, list[str]]:
-    if asked != "error":
-        return asked, []
-    assets = {p.asset: p.asset.layout for p in placements if isinstance(p.asset.layout, Leaves)}
-    # A scene with one level offers no choice, so it need not hold back those that do.
-    warnings = [
-        f"{asset.name}: allocating by distance, because {leaves.errors_problem or 'it has no errors'}"
-        for asset, leaves in assets.items()
-        if leaves.errors is None and leaves.count.shape[1] > 1
-    ]
-    return ("distance" if warnings else "error"), warnings
+def _in_order(selection: Selection, placements: Sequence[Placement]) -> Selection:
+    """Splats at one depth are drawn in this order."""
+    places = {placement: place for place, placement in enumerate(placements)}
+    return replace(selection, parts=sorted(selection.parts, key=lambda part: places[part.placement]))

@@ -1,68 +1,106 @@
-"""The row trees' part of a selection, and their share of the budget beside scenes of leaves."""
+"""The interface that each kind of hierarchy implements, and how a budget is shared out."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum
 
-import numpy as np
-
-from ..core.asset import RowTree
-from ..core.chunk_index import ChunkIndex
+from ..core.arrays import Array
+from ..core.chunk_index import Indexes
+from ..core.placement import Placement
 from ..core.quality import Quality
-from ..core.selection import Capacity
+from ..core.selection import Capacity, Part, Selection
 from .culling import Culler
-from .rows.cut import RowCut
-from .rows.selector import RowSelector
 
+# Which of a placement's pages, given by chunk and page, are on the GPU.
+type Holds = Callable[[Placement, Array, Array], Array]
+
+# Of the budget, whatever a kind of hierarchy contributes to the picture.
 LEAST_SHARE = 0.1
 
 
-@dataclass(frozen=True)
-class Claimant:
-    sight: Culler
-    selector: RowSelector
-    supply: float | None  # pixels, once measured
-
-    @property
-    def is_tree(self) -> bool:
-        return isinstance(self.sight.placement.asset.layout, RowTree)
+class Stage(Enum):
+    COARSEST = "the least that covers all that is in view"
+    UNMEASURED = "the best by estimate, with no splat in view pruned"
+    EXPLORING = "candidates for a measurement, which may exceed the splat budget"
+    MEASURED = "only what has been measured, without the splats that contribute too little"
 
 
-def tree_share(claimants: Sequence[Claimant]) -> float:
-    """Trees and leaves share the budget as they share the picture, or evenly until that is measured."""
-    is_tree = [claimant.is_tree for claimant in claimants]
-    if all(is_tree) or not any(is_tree):
-        return float(any(is_tree))
-    claims = _claims(claimants)
-    return float(np.clip(np.dot(claims, is_tree) / sum(claims), LEAST_SHARE, 1 - LEAST_SHARE))
+class Selector:
+    """Chooses for all placements with one kind of hierarchy, and remembers them from one view to the next."""
+
+    # It leaves out nothing for being out of view, so an old selection is only blurrier than a new one.
+    covers_all_directions = False
+    allocator = ""  # the one really used, if the choice of allocator applies
+    warnings: Sequence[str] = ()
+
+    def __init__(self, keeps_surround: bool) -> None:
+        self.keeps_surround = keeps_surround
+
+    def aim(self, cullers: Sequence[Culler], quality: Quality) -> None:
+        """There is a culler for each placement."""
+        raise NotImplementedError
+
+    def select(
+        self, indexes: Indexes, claims: Sequence[float], capacity: Capacity, stage: Stage
+    ) -> Selection:
+        """`claims` are in proportion to what each placement contributes to the picture."""
+        raise NotImplementedError
+
+    def gains_from_measuring(self, splats: float) -> bool:
+        return False
+
+    def observe(self, part: Part, contributions: Array) -> None:
+        """Take a measurement: for each span, its pixels or a row of 64 grades."""
+
+    # The rest is for viewports.
+
+    def adopt(self, parts: Sequence[Part]) -> None:
+        """Later selections will lean towards these parts, and not soon undo what they changed."""
+
+    def forget_changes(self) -> None:
+        """The next selection may undo any."""
+
+    def resident(self, parts: Sequence[Part], holds: Holds, splat_limit: float, give_way: bool) -> list[Part]:
+        """The best that can be drawn now, with no holes. A part that is all resident comes back itself.
+
+        `give_way` lets go of what has been standing in, to free its pages.
+        """
+        raise NotImplementedError
+
+    def coarsest_under(self, parts: Sequence[Part], indexes: Indexes) -> list[Part]:
+        """What to load before these parts, for a quick first picture."""
+        return []
+
+    def standing_in(self, parts: Sequence[Part], indexes: Indexes) -> list[Part]:
+        """What stays on screen until these parts are resident."""
+        return []
+
+    def surround(self, indexes: Indexes, most_pages: int, own_pages: int) -> Selection:
+        """What to keep resident out of view: complete within `most_pages`, or else within `own_pages`."""
+        return Selection(complete=True)
 
 
-def cut_trees(
-    claimants: Sequence[Claimant],
-    knowledge: Sequence[ChunkIndex],
-    quality: Quality,
+def share_out(
     capacity: Capacity,
-    surround: bool,
-) -> list[RowCut | None]:
-    """What one tree leaves unspent goes to those after it, smallest claim first."""
-    cuts: list[RowCut | None] = [None] * len(claimants)
-    claims = sorted(
-        (claim, index) for index, claim in enumerate(_claims(claimants)) if claimants[index].is_tree
+    claims: Sequence[float],
+    order: Iterable[int],
+    select: Callable[[int, Capacity], Selection],
+) -> tuple[list[Selection], Capacity]:
+    """A selection for each claim, and what is left. What one leaves unspent goes to those after it."""
+    selections, waiting = [Selection()] * len(claims), dict(enumerate(claims))
+    for number in order:
+        selections[number] = select(number, capacity.share(claims[number] / sum(waiting.values())))
+        capacity = capacity.less(selections[number].reserved)
+        del waiting[number]
+    return selections, capacity
+
+
+def joined(selections: Sequence[Selection]) -> Selection:
+    return Selection(
+        [part for each in selections for part in each.parts],
+        partial=any(each.partial for each in selections),
+        complete=all(each.complete for each in selections),
+        short_of_pages=any(each.short_of_pages for each in selections),
+        reserved=Capacity(
+            sum(s.reserved.splats for s in selections), sum(s.reserved.pages for s in selections)
+        ),
     )
-    unshared = sum(claim for claim, _ in claims)
-    for claim, index in claims:
-        sight, own = claimants[index].sight, capacity.share(claim / unshared)
-        limits = [None if math.isinf(limit) else max(1, int(limit)) for limit in (own.splats, own.pages)]
-        select = claimants[index].selector.select
-        cut = cuts[index] = select(
-            sight.placement, sight.view, quality, knowledge[index].links, limits[0], limits[1], surround
-        )
-        capacity, unshared = capacity.less(cut.spans.splats, len(cut.resident)), unshared - claim
-    return cuts
-
-
-def _claims(claimants: Sequence[Claimant]) -> list[float]:
-    supplies = [claimant.supply + 1 for claimant in claimants if claimant.supply is not None]
-    if len(supplies) < len(claimants):
-        return [1.0] * len(claimants)
-    return [supply + LEAST_SHARE * sum(supplies) / len(supplies) for supply in supplies]

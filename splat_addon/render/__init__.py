@@ -2,7 +2,7 @@
 
     pool (quantised pages) + draw list (which rows, for which placement)
         -> keys -> sort -> project (in batches) -> draw -> layer
-                                              `-> weigh -> pixels supplied per span
+                                              `-> weigh -> pixels contributed per span
 
 Every texture is made through `memory.GpuMemory`, which charges it to the one budget.
 """

@@ -1,4 +1,4 @@
-"""Measures the pixels that each span supplies: the sum of alpha x transmittance over its splats."""
+"""Measures the pixels that each span contributes: the sum of alpha x transmittance over its splats."""
 
 import math
 
@@ -9,7 +9,7 @@ from ..core.chunk import PAGE_ROWS
 from ..core.view import Occluder, Projection, View
 from ..streaming.sizes import LIST_BITS
 from . import device, variants
-from .occluder import upload_surface
+from .occluder import upload_occluder
 from .programs import compiled
 from .renderer import DrawPass, Renderer
 from .textures import Texture
@@ -47,32 +47,35 @@ class Measurement:
             self._totals.free()
 
 
-def measure(renderer: Renderer, shot: DrawPass, occluder: Occluder | None, graded: bool) -> Measurement:
-    """Draws the shot small, front to back, in batches. `graded` measures more finely, and each splat.
+def measure(renderer: Renderer, draw_pass: DrawPass, occluder: Occluder | None, graded: bool) -> Measurement:
+    """Draws the pass small, front to back, in batches. `graded` measures more finely, and each splat.
 
     Footprints keep their full-size shape and are sampled sparsely, so coverage is not biased.
     """
-    total = renderer.sort(shot)
-    if shot.draw_list.splats == 0:
-        return Measurement(renderer, None, shot.draw_list.span_count, graded)
+    total = renderer.sort(draw_pass)
+    if draw_pass.draw_list.splats == 0:
+        return Measurement(renderer, None, draw_pass.draw_list.span_count, graded)
     batch_count = _FINE_BATCHES if graded else _QUICK_BATCHES
     memory, sorter = renderer.memory, renderer.sorter
     size = _size(
-        shot.view, min(_FINE_TEXELS if graded else _QUICK_TEXELS, renderer.scratch_bytes // _BYTES_PER_TEXEL)
+        draw_pass.view,
+        min(_FINE_TEXELS if graded else _QUICK_TEXELS, renderer.scratch_bytes // _BYTES_PER_TEXEL),
     )
     step = min(renderer.batch_size, max(_SMALLEST_BATCH, -(-total // batch_count)))
-    surface = upload_surface(memory, occluder, shot.view, shot.window, size) if occluder else None
-    with memory.texture("staging", size, "RGBA16F") as own, memory.texture("staging", size, "R32F") as nearer:
+    with (
+        upload_occluder(memory, occluder, draw_pass.view, draw_pass.window, size) as surface,
+        memory.texture("staging", size, "RGBA16F") as own,
+        memory.texture("staging", size, "R32F") as nearer,
+    ):
         nearer.clear()
-        splats = shot.draw_list.splats
-        compiled(variants.CLEAR_WEIGHTS).dispatch(splats, count=splats, weights=sorter.spare)
+        compiled(variants.CLEAR_WEIGHTS).dispatch(draw_pass.draw_list.splats, weights=sorter.spare)
         framebuffer = own.framebuffer()
-        batches = renderer.batches(shot, None, colour=False, depth=False)
+        batches = renderer.batches(draw_pass, None, colour=False, depth=False)
         weigh = compiled(variants.WEIGH).call(
-            region=shot.region,
-            wraps=int(shot.view.projection == Projection.EQUIRECTANGULAR),
+            region=draw_pass.region,
+            wraps=int(draw_pass.view.projection == Projection.EQUIRECTANGULAR),
             depth_mapping=surface.mapping if surface else (0, 0, 0),
-            hidden_side=(-1 if surface.keep_behind else 1) if surface else 0,
+            is_occluded=int(surface is not None),
             spans=renderer.spans,
             order=sorter.order,
             footprints=renderer.footprints,
@@ -92,12 +95,10 @@ def measure(renderer: Renderer, shot: DrawPass, occluder: Occluder | None, grade
             cover.dispatch(size[0] * size[1])
         # They hold these textures, which must really go now that the budget has them back.
         del weigh, cover, framebuffer
-    if surface:
-        surface.texture.free()
-    spans = shot.draw_list.span_count
+    spans = draw_pass.draw_list.span_count
     totals = memory.array("list", spans * (_WORDS_PER_GRADED_SPAN if graded else 1), LIST_BITS, "R32UI")
     program = compiled(variants.TOTAL, GRADED=graded)
-    program.dispatch(spans, count=spans, spans=renderer.spans, weights=sorter.spare, totals=totals)
+    program.dispatch(spans, spans=renderer.spans, weights=sorter.spare, totals=totals)
     return Measurement(renderer, totals, spans, graded)
 
 

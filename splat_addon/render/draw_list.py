@@ -10,10 +10,8 @@ from ..core.chunk import PALETTE_ENTRY_BYTES, Coding, Model
 from ..core.placement import Crop, Placement
 from ..core.spans import Spans
 from ..core.view import View
-from ..streaming.sizes import TABLE_TEXELS
+from ..streaming.sizes import TABLE_TEXELS, placement_texels
 
-_PLACEMENT_TEXELS = 7
-_CROP_TEXELS = 4
 _DISPLAY_GAMMA = 2.2
 # The centre of a crop that contains nothing: no splat lies this far out.
 _NOWHERE = 1e18
@@ -100,10 +98,6 @@ class DrawList:
 
     def placement_texels(self, view: View) -> Array:
         return np.concatenate([_placement_rows(p, view) for p in self.placements]).astype(np.float32)
-
-
-def placement_texels(placement: Placement) -> int:
-    return _PLACEMENT_TEXELS + _CROP_TEXELS * len(placement.crops)
 
 
 def _rest(point: Array) -> Array:

@@ -24,10 +24,8 @@ def _batch(corners: Any, triangles: Any = None) -> Any:
 def splat_batch(software: bool) -> Any:
     """Each outline holds the unit circle. A GPU pays for area, and a software driver for each triangle."""
     if software:
-        outline, triangles = (
-            np.array([(-math.sqrt(3), -1), (math.sqrt(3), -1), (0, 2)]),
-            np.array([(0, 1, 2)]),
-        )
+        outline = np.array([(-math.sqrt(3), -1), (math.sqrt(3), -1), (0, 2)])
+        triangles = np.array([(0, 1, 2)])
     else:
         outline, triangles = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]), np.array([(0, 1, 2), (0, 2, 3)])
     splat = np.arange(SPLATS_PER_INSTANCE)

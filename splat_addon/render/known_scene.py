@@ -8,11 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.asset import Asset, RowTree
+from ..core.asset import Asset
 from ..core.chunk import (
     LABEL_MASK,
     PAGE_ROWS,
     PALETTE_ENTRY_BYTES,
+    SH_C0,
     Chunk,
     Coding,
     Model,
@@ -20,11 +21,11 @@ from ..core.chunk import (
     Rotation,
     Splats,
 )
+from ..core.hierarchy import RowTree
 from ..core.placement import Crop, Placement
 from ..core.spans import Spans
 from ..core.unpack import unpack
 from ..core.view import Occluder, Projection, View, look_at
-from ..formats.sog.meta import SH_C0
 from .draw_list import DrawList, ResidentSpans, Table
 
 SIZE = (32, 24)
@@ -90,7 +91,7 @@ class KnownScene:
         crop = np.diag([_CROP_RADIUS] * 3 + [1.0])
         crop[:3, 3] = _MIDDLE
         crops = (Crop(crop, ellipsoid=True),) * self.has_crops
-        placement = Placement(Asset("self-test", "", "", [], RowTree(0, 0)), crops=crops)
+        placement = Placement(Asset("self-test", "", [], RowTree(0, 0)), crops=crops)
         palette = (chunk + page * (chunk == 2)) * (PALETTE_ENTRY_BYTES[self.bands] // 16)
         return DrawList(
             [ResidentSpans(placement, spans, slots, chunk, palette)],
@@ -142,7 +143,7 @@ class KnownScene:
 
     @cached_property
     def _shares(self) -> Array:
-        """(splats from near to far, pixels): how much of each pixel a splat supplies."""
+        """(splats from near to far, pixels): how much of each pixel a splat contributes."""
         near_first = self.order[::-1]
         alpha = self._alphas(near_first)
         if self.occluder is not None:
@@ -187,8 +188,7 @@ class KnownScene:
 
     @cached_property
     def _splats(self) -> Splats:
-        parts = [vars(unpack(chunk, np.arange(_ROWS))).values() for chunk in self.chunks]
-        return Splats(*map(np.concatenate, zip(*parts, strict=True)))
+        return Splats.join([unpack(chunk, np.arange(_ROWS)) for chunk in self.chunks])
 
     @cached_property
     def _in_camera(self) -> Array:

@@ -1,6 +1,8 @@
 """An occluder's depth on the GPU."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,13 +16,16 @@ class Surface:
     texture: Texture  # one texel for each of the target's
     # (a, b, c): a splat at depth d compares as a + b d + c / d.
     mapping: tuple[float, float, float]
-    keep_behind: bool
 
 
-def upload_surface(
-    memory: GpuMemory, occluder: Occluder, view: View, window: Window, size: tuple[int, int]
-) -> Surface:
+@contextmanager
+def upload_occluder(
+    memory: GpuMemory, occluder: Occluder | None, view: View, window: Window, size: tuple[int, int]
+) -> Iterator[Surface | None]:
     """The part of the occluder behind `window`, for a target of `size`."""
+    if occluder is None:
+        yield None
+        return
     height, width = occluder.depth.shape
     if (width, height) == (view.width, view.height) and size == (window.width, window.height):
         depth = occluder.depth[window.y : window.y + window.height, window.x : window.x + window.width]
@@ -29,8 +34,8 @@ def upload_surface(
         y = (window.y + (np.arange(size[1]) + 0.5) * window.height / size[1]) * height / view.height
         depth = occluder.depth[y.astype(np.intp)][:, x.astype(np.intp)]
     # Metal's fast math may assume that there is no infinity and no NaN.
-    texture = memory.texture("target", size, "R32F", np.fmin(depth, LARGEST_FLOAT))
-    return Surface(texture, _mapping(occluder, view), occluder.keep_behind)
+    with memory.texture("target", size, "R32F", np.fmin(depth, LARGEST_FLOAT)) as texture:
+        yield Surface(texture, _mapping(occluder, view))
 
 
 def occluder_depth(occluder: Occluder, view: View, x: int, y: int) -> float:

@@ -29,10 +29,10 @@ def surface_at(
     near, far = view.near, min(view.far, _FARTHEST)
     if occluder is not None:
         far = min(far, occluder_depth(occluder, view, x, y))
-    shots = [DrawPass(draw_list, view, Window(x, y, 1, 1)) for draw_list in lists]
+    draw_passes = [DrawPass(draw_list, view, Window(x, y, 1, 1)) for draw_list in lists]
     for _ in range(_NARROWINGS):
         stops = np.geomspace(near, far, _STOPS) if 0 < near < far else np.linspace(near, far, _STOPS)
-        alphas = np.array([_alpha_before(renderer, shot, stops) for shot in shots])
+        alphas = np.array([_alpha_before(renderer, draw_pass, stops) for draw_pass in draw_passes])
         opaque = (1 - alphas).prod(axis=0) <= 0.5
         if not opaque.any():
             return None
@@ -46,7 +46,7 @@ def surface_at(
     return (view.camera_to_world @ (*across, -far, 1.0))[:3], int(alphas[:, stop].argmax())
 
 
-def _alpha_before(renderer: Renderer, shot: DrawPass, stops: Array) -> Array:
+def _alpha_before(renderer: Renderer, draw_pass: DrawPass, stops: Array) -> Array:
     """Draws the one pixel into a row of texels, each with a wall at another depth."""
     memory, size = renderer.memory, (len(stops), 1)
     with (
@@ -54,5 +54,5 @@ def _alpha_before(renderer: Renderer, shot: DrawPass, stops: Array) -> Array:
         memory.texture("staging", size, "RGBA32F") as row,
     ):
         row.clear()
-        renderer.draw(shot, row, Surface(walls, (0.0, 1.0, 0.0), keep_behind=False), depth=True)
+        renderer.draw(draw_pass, row, Surface(walls, (0.0, 1.0, 0.0)), depth=True)
         return row.read()[0, :, 3]

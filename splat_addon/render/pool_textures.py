@@ -23,37 +23,20 @@ class PoolTextures:
         except AllocationError:
             self.records.free()
             raise
+        self.bindings = {"pool_bits": self.bits, "records": self.records, "extras": self.extras}
 
     def store(self, slots: Array, pages: Array) -> None:
         """`pages` is uint32 (n, 320): 64 records, then their extras."""
         staged = np.empty((len(slots), STAGED_PAGE_BYTES // 4), np.float32)
         staged[:, :-4] = halves(pages)
         staged[:, -4:] = halves(np.column_stack([slots, slots]))
-        with self._memory.texture(
-            "staging", (STAGED_PAGE_BYTES // 16, len(slots)), "RGBA32F", staged
-        ) as staging:
-            count = len(slots) * PAGE_ROWS
-            compiled(variants.STORE_PAGES).dispatch(
-                count,
-                count=count,
-                pool_bits=self.bits,
-                staging=staging,
-                records=self.records,
-                extras=self.extras,
-            )
+        size = (STAGED_PAGE_BYTES // 16, len(slots))
+        with self._memory.texture("staging", size, "RGBA32F", staged) as staging:
+            compiled(variants.STORE_PAGES).dispatch(len(slots) * PAGE_ROWS, staging=staging, **self.bindings)
 
     def copy_from(self, old: "PoolTextures") -> None:
-        count = old.slots * PAGE_ROWS
-        compiled(variants.COPY_POOL).dispatch(
-            count,
-            count=count,
-            pool_bits=self.bits,
-            old_bits=old.bits,
-            old_records=old.records,
-            old_extras=old.extras,
-            records=self.records,
-            extras=self.extras,
-        )
+        source = {"old_bits": old.bits, "old_records": old.records, "old_extras": old.extras}
+        compiled(variants.COPY_POOL).dispatch(old.slots * PAGE_ROWS, **source, **self.bindings)
 
     def free(self) -> None:
         self.records.free()

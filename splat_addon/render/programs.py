@@ -140,6 +140,9 @@ class Program:
         return Call(shader, samplers, images, self._placeholder)
 
     def dispatch(self, invocations: int, **values: Any) -> None:
+        """The constant `count` is the number of invocations, unless it is given."""
+        if "count" in self._source.constants:
+            values.setdefault("count", invocations)
         self.call(**values).dispatch(invocations)
 
 

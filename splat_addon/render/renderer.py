@@ -1,6 +1,7 @@
 """Sorts and draws a draw list. One renderer serves every viewport and render in turn."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,7 +37,7 @@ class DrawPass:
         return self.window.x, self.window.y, self.window.width, self.window.height
 
     @property
-    def signature(self) -> tuple[object, ...]:
+    def signature(self) -> tuple[Hashable, ...]:
         return self.draw_list, self.view.signature, self.window, self.slab
 
 
@@ -47,14 +48,13 @@ class Renderer:
         self.suits_software = self.device.software
         self.memory = memory
         self.pool: PoolTextures | None = None
-        # Set by the owner of the budget; `release_work` must follow a reduction.
         self.scratch_bytes = 0  # for the footprints, and as much again for staging
         self.work_limit_bytes = 0
         self._sorter: Sorter | None = None
         self._footprints: Texture | None = None
         self._list_textures: dict[str, Texture] = {}
         self._listed: DrawList | None = None
-        self._sorted: tuple[object, ...] | None = None
+        self._sorted: Hashable = None
         self._sorted_count = 0
 
     @property
@@ -77,6 +77,11 @@ class Renderer:
     @property
     def spans(self) -> Texture:
         return self._list_textures["spans"]
+
+    def allow(self, work_bytes: int, scratch_bytes: int) -> None:
+        if work_bytes < self.work_limit_bytes or scratch_bytes != self.scratch_bytes:
+            self.release_work()
+        self.work_limit_bytes, self.scratch_bytes = work_bytes, scratch_bytes
 
     def resize_pool(self, slots: int) -> None:
         """Replace the pool with an empty one. Nothing refers to the old one when it goes."""
@@ -107,35 +112,35 @@ class Renderer:
         self.resize_pool(0)
         self.memory.free_all()
 
-    def sort(self, shot: DrawPass) -> int:
+    def sort(self, draw_pass: DrawPass) -> int:
         """Returns how many elements of the order are to be projected."""
-        if shot.draw_list.splats == 0:
+        if draw_pass.draw_list.splats == 0:
             return 0
-        if self._sorted != shot.signature:
+        if self._sorted != draw_pass.signature:
             self._sorted = None
-            self._prepare(shot)
-            self._sorted_count = self._sort(shot)
-            self._sorted = shot.signature
+            self._prepare(draw_pass)
+            self._sorted_count = self._sort(draw_pass)
+            self._sorted = draw_pass.signature
         return self._sorted_count
 
     def draw(
-        self, shot: DrawPass, target: Texture, surface: Surface | None = None, depth: bool = False
+        self, draw_pass: DrawPass, target: Texture, surface: Surface | None = None, depth: bool = False
     ) -> None:
-        """Blend the shot over `target`. With `depth`, red receives depth in place of colour."""
-        total = self.sort(shot)
+        """Blend the pass over `target`. With `depth`, red receives depth in place of colour."""
+        total = self.sort(draw_pass)
         if total == 0:
             return
         framebuffer, step = target.framebuffer(), self.batch_size
-        batches = self.batches(shot, surface, colour=not depth, depth=depth)
+        batches = self.batches(draw_pass, surface, colour=not depth, depth=depth)
         with device.drawing("ALPHA_PREMULT"), framebuffer.bind():
             for first in range(0, total, step):
                 count = min(step, total - first)
                 batches.project(first, count)
                 batches.draw(count)
 
-    def batches(self, shot: DrawPass, surface: Surface | None, colour: bool, depth: bool) -> "Batches":
-        """For a shot that has just been sorted."""
-        view, draw_list, occluded = shot.view, shot.draw_list, surface is not None
+    def batches(self, draw_pass: DrawPass, surface: Surface | None, colour: bool, depth: bool) -> "Batches":
+        """For a pass that has just been sorted."""
+        view, draw_list, occluded = draw_pass.view, draw_pass.draw_list, surface is not None
         copies = 2 if view.projection == Projection.EQUIRECTANGULAR else 1
         project = compiled(
             variants.PROJECT, PROJECTION=view.projection, BANDS=draw_list.bands if colour else 0
@@ -146,17 +151,17 @@ class Renderer:
             SPARK=draw_list.has_spark,
         )
         drawing = draw.call(
-            region=shot.region,
+            region=draw_pass.region,
             depth_mapping=surface.mapping if surface else (0, 0, 0),
             turn=(view.centre[0], abs(view.focal[0]) * math.tau),
             copies=copies,
             paint_depth=int(depth),
             footprints=self.footprints,
-            **({"occluder": surface.texture, "keep_behind": int(surface.keep_behind)} if surface else {}),
+            **({"occluder": surface.texture} if surface else {}),
         )
         return Batches(
             compiled(variants.FENCE).call() if device.backend() == "OPENGL" else None,
-            project.call(order=self.sorter.order, footprints=self.footprints, **self._scene(shot)),
+            project.call(order=self.sorter.order, footprints=self.footprints, **self._scene(draw_pass)),
             drawing,
             geometry.splat_batch(self.suits_software),
             copies,
@@ -179,9 +184,9 @@ class Renderer:
         self._list_textures = {}
         self._listed = self._sorted = None
 
-    def _prepare(self, shot: DrawPass) -> None:
-        draw_list, textures = shot.draw_list, self._list_textures
-        placements = draw_list.placement_texels(shot.view)
+    def _prepare(self, draw_pass: DrawPass) -> None:
+        draw_list, textures = draw_pass.draw_list, self._list_textures
+        placements = draw_list.placement_texels(draw_pass.view)
         if self._listed is not draw_list:
             self._release_list()
             textures = self._list_textures
@@ -214,23 +219,22 @@ class Renderer:
         capacity = roomy if work_bytes(roomy, *rest) <= self.work_limit_bytes else draw_list.splats
         self._sorter = Sorter(self.memory, capacity)
 
-    def _sort(self, shot: DrawPass) -> int:
-        draw_list, sorter = shot.draw_list, self.sorter
-        program = compiled(variants.KEYS, PROJECTION=shot.view.projection, CROPS=draw_list.has_crops)
+    def _sort(self, draw_pass: DrawPass) -> int:
+        draw_list, sorter = draw_pass.draw_list, self.sorter
+        program = compiled(variants.KEYS, PROJECTION=draw_pass.view.projection, CROPS=draw_list.has_crops)
 
         def key_pass(key_byte: int, keep_keys: bool) -> None:
             count = draw_list.splats if key_byte else draw_list.span_count * 64
             program.dispatch(
                 count,
-                count=count,
-                region=shot.region,
-                slab=np.clip(shot.slab, -LARGEST_FLOAT, LARGEST_FLOAT).tolist(),
+                region=draw_pass.region,
+                slab=np.clip(draw_pass.slab, -LARGEST_FLOAT, LARGEST_FLOAT).tolist(),
                 key_byte=key_byte,
                 last=draw_list.splats - 1,
                 keep_keys=int(keep_keys),
                 keys=sorter.spare,
                 elements=sorter.order,
-                **self._scene(shot),
+                **self._scene(draw_pass),
             )
 
         if self.suits_software:
@@ -238,17 +242,15 @@ class Renderer:
             return sorter.sort_on_cpu(draw_list.splats, key_pass, self.read_words, staging_bytes)
         return sorter.sort_on_gpu(draw_list.splats, key_pass)
 
-    def _scene(self, shot: DrawPass) -> dict[str, Any]:
+    def _scene(self, draw_pass: DrawPass) -> dict[str, Any]:
         assert self.pool is not None
-        view = shot.view
+        view = draw_pass.view
         return {
             "lens": (*view.focal, *view.centre),
             "picture": (view.width, view.height, view.near, min(view.far, LARGEST_FLOAT)),
             "tangent_limits": view.tangent_limits,
             "largest_radius": view.largest_radius,
-            "pool_bits": self.pool.bits,
-            "records": self.pool.records,
-            "extras": self.pool.extras,
+            **self.pool.bindings,
             **self._list_textures,
         }
 

@@ -1,6 +1,5 @@
 """Draws the known scene before the first picture of each kind, so that a faulty driver gives no picture."""
 
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
@@ -13,7 +12,7 @@ from ..lod.leaves.contributions import total_pixels
 from ..streaming import sizes
 from . import contributions, device
 from .known_scene import SIZE, KnownScene
-from .occluder import upload_surface
+from .occluder import upload_occluder
 from .renderer import DrawPass, Renderer
 
 _SCRATCH_BYTES = 16 << 10
@@ -45,13 +44,13 @@ _passed: set[Trial] = set()
 fault = ""
 
 
-def require(renderer: Renderer, shot: DrawPass, purpose: Purpose, is_occluded: bool) -> None:
-    """Raises unless the device is right with the shaders that `shot` needs."""
+def require(renderer: Renderer, draw_pass: DrawPass, purpose: Purpose, is_occluded: bool) -> None:
+    """Raises unless the device is right with the shaders that `draw_pass` needs."""
     global fault
-    listed = shot.draw_list
+    listed = draw_pass.draw_list
     has_colour = purpose in (Purpose.VIEWPORT, Purpose.FRAME)
     options = (listed.bands * has_colour, listed.has_crops, listed.has_cores, listed.has_spark, is_occluded)
-    trial = Trial(KnownScene(shot.view.projection, *options), purpose, renderer.suits_software)
+    trial = Trial(KnownScene(draw_pass.view.projection, *options), purpose, renderer.suits_software)
     if not fault and listed.splats and trial not in _passed:
         # The trial takes its few textures from the same budget.
         renderer.release_work()
@@ -70,18 +69,16 @@ def run(beside: Renderer, trial: Trial) -> None:
     """Raises an error that names the device and the stage."""
     renderer, scene = Renderer(beside.memory), trial.scene
     renderer.suits_software, renderer.scratch_bytes = trial.suits_software, _SCRATCH_BYTES
-    shot = DrawPass(scene.draw_list, scene.view, scene.view.whole)
+    draw_pass = DrawPass(scene.draw_list, scene.view, scene.view.whole)
     try:
         _upload(renderer, scene.pages, grows=trial.purpose == Purpose.VIEWPORT)
         if trial.purpose in (Purpose.MEASURING, Purpose.MEASURING_PAGES):
-            stage, cause = (
-                "measuring",
-                _measuring_fault(renderer, shot, scene, trial.purpose == Purpose.MEASURING),
-            )
+            stage = "measuring"
+            cause = _measuring_fault(renderer, draw_pass, scene, trial.purpose == Purpose.MEASURING)
         else:
-            stage, cause = "blending", _picture_fault(renderer, shot, trial)
+            stage, cause = "blending", _picture_fault(renderer, draw_pass, trial)
         if cause:
-            raise device.fault(*(_earlier_fault(renderer, shot, scene) or (stage, cause)))
+            raise device.fault(*(_earlier_fault(renderer, draw_pass, scene) or (stage, cause)))
     finally:
         renderer.release_work()
         renderer.resize_pool(0)
@@ -98,16 +95,15 @@ def _upload(renderer: Renderer, pages: Array, grows: bool) -> None:
         renderer.pool.store(first + np.arange(len(some)), some)
 
 
-def _picture_fault(renderer: Renderer, shot: DrawPass, trial: Trial) -> str:
+def _picture_fault(renderer: Renderer, draw_pass: DrawPass, trial: Trial) -> str:
     scene, of_depth = trial.scene, trial.purpose == Purpose.DEPTH
     texels = "RGBA16F" if trial.purpose == Purpose.VIEWPORT else "RGBA32F"
-    with ExitStack() as textures:
-        target, surface = textures.enter_context(renderer.memory.texture("staging", SIZE, texels)), None
-        if scene.occluder is not None:
-            surface = upload_surface(renderer.memory, scene.occluder, shot.view, shot.window, SIZE)
-            textures.enter_context(surface.texture)
+    with (
+        renderer.memory.texture("staging", SIZE, texels) as target,
+        upload_occluder(renderer.memory, scene.occluder, draw_pass.view, draw_pass.window, SIZE) as surface,
+    ):
         target.clear()
-        renderer.draw(shot, target, surface, of_depth)
+        renderer.draw(draw_pass, target, surface, of_depth)
         errors = np.abs(target.read() - scene.picture(of_depth))
     errors[..., 0] /= scene.depths.max() if of_depth else 1
     if errors.max() <= _LARGEST_ERROR and errors.mean() <= _LARGEST_MEAN_ERROR:
@@ -115,22 +111,21 @@ def _picture_fault(renderer: Renderer, shot: DrawPass, trial: Trial) -> str:
     return f"the test picture is off by up to {errors.max():.0%}"
 
 
-def _measuring_fault(renderer: Renderer, shot: DrawPass, scene: KnownScene, graded: bool) -> str:
-    measured = contributions.measure(renderer, shot, scene.occluder, graded).collect()
-    pixels = total_pixels(measured) if graded else measured
+def _measuring_fault(renderer: Renderer, draw_pass: DrawPass, scene: KnownScene, graded: bool) -> str:
+    pixels = total_pixels(contributions.measure(renderer, draw_pass, scene.occluder, graded).collect())
     share = pixels.sum() / scene.picture(of_depth=False)[..., 3].sum()
     return "" if _MEASURED_RANGE[0] <= share <= _MEASURED_RANGE[1] else f"it finds {share:.0%} of the pixels"
 
 
-def _earlier_fault(renderer: Renderer, shot: DrawPass, scene: KnownScene) -> tuple[str, str] | None:
+def _earlier_fault(renderer: Renderer, draw_pass: DrawPass, scene: KnownScene) -> tuple[str, str] | None:
     """Reads back what each stage left. Only a wrong result leads here, so this alone refuses nothing."""
     assert renderer.pool is not None
     renderer.release_work()
-    total = renderer.sort(shot)
+    total = renderer.sort(draw_pass)
     uploads = (
         (renderer.pool.records, scene.pages[:, : 4 * PAGE_ROWS].ravel()),
         (renderer.pool.extras, scene.pages[:, 4 * PAGE_ROWS :].ravel()),
-        (renderer.spans, shot.draw_list.words),
+        (renderer.spans, draw_pass.draw_list.words),
     )
     if wrong := sum(np.count_nonzero(renderer.read_words(held, len(sent)) != sent) for held, sent in uploads):
         return "uploading", f"{wrong:,} words arrived changed"
@@ -142,7 +137,7 @@ def _earlier_fault(renderer: Renderer, shot: DrawPass, scene: KnownScene) -> tup
         return "sorting", "the test splats are in the wrong order, or the wrong ones are culled"
 
     numbers = order[: renderer.batch_size]
-    renderer.batches(shot, None, colour=True, depth=False).project(0, len(numbers))
+    renderer.batches(draw_pass, None, colour=True, depth=False).project(0, len(numbers))
     words = renderer.read_words(renderer.footprints, 8 * len(numbers)).reshape(-1, 8)
     centres, major = np.hsplit(words[:, :4].view(np.float32), 2)
     # The screen filter adds 0.1 or 0.3 to a variance.

@@ -52,7 +52,7 @@ class Sorter:
             numbers = pairs[first : first + step, 0] ^ _NUMBER_MASK
             with self._memory.array_of("staging", numbers, SORT_BITS, "R32F") as staging:
                 compiled(variants.STORE_ORDER).dispatch(
-                    len(numbers), count=len(numbers), first=first, staging=staging, elements=self.order
+                    len(numbers), first=first, staging=staging, elements=self.order
                 )
         return len(pairs)
 

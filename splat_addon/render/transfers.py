@@ -25,10 +25,8 @@ def upload_list(memory: GpuMemory, words: Array, staging_bytes: int) -> Texture:
     for first in range(0, len(words), step):
         part = words[first : first + step]
         with memory.array_of("staging", halves(part), LIST_BITS) as staging:
-            count = -(-len(part) // 4)
-            compiled(variants.STORE_LIST).dispatch(
-                count, count=count, first=first // 4, staging=staging, spans=spans
-            )
+            texels = -(-len(part) // 4)
+            compiled(variants.STORE_LIST).dispatch(texels, first=first // 4, staging=staging, spans=spans)
     return spans
 
 

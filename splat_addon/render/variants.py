@@ -93,7 +93,7 @@ DRAW, DRAW_OCCLUDED = (
         ("footprint",),
         options={"OCCLUDED": (occluded,), "DENSE": _SWITCH, "SPARK": _SWITCH},
         constants={"region": "VEC4", "depth_mapping": "VEC3", "turn": "VEC2"}
-        | dict.fromkeys(("count", "copies", "paint_depth", *["keep_behind"] * occluded), "INT"),
+        | dict.fromkeys(("count", "copies", "paint_depth"), "INT"),
         samplers={"footprints": "UINT_2D"} | ({"occluder": "FLOAT_2D"} if occluded else {}),
         corner="VEC3",
         smooth={"offset": "VEC2"},
@@ -110,7 +110,7 @@ WEIGH = ShaderSource(
     "weigh",
     ("spans", "footprint"),
     constants={"region": "VEC4", "depth_mapping": "VEC3"}
-    | dict.fromkeys(("first", "count", "wraps", "hidden_side"), "INT"),
+    | dict.fromkeys(("first", "count", "wraps", "is_occluded"), "INT"),
     samplers=dict.fromkeys(("spans", "order", "footprints"), "UINT_2D")
     | dict.fromkeys(("own", "nearer", "occluder"), "FLOAT_2D"),
     written={"weights": "R32UI"},

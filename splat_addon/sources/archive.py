@@ -5,7 +5,7 @@ import posixpath
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -173,11 +173,8 @@ def _damaged(name: str) -> SplatError:
 
 
 def _entry_name(info: zipfile.ZipInfo) -> str:
-    name = info.filename
-    if not info.flag_bits & _UTF8_NAME:
-        # macOS and Info-ZIP write UTF-8 without saying so.
-        with suppress(UnicodeError):
-            name = name.encode("cp437").decode()
+    # macOS and Info-ZIP write UTF-8 without saying so, and zipfile then reads it as cp437.
+    name = info.filename.encode("utf-8" if info.flag_bits & _UTF8_NAME else "cp437").decode(errors="replace")
     return posixpath.normpath(name.replace("\\", "/"))
 
 

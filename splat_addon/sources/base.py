@@ -1,5 +1,6 @@
 """The interface that every kind of file offers, and the rule for names that one file gives another."""
 
+import hashlib
 import posixpath
 import re
 import unicodedata
@@ -11,15 +12,11 @@ from typing import Protocol
 
 from ..core import limits
 from ..core.asset import ReadOptions
-from ..core.errors import SplatError, quoted
+from ..core.errors import SplatError, Undelivered, quoted
 
 type RangeReader = Callable[[int, int], bytes]
 
 _DRIVE_OR_SCHEME = re.compile(r"[A-Za-z]:|[A-Za-z][A-Za-z0-9+.-]*:/")
-
-
-class Undelivered(SplatError):
-    """A file's bytes could not be had, so nothing is known of their content."""
 
 
 class MissingFile(Undelivered):
@@ -74,10 +71,6 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def changed(name: str) -> Undelivered:
-    return Undelivered(f"{name}: it changed after the scene was opened; reload the scene, or start again")
-
-
 def too_large(name: str, limit: int, what: str = "the file") -> SplatError:
     return SplatError(f"{name}: {what} is larger than the limit of {limit / limits.MB:g} MB")
 
@@ -95,3 +88,8 @@ def with_refetch[T](is_remote: bool, read: Callable[[ReadOptions], T], options: 
             with suppress(Undelivered):
                 return read(afresh(options))
         raise
+
+
+def digest(*parts: object) -> str:
+    """A fingerprint of plain values, which shows none of them."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()

@@ -1,7 +1,7 @@
 """When a cached copy of a remote file will do, and what to ask the server when it will not.
 
-Each opening of a scene is a *visit*. A process revalidates a file once per visit, and then trusts its copy.
-A recheck or a refetch is a further *occasion* within the visit, on which it asks again.
+Each opening of a scene has an `open_id`. A process revalidates a file once per opening, then trusts its copy.
+A recheck or a refetch is a further *occasion* within the opening, on which it asks again.
 """
 
 import hashlib
@@ -16,9 +16,9 @@ from typing import IO, TYPE_CHECKING
 
 from ..core import limits
 from ..core.asset import ReadOptions
-from ..core.errors import SplatError
+from ..core.errors import SplatError, Undelivered, changed
 from . import address, http_cache
-from .base import MissingFile, Undelivered, afresh, changed, too_large
+from .base import MissingFile, afresh, digest, too_large
 from .dates import ServerTime, is_settled
 from .http_cache import Damaged, Download, Record
 
@@ -49,15 +49,15 @@ class Answer:
     moment: ServerTime = ServerTime()
 
 
-# By visit and key: what the server last confirmed.
+# By opening and key: what the server last confirmed.
 _confirmed: dict[tuple[str, str], Answer] = {}
-# By visit and origin: when the server last could not be reached.
+# By opening and origin: when the server last could not be reached.
 _outages: dict[tuple[str, str], float] = {}
 
 
 @dataclass(frozen=True)
 class Remote:
-    """One remote file during one visit."""
+    """One remote file during one opening."""
 
     # Later ones are tried only where the earlier ones are denied.
     urls: tuple[str, ...] = field(repr=False)
@@ -226,7 +226,7 @@ def _download(
         headers["If-Modified-Since"] = known.modified
     attempts = _ATTEMPTS_WITH_A_COPY if known else transport.ATTEMPTS
 
-    body = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - the Copy owns it
+    body = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - the Download owns it
     try:
         for url in remote.urls:
             reply = transport.get(url, remote.name, headers, body, limit, attempts)
@@ -272,16 +272,12 @@ def _validator(record: Record) -> str:
 
 def _version(remote: Remote, record: Record, body: IO[bytes]) -> str:
     if remote.in_parts and _validator(record):
-        return hashlib.sha256(repr((remote.key, _validator(record), record.size)).encode()).hexdigest()
+        return digest(remote.key, _validator(record), record.size)
     body.seek(0)
     if record.held < record.size:
-        # Little tells this file from its next edition, so its parts serve one visit only.
-        start = repr((remote.key, remote.open_id, record.size)).encode() + body.read(record.held)
-        return hashlib.sha256(start).hexdigest()
-    digest = hashlib.sha256()
-    while block := body.read(limits.MB):
-        digest.update(block)
-    return digest.hexdigest()
+        # Little tells this file from its next edition, so its parts serve one opening only.
+        return digest(remote.key, remote.open_id, record.size, body.read(record.held))
+    return hashlib.file_digest(body, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def _confirm(remote: Remote, options: ReadOptions, record: Record, reply: "Reply") -> None:

@@ -1,12 +1,11 @@
 """One HTTP GET, with time-outs and retries. No text of a library's error is passed on: it holds the URL."""
 
 import logging
-import random
 import re
 import ssl
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import IO, Any
@@ -16,13 +15,13 @@ import requests.adapters
 import urllib3
 
 from ..core import limits
-from ..core.errors import SplatError
-from .base import Undelivered, too_large
+from ..core.errors import SplatError, Undelivered
+from .base import too_large
 
 CONNECT_SECONDS = 10.0
 SILENCE_SECONDS = 30.0
 ATTEMPTS = 5
-FIRST_PAUSE_SECONDS = 0.25
+BACKOFF_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 60.0
 # A body that falls SILENCE_SECONDS behind this pace has stalled, even if bytes still trickle in.
 _SLOWEST_BYTES_PER_SECOND = 1000
@@ -30,6 +29,22 @@ _READ_BYTES = 64 << 10
 _PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
 _CONNECTION_LOST = "the connection was lost during the download"
 _PROXY_LOGIN = "the proxy wants credentials (HTTP 407); put them in its URL in HTTPS_PROXY or HTTP_PROXY"
+_CAUSES = {
+    "CERTIFICATE_VERIFY_FAILED": (
+        "the server's certificate is not trusted; REQUESTS_CA_BUNDLE can name its authority's file"
+    ),
+    "TLS CA certificate bundle|NO_CERTIFICATE_OR_CRL_FOUND": (
+        "the file that REQUESTS_CA_BUNDLE or CURL_CA_BUNDLE names is missing or holds no certificate"
+    ),
+    "Tunnel connection failed: 407": _PROXY_LOGIN,
+    r"Tunnel connection failed: (\d{3})": r"the proxy answered HTTP \1",
+    "dependencies for SOCKS": "a SOCKS proxy is set, and only an http(s) proxy can be used",
+    "^InvalidProxyURL|Proxy URL had": "the proxy's address is not a valid http(s) URL",
+    "^ProxyError": "the proxy cannot be reached",
+    "timed out": "the server did not answer in time",
+    "^SSLError": "no secure connection could be made with the server",
+    "^ConnectionError": "the server cannot be reached",
+}
 
 
 class Unreachable(Undelivered):
@@ -43,37 +58,50 @@ class Reply:
     url: str  # after redirects
 
 
-class _Setback(Exception):
-    """A failure that another attempt may get past."""
+class _BrokenBody(Exception):
+    """urllib3 retries only up to a reply's headers."""
 
-    def __init__(self, cause: str, pause: float = 0.0, began: bool = False) -> None:
-        self.cause, self.pause, self.began = cause, pause, began
+
+class _Retry(urllib3.Retry):
+    """Neither reads a failure's body, however long, nor waits as long as a server likes."""
+
+    def increment(self, *arguments: Any, **options: Any) -> Any:
+        if response := options.get("response"):
+            _discard(response)
+            if (pause := self.get_retry_after(response) or 0) > LONGEST_PAUSE_SECONDS:
+                raise SplatError(
+                    f"the server answered HTTP {response.status} and asks for {pause:.0f} s of rest"
+                )
+        return super().increment(*arguments, **options)
+
+    def parse_retry_after(self, retry_after: str) -> float:
+        with suppress(urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
+            return super().parse_retry_after(retry_after)
+        return 0
 
 
 def get(url: str, name: str, headers: dict[str, str], body: IO[bytes], limit: int, attempts: int) -> Reply:
     """Write a successful reply's content to `body`. Other statuses that would not pass are returned."""
-    began = False
-    attempt = 0
-    while True:
-        attempt += 1
+    # The jitter keeps several workers from coming back at the same moment.
+    pauses: dict[str, Any] = {"backoff_factor": BACKOFF_SECONDS, "backoff_jitter": BACKOFF_SECONDS}
+    retry = _Retry(attempts - 1, other=0, status_forcelist=_PASSING_STATUSES, raise_on_status=False, **pauses)
+    for adapter in _session().adapters.values():
+        adapter.max_retries = retry  # type: ignore[attr-defined]
+    body_retry, cause = urllib3.Retry(ATTEMPTS, **pauses), ""
+    for _ in range(ATTEMPTS):
+        body_retry.sleep()
         body.seek(0)
         body.truncate()
         try:
             with _silenced_library_logs():
                 return _attempt(url, name, headers, body, limit)
-        except Undelivered:
-            raise
-        except SplatError as refusal:
-            raise Undelivered(str(refusal)) from None
-        except _Setback as setback:
-            began = began or setback.began
-            error = Undelivered if began else Unreachable
-            if setback.pause > LONGEST_PAUSE_SECONDS:
-                raise error(f"{name}: {setback.cause} and asks for {setback.pause:.0f} s of rest") from None
-            if attempt >= (ATTEMPTS if began or setback.pause else attempts):
-                raise error(f"{name}: {setback.cause} ({attempt} attempts)") from None
-            # The jitter keeps several workers from coming back at the same moment.
-            time.sleep(max(setback.pause, FIRST_PAUSE_SECONDS * 2 ** (attempt - 1) * random.uniform(1, 1.25)))
+        except _BrokenBody as error:
+            body_retry, cause = body_retry.increment(), str(error)
+        except SplatError as error:
+            # A server that has begun to send a new edition is not unreachable.
+            kind = Unreachable if isinstance(error, Unreachable) and not cause else Undelivered
+            raise kind(str(error)) from None
+    raise Undelivered(f"{name}: {cause} ({ATTEMPTS} attempts)")
 
 
 class _SystemTrust(requests.adapters.HTTPAdapter):
@@ -107,15 +135,14 @@ def _session() -> requests.Session:
 def _skip_redirect_body(response: requests.Response, **_: Any) -> None:
     """requests would read it into memory, however long it is."""
     if response.is_redirect:
-        _discard(response)
-        response.raw.close()
+        _discard(response.raw)
 
 
-def _discard(response: requests.Response) -> None:
+def _discard(raw: Any) -> None:
     """Read a short body to its end, which frees the connection for the next request."""
-    remaining = response.raw.length_remaining
-    if remaining is not None and remaining <= _READ_BYTES:
-        response.raw.drain_conn()
+    if raw.length_remaining is not None and raw.length_remaining <= _READ_BYTES:
+        raw.drain_conn()
+    raw.close()
 
 
 def _attempt(url: str, name: str, headers: dict[str, str], body: IO[bytes], limit: int) -> Reply:
@@ -125,48 +152,26 @@ def _attempt(url: str, name: str, headers: dict[str, str], body: IO[bytes], limi
         )
     except requests.TooManyRedirects:
         raise SplatError(f"{name}: the server redirects without end") from None
-    except requests.Timeout:
-        raise _Setback("the server did not answer in time") from None
+    except SplatError as error:
+        raise Unreachable(f"{name}: {error}") from None
     except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
-        raise _without_reply(name, error) from None
+        # The libraries tell most causes apart by their text alone.
+        for pattern, cause in _CAUSES.items():
+            if found := re.search(pattern, f"{type(error).__name__} {error}"):
+                raise Unreachable(f"{name}: {found.expand(cause)}") from None
+        raise Undelivered(f"{name}: this URL, or one it redirects to, is not a valid http(s) URL") from None
 
     with response:
         status = response.status_code
         if status in (200, 206):
             _receive(response, name, body, limit)
         else:
-            _discard(response)
-    if status == 407:
-        raise Unreachable(f"{name}: {_PROXY_LOGIN}")
-    if status in _PASSING_STATUSES:
-        raise _Setback(f"the server answered HTTP {status}", _retry_after(response))
+            _discard(response.raw)
+    if status == 407 or status in _PASSING_STATUSES:
+        raise Unreachable(
+            f"{name}: " + (_PROXY_LOGIN if status == 407 else f"the server answered HTTP {status}")
+        )
     return Reply(status, response.headers, response.url)
-
-
-def _without_reply(name: str, error: Exception) -> Exception:
-    """The libraries tell most of these causes apart by their text alone."""
-    text, kinds = str(error), requests.exceptions
-    if "CERTIFICATE_VERIFY_FAILED" in text:
-        cause = "the server's certificate is not trusted; REQUESTS_CA_BUNDLE can name its authority's file"
-    elif "TLS CA certificate bundle" in text or "NO_CERTIFICATE_OR_CRL_FOUND" in text:
-        cause = "the file that REQUESTS_CA_BUNDLE or CURL_CA_BUNDLE names is missing or holds no certificate"
-    elif "Tunnel connection failed: 407" in text:
-        cause = _PROXY_LOGIN
-    elif refusal := re.search(r"Tunnel connection failed: (\d{3})", text):
-        return _Setback(f"the proxy answered HTTP {refusal[1]}")
-    elif "dependencies for SOCKS" in text:
-        cause = "a SOCKS proxy is set, and only an http(s) proxy can be used"
-    elif isinstance(error, kinds.InvalidProxyURL) or "Proxy URL had" in text:
-        cause = "the proxy's address is not a valid http(s) URL"
-    elif isinstance(error, kinds.ProxyError):
-        return _Setback("the proxy cannot be reached")
-    elif isinstance(error, kinds.SSLError):
-        return _Setback("no secure connection could be made with the server")
-    elif isinstance(error, kinds.ConnectionError):
-        return _Setback("the server cannot be reached")
-    else:
-        return Undelivered(f"{name}: this URL, or one it redirects to, is not a valid http(s) URL")
-    return Unreachable(f"{name}: {cause}")
 
 
 def _receive(response: requests.Response, name: str, body: IO[bytes], limit: int) -> None:
@@ -188,24 +193,17 @@ def _receive(response: requests.Response, name: str, body: IO[bytes], limit: int
                 raise too_large(name, limit)
             body.write(data)
             if time.monotonic() - start > SILENCE_SECONDS + body.tell() / _SLOWEST_BYTES_PER_SECOND:
-                raise _Setback("the download stalled", began=True)
+                raise _BrokenBody("the download stalled")
     except urllib3.exceptions.DecodeError:
         raise SplatError(f"{name}: the server's compressed data is damaged") from None
     except urllib3.exceptions.ReadTimeoutError:
-        raise _Setback("the download stalled", began=True) from None
+        raise _BrokenBody("the download stalled") from None
     except urllib3.exceptions.HTTPError:
-        raise _Setback(_CONNECTION_LOST, began=True) from None
+        raise _BrokenBody(_CONNECTION_LOST) from None
     # A reply with no length ends without an error wherever it breaks off, but a range states its own.
     span = re.match(r"bytes (\d{1,18})-(\d{1,18})/", response.headers.get("Content-Range", ""))
     if span and response.status_code == 206 and body.tell() <= int(span[2]) - int(span[1]):
-        raise _Setback(_CONNECTION_LOST, began=True)
-
-
-def _retry_after(response: requests.Response) -> float:
-    try:
-        return urllib3.Retry().parse_retry_after(response.headers.get("Retry-After", "0"))
-    except (urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
-        return 0.0
+        raise _BrokenBody(_CONNECTION_LOST)
 
 
 @contextmanager
@@ -215,7 +213,9 @@ def _silenced_library_logs() -> Iterator[None]:
     def drop(_: logging.LogRecord) -> bool:
         return False
 
-    loggers = [logging.getLogger(f"urllib3.{part}") for part in ("connection", "connectionpool")]
+    loggers = [
+        logging.getLogger(f"urllib3.{part}") for part in ("connection", "connectionpool", "util.retry")
+    ]
     for logger in loggers:
         logger.addFilter(drop)
     try:

@@ -1,6 +1,5 @@
 """Files on a web server."""
 
-import hashlib
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -9,7 +8,7 @@ from urllib.parse import urlsplit
 from ..core import limits
 from ..core.asset import ReadOptions
 from . import address, downloads
-from .base import MissingFile, contained_name
+from .base import MissingFile, contained_name, digest
 from .dates import ServerTime
 
 # Files that are only ever needed whole, and the most that each may hold. Others are read by ranges.
@@ -44,7 +43,7 @@ class UrlFile:
     def fingerprint(self, options: ReadOptions) -> str:
         with downloads.current(self._remote(), options, self._limit()) as copy:
             # Two scenes may have the same manifest and different chunks.
-            return hashlib.sha256(repr((self._remote().key, copy.record.version)).encode()).hexdigest()
+            return digest(self._remote().key, copy.record.version)
 
     def size(self, options: ReadOptions) -> int:
         with downloads.current(self._remote(), options, self._limit()) as copy:

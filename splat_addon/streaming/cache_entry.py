@@ -66,14 +66,5 @@ def read(path: Path, verify: bool = True) -> tuple[dict[str, Any], dict[str, Sto
         return None
 
 
-def load(path: Path) -> dict[str, Array] | None:
-    """All of a small entry's arrays, in RAM."""
-    entry = read(path)
-    try:
-        return entry and {name: np.array(stored.mapped()) for name, stored in entry[1].items()}
-    except (OSError, ValueError):
-        return None
-
-
 def _checksum(array: Array) -> int:
     return zlib.crc32(array.reshape(-1).view(np.uint8).data)

@@ -1,15 +1,19 @@
-"""A worker's job: one chunk, from the cache or from its source, ready to be sliced into pages."""
+"""The workers' jobs: above all one chunk, from the cache or from its source, ready to be cut into pages."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.asset import ChunkSource, ReadOptions
+from ..core.asset import Asset, ChunkSource, ReadOptions
 from ..core.chunk import PAGE_ROWS, PALETTE_ENTRY_BYTES, Chunk, Coding, Model, PositionGrid, Rotation
 from ..core.chunk_index import page_bounds
-from ..sources.base import changed
+from ..core.errors import Misplaced, SplatError, changed
+from ..formats.bounds import robust_bounds
+from ..formats.opening import open_asset
 from . import cache_entry
 from .cache_entry import StoredArray
 
@@ -22,7 +26,7 @@ _LAYOUT_VERSION = 2
 
 @dataclass(frozen=True)
 class DecodedChunk:
-    """Small enough to send between processes, unless the cache could not take its bulk."""
+    """Small enough to send between processes, unless the cache could not take its payload."""
 
     fingerprint: str
     coding: Coding
@@ -36,7 +40,7 @@ class DecodedChunk:
 
     @property
     def ram_bytes(self) -> int:
-        # The shelf keeps the bounds again, with room to grow, and a row tree's index the links.
+        # The chunk index keeps the bounds again, with room to grow, and a row tree's index the links.
         metadata = (
             3 * self.bounds.nbytes
             + self.coding.tables.nbytes
@@ -58,10 +62,6 @@ class DecodedChunk:
         words[rows, _RECORD_WORDS:] = self._array("extras")[numbers[rows]]
         return words
 
-    def mapped(self) -> "DecodedChunk":
-        """Raises OSError or ValueError when the cache entry has gone."""
-        return replace(self, payload={name: self._array(name) for name in self.payload})
-
     def chunk(self) -> Chunk:
         """Raises OSError or ValueError when the cache entry has gone."""
         entry_bytes = PALETTE_ENTRY_BYTES[self.coding.sh_bands] or 16
@@ -76,7 +76,7 @@ class DecodedChunk:
 
 
 def decode(source: ChunkSource, options: ReadOptions, in_memory: bool = False) -> DecodedChunk:
-    """`in_memory` sends the bulk along, for a chunk that the cache keeps losing."""
+    """`in_memory` sends the payload along, for a chunk that the cache keeps losing."""
     fingerprint = source.fingerprint(options)
     if not in_memory and (cached := _from_cache(options, fingerprint)):
         return cached
@@ -93,6 +93,32 @@ def decode(source: ChunkSource, options: ReadOptions, in_memory: bool = False) -
         return replace(decoded, payload={name: entry[1][name] for name in _PAYLOAD})
     # Another process may have stored it meanwhile, and Windows cannot replace an entry that is in use.
     return _from_cache(options, fingerprint) or decoded
+
+
+def load(source: ChunkSource, options: ReadOptions) -> Chunk:
+    """By way of the cache, where whoever draws it next will find it."""
+    with suppress(OSError, ValueError):
+        return decode(source, options).chunk()
+    return source.load(options)
+
+
+def open_with_bounds(
+    location: str, options: ReadOptions, progress: Callable[[float], None]
+) -> tuple[Asset, Array]:
+    asset = open_asset(location, options)
+    return asset, robust_bounds(asset, lambda source: load(source, options), progress)
+
+
+def misplacement(source: ChunkSource, options: ReadOptions, decoding: bool) -> str:
+    """The error, if it lies outside its bounds. An unreadable one fails only the frames that need it."""
+    try:
+        if decoding:
+            decode(source, options)
+        else:
+            source.check_bounds(options)
+    except SplatError as error:
+        return str(error) if isinstance(error, Misplaced) else ""
+    return ""
 
 
 def _key(fingerprint: str) -> str:

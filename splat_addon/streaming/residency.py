@@ -6,67 +6,32 @@ least recently used first. A pinned or reserved page never gives way.
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 
 import numpy as np
 
 from ..core.arrays import Array, distinct
+from ..core.chunk_index import chunk_of
 
-_PAGE_BITS = 24
-_PALETTE = 1 << _PAGE_BITS
-_CHUNK_SHIFT = _PAGE_BITS + 1
-_CHUNK_BITS = 22
 _FREE = -1
 
 
-def page_keys(asset: int, chunk: Array, page: Array, palette: bool = False) -> Array:
-    return ((asset << _CHUNK_BITS) + chunk.astype(np.int64) << _CHUNK_SHIFT) + page + palette * _PALETTE
-
-
-def chunk_of(keys: Array) -> Array:
-    """One number for each chunk of each scene."""
-    return keys >> _CHUNK_SHIFT
-
-
-def asset_of(keys: Array) -> Array:
-    return keys >> _CHUNK_SHIFT + _CHUNK_BITS
-
-
-def split_chunk(number: int) -> tuple[int, int]:
-    return divmod(number, 1 << _CHUNK_BITS)
-
-
-def page_of(keys: Array) -> Array:
-    return keys & _PALETTE - 1
-
-
-def is_palette(keys: Array) -> Array:
-    return keys & _PALETTE != 0
-
-
-@dataclass(frozen=True)
-class Limits:
-    pages: int  # the limit on bytes: every page is the same size
-    splat_pages: int  # the limit on splats: pages that are not palettes
-    chunks: int
-
-
 class Residency:
-    def __init__(self, limits: Limits) -> None:
-        self.limits = limits
+    def __init__(self, pages: int, most_chunks: int) -> None:
+        self.pages = pages
+        self.most_chunks = most_chunks
         # Changes whenever a page arrives or leaves.
         self.version = 0
         # Changes whenever a page may have left although it was pinned.
         self.removals = 0
         self._clock = 0
         self._pins: dict[Hashable, Array] = {}
-        self._wishes: dict[Hashable, tuple[Array, Array]] = {}
+        self._requests: dict[Hashable, tuple[Array, Array]] = {}
         self._empty()
 
     def _empty(self) -> None:
-        self._key = np.full(self.limits.pages, _FREE, np.int64)
-        self._committed = np.zeros(self.limits.pages, bool)
-        self._used_at = np.zeros(self.limits.pages, np.int64)
+        self._key = np.full(self.pages, _FREE, np.int64)
+        self._committed = np.zeros(self.pages, bool)
+        self._used_at = np.zeros(self.pages, np.int64)
         # Keys in order, ending in one that no page has, and their slots.
         self._index = np.array([np.iinfo(np.int64).max])
         self._index_slot = np.array([_FREE])
@@ -92,13 +57,13 @@ class Residency:
     def touch(self, owner: Hashable, keys: Array, priorities: Array) -> None:
         """Replace what `owner` wants. Priorities are positive; a page that nobody wants has none."""
         self._clock += 1
-        self._wishes[owner] = keys, priorities
+        self._requests[owner] = keys, priorities
         slots = self._held_slots(keys)
         self._used_at[slots[slots >= 0]] = self._clock
 
     def release(self, owner: Hashable) -> None:
         self._pins.pop(owner, None)
-        self._wishes.pop(owner, None)
+        self._requests.pop(owner, None)
 
     def pinned(self) -> Array:
         return distinct(np.concatenate([np.zeros(0, np.int64), *self._pins.values()]))
@@ -108,16 +73,9 @@ class Residency:
         order = np.argsort(-priorities, kind="stable")
         order = order[self._held_slots(keys[order]) < 0]
         keys, priorities = keys[order], priorities[order]
-        kept = self._seat_chunks(keys, priorities)
+        kept = self._admit_chunks(keys, priorities)
         keys, priorities = keys[kept], priorities[kept]
-
-        kept = is_palette(keys)
-        splats = np.flatnonzero(~kept)
-        holds_splats = (self._key != _FREE) & ~is_palette(self._key)
-        room = self.limits.splat_pages - np.count_nonzero(holds_splats)
-        kept[splats[: self._make_room(priorities[splats], int(room), holds_splats)]] = True
-        keys, priorities = keys[kept], priorities[kept]
-        keys = keys[: self._make_room(priorities, self.limits.pages - len(self.keys), self._key != _FREE)]
+        keys = keys[: self._make_room(priorities)]
 
         keys = np.sort(keys)
         slots = np.flatnonzero(self._key == _FREE)[: len(keys)]
@@ -140,27 +98,27 @@ class Residency:
         self.removals += int(self._committed[slots].any())
         self._vacate(slots)
 
-    def grow(self, limits: Limits) -> None:
+    def grow(self, pages: int) -> None:
         """Every page keeps its slot."""
-        added = (0, limits.pages - self.limits.pages)
+        added = (0, pages - self.pages)
         self._key = np.pad(self._key, added, constant_values=_FREE)
         self._committed, self._used_at = np.pad(self._committed, added), np.pad(self._used_at, added)
-        self.limits = limits
+        self.pages = pages
 
-    def restart(self, limits: Limits) -> None:
-        """Begin again with an empty pool. Pins and wishes stay, so the caller can bring their pages back."""
-        self.limits = limits
+    def restart(self, pages: int) -> None:
+        """Begin with an empty pool. Pins and requests stay, so that their pages can be brought back."""
+        self.pages = pages
         self.removals += 1
         self._empty()
 
     def wanted(self) -> Array:
         """Every page that someone wants or has pinned, in order."""
-        return distinct(np.concatenate([self.pinned(), *(keys for keys, _ in self._wishes.values())]))
+        return distinct(np.concatenate([self.pinned(), *(keys for keys, _ in self._requests.values())]))
 
     def priorities(self, keys: Array) -> Array:
         """The most that any owner wants each of these ordered keys."""
         best = np.zeros(len(keys))
-        for wanted, priorities in self._wishes.values() if len(keys) else ():
+        for wanted, priorities in self._requests.values() if len(keys) else ():
             places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
             found = keys[places] == wanted
             np.maximum.at(best, places[found], priorities[found].astype(np.float64))
@@ -172,7 +130,7 @@ class Residency:
 
     def _worth(self) -> Array:
         """Per slot: the priority of its page, infinite when it must stay."""
-        worth = np.zeros(self.limits.pages)
+        worth = np.zeros(self.pages)
         worth[self._index_slot[:-1]] = self.priorities(self.keys)
         for keys in self._pins.values():
             slots = self._held_slots(keys)
@@ -180,32 +138,33 @@ class Residency:
         worth[~self._committed] = np.inf
         return worth
 
-    def _make_room(self, priorities: Array, room: int, candidates: Array) -> int:
+    def _make_room(self, priorities: Array) -> int:
         """Evict for these falling priorities. Returns how many of them now have room."""
+        room = self.pages - len(self.keys)
         if len(priorities) <= room:
             return len(priorities)
         worth = self._worth()
-        victims = np.flatnonzero(candidates)
+        victims = np.flatnonzero(self._key != _FREE)
         victims = victims[np.lexsort((self._used_at[victims], worth[victims]))][: len(priorities) - room]
         victims = victims[worth[victims] < priorities[room : room + len(victims)]]
         self._vacate(victims)
         return room + len(victims)
 
-    def _seat_chunks(self, keys: Array, priorities: Array) -> Array:
-        """Evict whole chunks for the new ones. Returns which keys belong to a chunk with a seat."""
-        seated, starts = np.unique(chunk_of(self.keys), return_index=True)
+    def _admit_chunks(self, keys: Array, priorities: Array) -> Array:
+        """Evict whole chunks for the new ones. Returns which keys belong to a chunk that has room."""
+        present, starts = np.unique(chunk_of(self.keys), return_index=True)
         asking, firsts = np.unique(chunk_of(keys), return_index=True)
-        new = np.sort(firsts[~np.isin(asking, seated)])
-        room = self.limits.chunks - len(seated)
-        if len(new) > room and len(seated):
+        new = np.sort(firsts[~np.isin(asking, present)])
+        room = self.most_chunks - len(present)
+        if len(new) > room and len(present):
             slots = self._index_slot[:-1]
             worth = np.maximum.reduceat(self._worth()[slots], starts)
-            worth[np.isin(seated, asking)] = np.inf
+            worth[np.isin(present, asking)] = np.inf
             victims = np.lexsort((np.maximum.reduceat(self._used_at[slots], starts), worth))[
                 : len(new) - room
             ]
             victims = victims[worth[victims] < priorities[new[room : room + len(victims)]]]
-            self._vacate(slots[np.isin(chunk_of(self.keys), seated[victims])])
+            self._vacate(slots[np.isin(chunk_of(self.keys), present[victims])])
             room += len(victims)
         return ~np.isin(chunk_of(keys), chunk_of(keys[new[room:]]))
 

@@ -1,6 +1,7 @@
 """How large everything on the GPU is. It needs no `gpu`, so plans can be made before Blender starts."""
 
 from ..core.chunk import PAGE_ROWS
+from ..core.placement import Placement
 
 # Widths of the textures that hold flat arrays, as powers of two.
 SORT_BITS = 11
@@ -22,6 +23,10 @@ WORK_PER_SPAN = 96
 WORK_PER_CHUNK = TABLE_TEXELS * 16
 WORK_PER_PALETTE_PAGE = 4
 WORK_ROUNDING = 48 << 10
+
+
+def placement_texels(placement: Placement) -> int:
+    return 7 + 4 * len(placement.crops)
 
 
 def rows_for(texel_count: int, width_bits: int) -> int:

@@ -11,11 +11,12 @@ import signal
 import sys
 import traceback
 import types
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
 LENGTH_BYTES = 8
-# All output before this is someone else's. After it come only answers, each behind its length.
+# All output before this is someone else's. After it come only answers and progress, each behind its length.
 READY = b"\0splat-stream worker ready\0"
 
 
@@ -47,16 +48,18 @@ def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
     return calls, answers
 
 
-def _answer(call: bytes, splat_error: type[Exception]) -> bytes:
+def _answer(call: bytes, send: Callable[[bytes], None], splat_error: type[Exception]) -> bytes:
     """A pickle of the value, a SplatError's text, and any other exception's summary and traceback."""
     try:
-        function, arguments = pickle.loads(call)
-        return pickle.dumps((function(*arguments), None, None), pickle.HIGHEST_PROTOCOL)
+        function, arguments, reports_progress = pickle.loads(call)
+        progress = [lambda share: send(pickle.dumps(float(share)))] * reports_progress
+        return pickle.dumps((function(*arguments, *progress), "", "", ""), pickle.HIGHEST_PROTOCOL)
     except splat_error as error:
-        return pickle.dumps((None, str(error), None))
+        return pickle.dumps((None, str(error), "", ""))
     except Exception as error:
-        summary = f"{type(error).__name__}: {error}".splitlines()[0][:200]
-        return pickle.dumps((None, None, (summary, traceback.format_exc())))
+        return pickle.dumps(
+            (None, "", f"{type(error).__name__}: {error}".splitlines()[0][:200], traceback.format_exc())
+        )
 
 
 def main() -> None:
@@ -66,14 +69,15 @@ def main() -> None:
     package, *sys.path = sys.argv[1:]
     _load_package(package)
     splat_error = importlib.import_module(f"{package}.core.errors").SplatError
+
+    def send(message: bytes) -> None:
+        answers.writelines([len(message).to_bytes(LENGTH_BYTES), message])
+        answers.flush()
+
     answers.write(READY)
     answers.flush()
     while length := int.from_bytes(calls.read(LENGTH_BYTES)):
-        answer = _answer(calls.read(length), splat_error)
-        answers.write(len(answer).to_bytes(LENGTH_BYTES))
-        answers.write(answer)
-        answers.flush()
-        del answer
+        send(_answer(calls.read(length), send, splat_error))
 
 
 if __name__ == "__main__":

@@ -100,6 +100,6 @@ def test_deleting_the_last_object_gives_the_memory_back(bpy, add, placed):
     for obj in (first, second):
         bpy.data.objects.remove(obj)
         bpy.context.view_layer.update()
-        held.append(engines.shared().usage().resident_splats)
+        held.append(engines.shared().usage().gpu_bytes)
     assert held[0] > 0
-    assert (held[1], engines.shared().usage().gpu_bytes) == (0, 0)
+    assert held[1] == 0

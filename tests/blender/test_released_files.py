@@ -37,7 +37,7 @@ def install(package, program):
 def test_every_setting_and_the_picture_survive(program, tmp_path, commit):
     archive = subprocess.run(["git", "archive", commit, "splat_addon"], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        unavailable(f"the clone lacks commit {commit}")
+        unavailable(f"the clone lacks commit {commit}: it is shallow")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(tmp_path / "released", filter="data")
     program = replace(program, resources=shutil.copytree(program.resources, tmp_path / "resources"))

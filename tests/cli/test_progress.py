@@ -1,24 +1,27 @@
 import sys
+import threading
+
+import pytest
 
 from splat_addon.cli import console
 
 
-def test_the_eta_follows_the_rate_so_far():
-    assert console.describe("Work", 5, 20, 30) == "Work [######------------------]  25% 5/20 ETA 1:30"
-    assert console.describe("Work", 0.5, 1, 4000).endswith(" 50% ETA 1:06:40")
-    assert console.describe("Work", 0, 20, 30).endswith("ETA ?")
-
-
-def test_a_log_gets_whole_lines(capsys, monkeypatch):
-    monkeypatch.setattr(console, "_LOG_INTERVAL_SECONDS", 0)
-    assert list(console.progress("ab", 2, "Work")) == ["a", "b"]
-    assert [line.split()[-3] for line in capsys.readouterr().err.split("\n")[:-1]] == ["1/2", "2/2"]
+@pytest.mark.parametrize(("interval", "total", "prints"), [(0, 2, True), (0, 1, False), (5, 2, False)])
+def test_a_log_gets_whole_lines_and_only_of_long_work(capsys, monkeypatch, interval, total, prints):
+    monkeypatch.setattr(console, "_LOG_INTERVAL_SECONDS", interval)
+    threads = threading.active_count()
+    with console.progress_bar("Work", total) as show:
+        show(1)
+        assert threading.active_count() == threads
+    lines = capsys.readouterr().err.splitlines()
+    assert any(line.startswith("Work  50%") and "ETA" in line for line in lines) if prints else not lines
 
 
 def test_a_terminal_gets_one_line_that_is_erased(capsys, monkeypatch):
     monkeypatch.setattr(console, "_TERMINAL_INTERVAL_SECONDS", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    list(console.progress("ab", 2, "Work"))
-    _, first, second, blank, end = capsys.readouterr().err.split("\r")
-    assert "1/2" in first
-    assert (blank, end) == (" " * len(second), "")
+    with console.progress_bar("Work", 2) as show:
+        show(1)
+    *_, last, blank, end = capsys.readouterr().err.split("\r")
+    assert "50%" in last and "\n" not in last
+    assert (blank.strip(), end) == ("", "")

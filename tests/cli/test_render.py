@@ -145,3 +145,16 @@ def test_a_camera_track_equals_its_stills(command, render, markers, tmp_path):
     still, _ = render(markers, *camera, "--resolution", "48x32")
     assert np.array_equal(load_picture("f_03.png"), still)
     assert psnr(load_picture("f_01.png"), still) < 35
+
+
+def test_skipping_renders_over_an_empty_file_and_always_reports(markers, tmp_path, monkeypatch):
+    from splat_addon.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "track.json").write_text('{"frames": [{"eye": [2, -4, 1], "target": [0, 0, 0]}]}')
+    (tmp_path / "f_1.png").touch()
+    options = "-o f_#.png --camera-track track.json --skip-existing --resolution 8x8 --report report.json"
+    for frames in (1, 0):
+        assert main(["render", str(markers), *options.split()]) == 0
+        assert len(json.loads((tmp_path / "report.json").read_text())["frames"]) == frames
+        assert load_picture("f_1.png").shape == (8, 8, 3)

@@ -128,3 +128,21 @@ def test_other_cameras_are_refused_by_name(stage, card, tmp_path, capfd, kind, p
     scene.camera.data.type, scene.camera.data.panorama_type = kind, panorama
     assert not stage.render_to(tmp_path / "frame.png").exists()
     assert f'camera "Camera" is of type {name};' in capfd.readouterr().err
+
+
+def test_a_blurred_frame_with_a_mesh_selects_once(stage, card, picture, monkeypatch):
+    from splat_addon.engine.frame import FinalFrame
+
+    calls = []
+    for name in ("select", "draw"):
+
+        def counted(*arguments, name=name, real=getattr(FinalFrame, name)):  # noqa: B008
+            calls.append(name)
+            return real(*arguments)
+
+        monkeypatch.setattr(FinalFrame, name, counted)
+    scene = stage.new_shot(samples=1)
+    stage.half_buried_cube(lambda scale: stage.add_splats(card))
+    scene.camera.data.dof.use_dof, scene.splat_stream_render.blur_samples = True, 4
+    picture()
+    assert calls == ["select"] + ["draw"] * 8

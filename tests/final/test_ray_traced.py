@@ -34,14 +34,17 @@ def test_a_mirror_reflects_the_scan(stage, card, picture, tmp_path, capfd):
         assert "Ray Traced needs Blender 5.3" in capfd.readouterr().err
         return
 
+    clouds = []
+
     def save(*_):
-        assert len(bpy.data.pointclouds) == 1
+        clouds.append(len(bpy.data.pointclouds))
         bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "busy.blend"), copy=True)
 
     stage.keyframe(splats, "location", {1: (0, -7, 0), 2: (3, -7, 0)})
     scene.frame_end, scene.render.filepath = 2, str(tmp_path / "frame#")
     bpy.app.handlers.render_post.append(save)
     bpy.ops.render.render(animation=True)
+    assert clouds == [1, 1]
     for number, lit, dark in ((1, 24, 39), (2, 39, 24)):
         row = load_picture(tmp_path / f"frame{number}.png")[14:18].mean(axis=0)
         np.testing.assert_allclose(row[lit], stage.CARD_COLOR, atol=0.08)

@@ -40,3 +40,22 @@ def test_a_windows_or_relative_path_renders_elsewhere(stage, card, picture, monk
     stage.add_splats(card).splat_stream.filepath = folder + card.name
     monkeypatch.setenv("SPLAT_STREAM_PATH_MAP", f"{folder}=>{card.parent}")
     assert picture()[32, 48, 1] == pytest.approx(stage.CARD_COLOR[1], abs=0.01)
+
+
+@pytest.mark.gpu
+def test_a_malformed_rule_gives_its_sentence_and_no_traceback(
+    stage, card, picture, monkeypatch, tmp_path, capfd
+):
+    import bpy
+
+    from splat_addon.blender.placements import collect
+
+    stage.new_shot("SPLAT_STREAM")
+    splats = stage.add_splats(card)
+    monkeypatch.setenv("SPLAT_STREAM_PATH_MAP", "/a=/b")
+    splats.location.x = 1
+    (problem,) = collect(bpy.context.evaluated_depsgraph_get(), for_render=False).problems.values()
+    assert "not of the form OLD=>NEW" in problem
+    with pytest.raises(RuntimeError, match="not of the form OLD=>NEW"):
+        bpy.ops.render.render()
+    assert "Traceback" not in capfd.readouterr().err

@@ -11,7 +11,7 @@ from PIL import Image
 
 from splat_addon.core.errors import SplatError
 from splat_addon.core.unpack import unpack
-from splat_addon.formats.registry import open_asset
+from splat_addon.formats.opening import open_asset
 from tests.support.sog_writer import random_splats, write_streamed
 
 
@@ -75,3 +75,7 @@ def editing_pixels(path):
 
 def save_again(path, mode="RGBA", target=None, **options):
     Image.open(io.BytesIO(path.read_bytes())).convert(mode).save(target or path, **options)
+
+
+def check_chunks(asset, read_options):
+    return [source.problems(read_options) for source in asset.chunks]

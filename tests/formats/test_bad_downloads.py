@@ -8,12 +8,11 @@ from dataclasses import replace
 import pytest
 
 from splat_addon.core.errors import SplatError
-from splat_addon.formats.info import check_chunks
-from splat_addon.formats.registry import open_asset
+from splat_addon.formats.opening import open_asset
 from splat_addon.sources import transport
 from splat_addon.sources.url import open_url
 from splat_addon.streaming.decoding import decode
-from tests.formats.scenes import content, editing, files_of, refusal, save_again, small_scene
+from tests.formats.scenes import check_chunks, content, editing, files_of, refusal, save_again, small_scene
 from tests.support.http_server import Server
 from tests.support.rad_writer import write_rad
 from tests.support.sog_writer import random_splats, write_sog, write_zip
@@ -35,7 +34,7 @@ FILES = [
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(transport, "FIRST_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr(transport, "BACKOFF_SECONDS", 0.001)
 
 
 @pytest.fixture(scope="module")
@@ -139,7 +138,7 @@ def test_only_the_part_that_is_read_is_verified(tmp_path, read_options):
     (tmp_path / "a.rad").write_bytes(data)
     with Server(tmp_path, ranges=False) as server:
         file = open_url(server.url("a.rad"), read_options)
-        (entry,) = read_options.cache.folder.iterdir()
+        (entry,) = read_options.cache.folder.glob("*.splatcache")
         entry.write_bytes(entry.read_bytes().replace(data[900_000:900_016], bytes(16)))
         assert file.read_range(read_options, 60_000, 200_000) == data[60_000:260_000]
         assert len(server.requests) == 1

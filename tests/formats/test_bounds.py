@@ -1,15 +1,14 @@
-"""The box that frames a scene holds its bulk and ignores what lies far off."""
+"""The box that frames a scene holds most of it and ignores what lies far off."""
 
 import numpy as np
 import pytest
 
-from splat_addon.formats.bounds import robust_bounds
-from splat_addon.formats.registry import open_asset
+from splat_addon.streaming.decoding import open_with_bounds
 from tests.support.sog_writer import Splats, join, random_splats, write_sog, write_streamed
 
 
 def bounds(path, read_options):
-    return np.array(robust_bounds(open_asset(str(path), read_options), read_options))
+    return np.array(open_with_bounds(str(path), read_options, lambda _: None)[1])
 
 
 @pytest.mark.parametrize("streamed", [False, True])

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from splat_addon.core.errors import SplatError
-from splat_addon.formats.info import check_chunks
-from splat_addon.formats.registry import open_asset
+from splat_addon.formats.opening import open_asset
 from splat_addon.streaming.decoding import decode
-from tests.formats.scenes import editing, first_leaf
+from tests.formats.scenes import check_chunks, editing, first_leaf
 from tests.support.sog_writer import random_splats, write_streamed
 
 

@@ -133,7 +133,7 @@ def test_faults_in_an_image(meta, read_options, spoil, cause):
         (b'{"lodLevels": ' + b"9" * 5000 + b"}", "too many digits"),
         (gzip.compress(b"{}" * 99, mtime=0)[:-9], "gzip data is truncated"),
         (b"PK\3\4 and no more", "zip is truncated"),
-        (b"\x00\x01\x02", "not a Streamed SOG manifest"),
+        (b"\x00\x01\x02", "not a zip, or any of"),
     ],
     ids=range(10),
 )

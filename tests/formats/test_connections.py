@@ -16,7 +16,7 @@ SECRET = "s3cr3t"
 
 @pytest.fixture(autouse=True)
 def plain_settings(monkeypatch):
-    monkeypatch.setattr(transport, "FIRST_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr(transport, "BACKOFF_SECONDS", 0.001)
     for name in list(os.environ):
         if name.upper().endswith(("_PROXY", "_CA_BUNDLE")):
             monkeypatch.delenv(name)

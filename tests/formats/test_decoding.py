@@ -9,7 +9,7 @@ import pytest
 
 from splat_addon.core.chunk import PAGE_ROWS, Model
 from splat_addon.core.unpack import unpack
-from splat_addon.formats.registry import open_asset
+from splat_addon.formats.opening import open_asset
 from tests.formats.scenes import all_rows, decoded, editing, editing_pixels, first_leaf, small_scene
 from tests.support import ROOT
 from tests.support.sog_writer import SH_C0, random_splats, write_sog
@@ -96,8 +96,8 @@ def test_a_chunk_source_travels_light(manifest, read_options):
 
 def test_a_local_scene_loads_without_importing_requests(manifest):
     script = (
-        "import sys; from splat_addon.formats.opening import Access, open_scene;"
-        "open_scene(sys.argv[1], Access()).chunks[0].load(Access()); print('requests' in sys.modules)"
+        "import sys; from splat_addon.formats.opening import ReadOptions, open_asset;"
+        "open_asset(sys.argv[1], o := ReadOptions()).chunks[0].load(o); print('requests' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script, manifest], cwd=ROOT).strip() == b"False"
 

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from splat_addon.core import limits
-from splat_addon.formats.registry import open_asset
+from splat_addon.formats.opening import open_asset
 from tests.formats.scenes import content, editing, files_of, refusal
 from tests.support import ROOT
 from tests.support.sog_writer import write_zip
@@ -119,10 +119,11 @@ CAPPED = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
 from splat_addon.core.errors import SplatError
-from splat_addon.formats.registry import Access, open_asset
+from splat_addon.core.asset import ReadOptions
+from splat_addon.formats.opening import open_asset
 for path in sys.argv[1:]:
     try:
-        open_asset(path, ReadOptions()).chunks[0].load(Access())
+        open_asset(path, ReadOptions()).chunks[0].load(ReadOptions())
     except SplatError as error:
         print(error)
 """

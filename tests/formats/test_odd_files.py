@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from splat_addon.core.chunk import Model
-from splat_addon.formats.registry import open_asset
+from splat_addon.formats.opening import open_asset
 from tests.formats.scenes import (
     content,
     decoded,

@@ -5,7 +5,7 @@ import pytest
 
 from splat_addon.core.chunk import Model
 from splat_addon.core.unpack import positions, unpack
-from splat_addon.formats.registry import open_asset
+from splat_addon.formats.opening import open_asset
 
 SINGLE = [
     "v1-cake-sh3",

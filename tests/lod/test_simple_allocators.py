@@ -9,24 +9,31 @@ from splat_addon.core.asset import ReadOptions
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
 from splat_addon.core.selection import Capacity
-from splat_addon.formats.registry import open_asset
+from splat_addon.formats.opening import open_asset
 from splat_addon.lod.culling import Culler
 from splat_addon.lod.leaves import simple_allocators
 from splat_addon.lod.leaves.greedy import NOTHING, allocate
 from splat_addon.lod.leaves.table import leaf_table
 from splat_addon.lod.planner import Planner
+from splat_addon.lod.selector import Stage
 from splat_addon.streaming.asset_chunks import AssetChunks
 from tests.support.worlds import camera, manifest_only, write_patches
 
 
 def choose(placements, budget, allocator="error", view=None):
-    planner = Planner(surround=True)
-    planner.aim(placements, view or camera(), Quality(budget, allocator))
-    return planner, planner.plan([AssetChunks(p.asset, 0).known for p in placements], Capacity(budget))
+    planner, indexes = (
+        Planner(keeps_surround=True),
+        {p.asset: AssetChunks(p.asset, 0).index for p in placements},
+    )
+    planner.aim([Culler(each, view or camera()) for each in placements], Quality(budget, allocator))
+    return planner, planner.select(indexes, Capacity(budget), Stage.UNMEASURED)
 
 
-def spent(plan):
-    return sum(int(part.survey.at(part.survey.count, part.levels).sum()) for part in plan.parts)
+def spent(selection):
+    return sum(
+        int(part.choice.visible.at(part.choice.visible.count, part.choice.levels).sum())
+        for part in selection.parts
+    )
 
 
 @st.composite
@@ -54,11 +61,11 @@ def test_one_budget_holds_across_objects_and_no_leaf_is_left_out_when_the_coarse
 ):
     counts = [scene.layout.count for scene in several]
     coarsest = sum(int(row[row > 0][-1]) for table in counts for row in table if row.any())
-    _, plan = choose(
+    _, selection = choose(
         [Placement(scene, key=key) for key, scene in enumerate(several)], coarsest + spare + 1, allocator
     )
-    assert spent(plan) <= coarsest + spare + 1
-    assert not plan.partial
+    assert spent(selection) <= coarsest + spare + 1
+    assert not selection.partial
 
 
 @given(scenes())
@@ -94,7 +101,7 @@ def test_the_result_is_within_one_step_of_the_best_possible(scene, spare):
     leaves, budget = np.arange(len(counts)), counts[:, -1].sum() + spare
     choices = itertools.product(range(3), repeat=len(counts))
     best = min(errors[leaves, levels].sum() for levels in choices if counts[leaves, levels].sum() <= budget)
-    ours = errors[leaves, choose([Placement(scene)], budget)[1].parts[0].levels].sum()
+    ours = errors[leaves, choose([Placement(scene)], budget)[1].parts[0].choice.levels].sum()
     assert best <= ours <= best + np.diff(errors).max()
 
 
@@ -102,22 +109,22 @@ def test_the_result_is_within_one_step_of_the_best_possible(scene, spare):
 def test_a_bad_error_warns_once_and_cannot_pin_its_leaf(tmp_path, bad):
     path = write_patches(tmp_path, [(0, 0, 0), (2, 0, 0)], (16, 4), errors=[[0, bad], [0, 1]])
     scene = open_asset(path, ReadOptions())
-    planner, plan = choose([Placement(scene), Placement(scene, key=1)], 10**6)
+    planner, selection = choose([Placement(scene), Placement(scene, key=1)], 10**6)
     assert planner.allocator == "distance"
     assert len(planner.warnings) == 1
-    assert all((part.levels == 0).all() for part in plan.parts)
+    assert all((part.choice.levels == 0).all() for part in selection.parts)
 
 
 def test_each_distance_band_is_three_times_as_far():
     scene = manifest_only([[900, 100, 10, 1]] * 4, middles=[(0, 0, -1 - d) for d in (1, 3.3, 10.9, 36)])
-    _, plan = choose([Placement(scene)], 900 + 100 + 10 + 1, "distance", camera((0, 0, 0), (0, 0, -1)))
-    assert plan.parts[0].levels.tolist() == [0, 1, 2, 3]
+    _, selection = choose([Placement(scene)], 900 + 100 + 10 + 1, "distance", camera((0, 0, 0), (0, 0, -1)))
+    assert selection.parts[0].choice.levels.tolist() == [0, 1, 2, 3]
 
 
 def test_of_two_equal_leaves_the_one_behind_the_camera_comes_second():
     scene = manifest_only([[100, 10]] * 2, [[0, 1]] * 2, [(0, 0, 9), (0, 0, -10)])
-    _, plan = choose([Placement(scene)], 110, view=camera((0, 0, 0), (0, 0, -1)))
-    assert plan.parts[0].levels.tolist() == [1, 0]
+    _, selection = choose([Placement(scene)], 110, view=camera((0, 0, 0), (0, 0, -1)))
+    assert selection.parts[0].choice.levels.tolist() == [1, 0]
 
 
 @pytest.mark.parametrize("allocator", ["error", "distance", "auto"])
@@ -131,11 +138,11 @@ def test_each_object_keeps_to_its_level_range(allocator):
 @pytest.mark.parametrize("allocator", ["error", "distance", "auto"])
 def test_too_small_a_budget_keeps_the_largest_leaves_and_says_so(allocator):
     scene = manifest_only([[200, 100]] * 2, [[0, 1]] * 2, [(0, 0, -80), (0, 0, 0)])
-    _, plan = choose([Placement(scene)], 150, allocator)
-    assert plan.partial
-    assert plan.parts[0].levels.tolist() == [NOTHING, 1]
+    _, selection = choose([Placement(scene)], 150, allocator)
+    assert selection.partial
+    assert selection.parts[0].choice.levels.tolist() == [NOTHING, 1]
 
 
-def test_a_step_that_is_too_dear_does_not_block_other_leaves():
+def test_a_step_that_is_too_costly_does_not_block_other_leaves():
     table = leaf_table(Placement(manifest_only([[1002, 1001, 1], [11, 6, 1]], [[0, 1, 9000], [0, 1, 2]])))
     assert allocate([simple_allocators.frontier(table)], 100, np.inf).levels[0].tolist() == [2, 0]

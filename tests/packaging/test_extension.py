@@ -23,7 +23,9 @@ def test_each_zip_holds_the_package_and_only_its_own_wheels(tmp_path):
         with zipfile.ZipFile(path) as archive:
             names = set(archive.namelist())
         wheels = {name for name in names if name.startswith("wheels/pillow-")}
-        assert names - wheels == sources | {"blender_manifest.toml", "LICENSE"}
+        pure = {name for name in names if name.endswith("-py3-none-any.whl")}
+        assert {name.split("-")[0] for name in pure} == {"wheels/platformdirs", "wheels/tqdm"}
+        assert names - wheels - pure == sources | {"blender_manifest.toml", "LICENSE"}
         assert sorted(name.split("-", 3)[3].split(".")[0] for name in wheels) == WHEEL_TAGS[platform]
 
 

@@ -1,6 +1,6 @@
 from splat_addon.core.asset import ReadOptions
-from splat_addon.formats.info import check_chunks
-from splat_addon.formats.registry import open_asset
+from splat_addon.formats.opening import open_asset
+from tests.formats.scenes import check_chunks
 from tests.support import SAMPLE
 
 

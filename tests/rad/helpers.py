@@ -5,7 +5,8 @@ import numpy as np
 from splat_addon.core.asset import ReadOptions
 from splat_addon.core.chunk import Splats
 from splat_addon.core.unpack import unpack
-from splat_addon.formats.registry import open_asset
+from splat_addon.core.view import Projection
+from splat_addon.formats.opening import open_asset
 
 SH_C0 = 0.28209479177387814
 
@@ -43,3 +44,19 @@ def degrees_between(a, b):
     a, b = a.astype(float), b.astype(float)
     cosine = np.abs(np.sum(a * b, axis=1)) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
     return np.degrees(2 * np.arccos(cosine.clip(0, 1)))
+
+
+def spark_weigher(view, opacity_power=0):
+    """Spark's priority, with no culling: a row's size in pixels, less away from the view's axis."""
+
+    def weigh(shape):
+        point = view.world_to_camera[:3, :3] @ shape[:3] + view.world_to_camera[:3, 3:]
+        distance = np.linalg.norm(point, axis=0)
+        pixels = shape[3] * max(view.focal) * np.maximum(shape[6], 0.05) ** opacity_power
+        if view.projection != Projection.ORTHOGRAPHIC:
+            pixels = pixels / distance
+        if view.projection == Projection.PERSPECTIVE:
+            pixels *= np.interp(-point[2] / distance, (0, 0.5, 0.5**0.5), (0.2, 0.4, 1))
+        return pixels.astype(np.float32), np.ones(len(pixels), bool)
+
+    return weigh

@@ -4,15 +4,13 @@ import numpy as np
 import pytest
 
 from splat_addon.core.asset import ReadOptions
-from splat_addon.core.placement import Placement
 from splat_addon.core.view import Projection, View
+from splat_addon.formats.opening import open_asset
 from splat_addon.formats.rad.encodings import quaternions
 from splat_addon.formats.rad.splats import join_splats
-from splat_addon.formats.registry import open_asset
-from splat_addon.lod.rows.priority import Outside, Ranking, RowWeigher
 from splat_addon.lod.rows.selector import index_for
 from splat_addon.lod.rows.traversal import TraversalLimits, traverse
-from tests.rad.helpers import SH_C0, degrees_between, load_links, load_rows, rows_of
+from tests.rad.helpers import SH_C0, degrees_between, load_links, load_rows, rows_of, spark_weigher
 
 BYTE_CODED = ["playbot", "synth-bytes", "synth-codebook", "synth-sh1-inline", "synth-sh3", "tiny-splats-lod"]
 NAMES = [*BYTE_CODED, "synth-f16", "synth-f32-plain"]
@@ -101,7 +99,7 @@ def test_selections_match(shared_data, playbot, number):
     pose[:3, 3] = eye
     # Spark's limit is the angle of one pixel.
     view = View(pose, 100, 100, Projection.PERSPECTIVE, (1 / limit, 1 / limit), (50, 50))
-    weigher = RowWeigher(Placement(scene), view, Ranking(Outside.SAME, opacity_power=0))
+    weigher = spark_weigher(view)
 
     cut = traverse(index_for(scene, links), links, weigher, TraversalLimits(splats=int(budget), pixels=1))
 

@@ -1,4 +1,5 @@
 import copy
+import math
 import random
 import struct
 import tracemalloc
@@ -10,7 +11,8 @@ from splat_addon.core.errors import SplatError
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
 from splat_addon.core.view import View, look_at
-from splat_addon.lod.rows.selector import RowSelector
+from splat_addon.lod.culling import Culler
+from splat_addon.lod.rows.selector import TreeCutter
 from tests.rad.helpers import load
 from tests.support.rad_writer import EXACT, build_tree, linked, write_rad
 from tests.support.sog_writer import random_splats
@@ -26,7 +28,9 @@ def use(path):
     if chunks[0].links:
         links = {number: chunk.links for number, chunk in enumerate(chunks)}
         for budget in (10, None):
-            RowSelector().select(Placement(scene), VIEW, Quality(budget), links, budget, None, True)
+            TreeCutter(True).cut(
+                Culler(Placement(scene), VIEW), Quality(budget), links, budget or math.inf, math.inf
+            )
 
 
 def assert_refused(path, cause):

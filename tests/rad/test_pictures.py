@@ -12,6 +12,7 @@ from splat_addon.core.placement import Crop, Placement
 from splat_addon.core.quality import Quality
 from splat_addon.core.view import View, look_at
 from splat_addon.engine import engine as engines
+from splat_addon.engine.messages import Settings
 from tests.support.http_server import Server
 from tests.support.pictures import assert_close, load_picture, psnr
 from tests.support.rad_writer import EXACT, build_tree, linked, write_rad
@@ -25,7 +26,7 @@ FRONT = View.perspective(look_at((1, 0.5, 3.5), (0, 0, 0), (0, 1, 0)), (128, 96)
 @pytest.fixture(scope="module")
 def engine(gpu_context):
     engine = engines.shared()
-    engine.configure(engines.Settings(vram_budget_bytes=256 << 20))
+    engine.configure(Settings(vram_budget_bytes=256 << 20))
     yield engine
     engines.shutdown()
 

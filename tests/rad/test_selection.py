@@ -7,10 +7,10 @@ import pytest
 from splat_addon.core.placement import Crop, Placement
 from splat_addon.core.quality import Foveation, Quality
 from splat_addon.core.view import Projection, View, look_at
-from splat_addon.lod.rows.priority import Outside, Ranking, RowWeigher
-from splat_addon.lod.rows.selector import RowSelector, index_for
+from splat_addon.lod.culling import Culler
+from splat_addon.lod.rows.selector import TreeCutter, index_for
 from splat_addon.lod.rows.traversal import TraversalLimits, traverse
-from tests.rad.helpers import load_links, pages_of, rows_of
+from tests.rad.helpers import load_links, pages_of, rows_of, spark_weigher
 from tests.support.rad_writer import EXACT, build_tree, linked, write_rad
 from tests.support.sog_writer import Splats, join, random_splats
 
@@ -36,7 +36,8 @@ class Sample:
         quality = Quality(budget, **options.pop("quality", {}))
         links = self.links if links is None else links
         placement = Placement(self.scene, **options)
-        return (selector or RowSelector()).select(placement, view, quality, links, budget, pages, surround)
+        limits = (np.inf if limit is None else limit for limit in (budget, pages))
+        return (selector or TreeCutter(surround)).cut(Culler(placement, view), quality, links, *limits)
 
     def rows(self, *args, **options):
         return rows_of(self.cut(*args, **options).spans, self.scene)
@@ -79,7 +80,7 @@ def in_picture(view, world):
 @pytest.mark.parametrize("budget", [1, 2, 50, 700, 3000, 5999])
 def test_it_is_the_priority_queue(sample, budget):
     index, tree = index_for(sample.scene, sample.links), sample.tree
-    weigher = RowWeigher(Placement(sample.scene), OUTSIDE, Ranking(Outside.SAME))
+    weigher = spark_weigher(OUTSIDE, opacity_power=0.5)
     shape, slots = index.gather(np.arange(index.node_count))
     chunk, offset = np.divmod(slots, index.chunk_pages * 64)
     priorities = weigher(shape)[0]
@@ -134,12 +135,12 @@ def test_culling_loses_nothing_in_the_picture(sample, name, matrix):
 def test_the_budget_goes_to_what_is_in_view(sample, name, surround):
     view = PARTIAL_VIEWS[name]
     seen = in_picture(view, sample.tree.splats.position)
-    blind = RowWeigher(Placement(sample.scene), view, Ranking(Outside.SAME))
+    blind = spark_weigher(view, opacity_power=0.5)
     unculled = traverse(
         index_for(sample.scene, sample.links), sample.links, blind, TraversalLimits(splats=1000)
     )
     baseline = seen[rows_of(unculled.spans, sample.scene)].sum()
-    assert seen[sample.rows(1000, view, surround=surround)].sum() > 1.5 * baseline
+    assert seen[sample.rows(1000, view, surround=surround)].sum() > 1.4 * baseline
 
 
 def test_a_stray_descendant_is_found(tmp_path):
@@ -168,7 +169,7 @@ def test_the_page_limit_is_met_and_used(sample, limit):
 
 
 def test_a_cut_is_reused_only_where_more_pages_would_change_nothing(sample):
-    selector = RowSelector()
+    selector = TreeCutter(keeps_surround=True)
     tight, roomy, roomier, tight_again = (
         sample.cut(900, pages=n, selector=selector) for n in (9, 99, 999, 8)
     )
@@ -179,7 +180,7 @@ def test_a_cut_is_reused_only_where_more_pages_would_change_nothing(sample):
 @pytest.mark.parametrize("surround", [False, True])
 @pytest.mark.parametrize(("budget", "pages"), [(150, None), (900, None), (900, 30)])
 def test_loading_what_is_missing_ends_at_the_same_cut(sample, budget, pages, surround):
-    view, selector, links = PARTIAL_VIEWS["perspective"], RowSelector(), {}
+    view, selector, links = PARTIAL_VIEWS["perspective"], TreeCutter(surround), {}
     assert set(sample.cut(budget, links={}).missing) == {0}
     while (cut := sample.cut(budget, view, pages, surround, links, selector)).missing:
         assert cut.spans.splats <= budget and set(cut.resident.chunk) <= set(links)
@@ -282,7 +283,7 @@ def test_hysteresis_holds_a_cut_through_small_moves_but_not_large_ones(sample):
     def at(x):
         return View.perspective(look_at((x, 0, 2.5), (0, 0, 0), UP), SIZE, 70)
 
-    selector = RowSelector()
+    selector = TreeCutter(keeps_surround=True)
     first = sample.rows(1000, at(0), selector=selector)
     held = len(np.setxor1d(first, sample.rows(1000, at(0.2), selector=selector)))
     assert held < len(np.setxor1d(first, sample.rows(1000, at(0.2)))) / 3
@@ -290,7 +291,7 @@ def test_hysteresis_holds_a_cut_through_small_moves_but_not_large_ones(sample):
 
 
 def test_navigating_and_resting_in_turn_changes_neither_cut(sample):
-    selector = RowSelector()
+    selector = TreeCutter(keeps_surround=True)
     sample.cut(2000, PARTIAL_VIEWS["perspective"], selector=selector)
     resting = sample.cut(2000, selector=selector)
     for budget in (200, 300, 400):

@@ -11,6 +11,7 @@ from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
 from splat_addon.core.view import View, look_at
 from splat_addon.engine import engine as engines
+from splat_addon.engine.messages import Redraw, Settings
 from splat_addon.formats.rad.splats import join_splats
 from tests.rad.helpers import rows_of
 from tests.support.pictures import assert_close
@@ -31,7 +32,7 @@ def engine(gpu_context):
     """A new one, so that its peak use is this test's."""
     engines.shutdown()
     engine = engines.shared()
-    engine.configure(engines.Settings(vram_budget_bytes=48 * MB))
+    engine.configure(Settings(vram_budget_bytes=48 * MB))
     yield engine
     engines.shutdown()
 
@@ -42,11 +43,11 @@ def rad(engine, shared_data):
 
 
 def settle(engine, *args, watch=lambda viewport: None, **options):
-    viewport, give_up = engine.viewport("test"), time.monotonic() + 60
+    give_up = time.monotonic() + 60
     while True:
-        status = viewport.step(*args, **options)
+        status = engine.step("test", Redraw(*args, **options))
         assert not status.messages and time.monotonic() < give_up
-        watch(viewport)
+        watch(engine.viewports["test"])
         if status.settled:
             return status
         while not status.redraw and not engine.poll() and engine.busy and time.monotonic() < give_up:
@@ -59,7 +60,7 @@ def test_a_mixed_frame_stays_within_the_vram_budget(engine, shared_data, rad):
     pictures = []
     # All of it fits in the larger budget, and needs twice the smaller.
     for megabytes in (8, 48):
-        engine.configure(engines.Settings(vram_budget_bytes=megabytes * MB))
+        engine.configure(Settings(vram_budget_bytes=megabytes * MB))
         frame = engine.render([replace(rad, matrix=LEFT), sog], view, Quality())
         assert frame.report.gpu_bytes_peak <= megabytes * MB and frame.report.splats_drawn > 450_000
         pictures.append(frame.color)
@@ -82,34 +83,34 @@ def test_rad_and_sog_share_the_splat_budget_as_they_share_the_picture(engine, tm
         view = replace(NEAR, camera_to_world=look_at(eye, target, UP))
         assert 2400 < engine.render(pair, view, Quality(3000)).report.splats_drawn <= 3000
         settle(engine, pair, view, Quality(3000), watch=within_budget)
-        return [part.spans.splats / 3000 for part in engine.viewport("test").stream.shown.parts]
+        return [part.spans.splats / 3000 for part in engine.viewports["test"].streamer.shown.parts]
 
     assert min(shares((0, 0, -4), (0, 0, 0))) > 0.3
     assert shares((-4, 0, -1), (0, 0, 0))[0] > 0.6
     assert shares((4, 0, -1), (0, 0, 0))[1] > 0.6
 
 
-def test_no_page_is_reloaded_between_navigating_and_rest(engine, rad):
+def test_no_page_is_reloaded_between_navigating_and_rest(engine, rad, uploads):
     def splats(navigating):
         options = {"navigating": navigating, "navigation_budget": 10_000}
         return settle(engine, [rad], NEAR, Quality(60_000), **options).splats_drawn
 
     assert 59_000 < splats(navigating=False) <= 60_000
-    uploaded = engine.stock.uploaded_pages
+    uploaded = sum(uploads)
     for _ in range(2):
         assert 9_000 < splats(navigating=True) <= 10_000
         assert 59_000 < splats(navigating=False) <= 60_000
-    assert engine.stock.uploaded_pages == uploaded
+    assert sum(uploads) == uploaded
 
 
 def test_a_viewport_short_of_memory_never_shows_a_hole_or_a_parent_with_its_children(
     engine, rad, playbot_leaves
 ):
-    engine.configure(engines.Settings(vram_budget_bytes=4 * MB))
+    engine.configure(Settings(vram_budget_bytes=4 * MB))
     covered = []
 
     def watch(viewport):
-        rows = [rows_of(part.spans, rad.asset) for part in viewport.stream.shown.parts]
+        rows = [rows_of(part.spans, rad.asset) for part in viewport.streamer.shown.parts]
         covered.append(sum(playbot_leaves[own].sum() for own in rows))
         assert engine.usage().gpu_bytes <= 4 * MB
 

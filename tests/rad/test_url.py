@@ -3,7 +3,7 @@ import pytest
 
 from splat_addon.core.asset import ReadOptions
 from splat_addon.core.errors import SplatError
-from splat_addon.formats.registry import open_asset
+from splat_addon.formats.opening import open_asset
 from tests.rad.helpers import load, load_rows
 from tests.support.http_server import Server
 from tests.support.rad_writer import build_tree, write_rad

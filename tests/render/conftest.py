@@ -1,6 +1,7 @@
 import pytest
 
 from splat_addon.engine import engine as engines
+from splat_addon.engine.messages import Settings
 from tests.support.worlds import WALL, write_patches
 
 
@@ -14,7 +15,7 @@ def shared_engine(gpu_context):
 
 @pytest.fixture
 def engine(shared_engine):
-    shared_engine.configure(engines.Settings(vram_budget_bytes=1 << 30))
+    shared_engine.configure(Settings(vram_budget_bytes=1 << 30))
     yield shared_engine
     shared_engine.close_viewports()
     shared_engine.retain(["keeps the workers"])
@@ -24,7 +25,7 @@ def engine(shared_engine):
 @pytest.fixture
 def limit(engine):
     """Sets the VRAM budget, in MB."""
-    return lambda megabytes, **more: engine.configure(engines.Settings(int(megabytes * 2**20), **more))
+    return lambda megabytes, **more: engine.configure(Settings(int(megabytes * 2**20), **more))
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from benchmarks.common import resident_splats
 from splat_addon.core.placement import Crop, Look, Placement
 from splat_addon.core.quality import Foveation, Quality
 from splat_addon.core.view import Occluder, View, look_at
@@ -46,7 +47,7 @@ def test_a_leaf_with_one_corner_in_view_costs_that_corner(engine, tmp_path):
     placements = [Placement(engine.open(write_patches(tmp_path, [(0, 0, 0), (50, 0, 0)], (256, 8))))]
     view = camera((0.9, 0.9, 0.3), (0.9, 0.9, 0), SIZE)
     frame = engine.render(placements, view, Quality(6000))
-    assert engine.usage().resident_splats < 256 * 256 / 8
+    assert resident_splats(engine) < 256 * 256 / 8
     assert_close(frame.color, engine.render(placements, view, Quality()).color, 45)
 
 

@@ -10,6 +10,7 @@ import pytest
 from splat_addon.core.errors import SplatError
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
+from splat_addon.engine.messages import Redraw
 from tests.formats.scenes import editing
 from tests.support.http_server import Server
 from tests.support.rad_writer import write_rad
@@ -120,7 +121,7 @@ def test_a_viewport_opens_a_scene_again_when_it_meets_new_files(engine, tmp_path
     while (scene := engine.try_open(location)) in (first, None):
         assert time.monotonic() < deadline
         if scene:
-            engine.viewport(0).step([Placement(scene)], BOTH, Quality(10**6))
+            engine.step(0, Redraw([Placement(scene)], BOTH, Quality(10**6)))
         engine.poll()
         time.sleep(0.005)
 

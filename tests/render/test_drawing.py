@@ -40,7 +40,7 @@ def test_the_compute_sort_gives_numpys_order_ties_and_all(engine, place, draw, m
     splats = random_splats(count, radius=8)
     splats.position[::2, 2] = splats.position[::2, 2].round()
     splats.scale[:] = 0.01
-    placement, renderer, orders = place(splats), engine.stock.renderer, []
+    placement, renderer, orders = place(splats), engine.pool.renderer, []
     # Some depths are negative, and some splats out of view.
     view = View.orthographic(
         look_at((0, 0, 3), (0, 0, 0), (0, 1, 0)), (32, 32), 14 if count > 1 else 40, near=-20
@@ -52,15 +52,15 @@ def test_the_compute_sort_gives_numpys_order_ties_and_all(engine, place, draw, m
     drawn = np.count_nonzero(orders[1] >> 24 != 0xFF)
     assert drawn > count / 2
     np.testing.assert_array_equal(orders[0][:drawn], orders[1][:drawn] & 0xFFFFFF)
-    depth = -engine.gather([placement], view, Quality())[0].position[orders[0][:drawn], 2]
+    depth = -engine.extract([placement], view, Quality())[0].position[orders[0][:drawn], 2]
     assert (np.diff(depth) <= 1e-5).all()
 
 
 def test_the_path_for_gpus_draws_the_same_picture_every_time(engine, place, draw, monkeypatch):
     placement = place(random_splats(3000, radius=3, bands=2))
-    monkeypatch.setattr(engine.stock.renderer, "suits_software", True)
+    monkeypatch.setattr(engine.pool.renderer, "suits_software", True)
     expected = draw(placement)
-    monkeypatch.setattr(engine.stock.renderer, "suits_software", False)
+    monkeypatch.setattr(engine.pool.renderer, "suits_software", False)
     assert_close(draw(placement), expected, 55)
     np.testing.assert_array_equal(draw(placement), draw(placement))
 
@@ -88,7 +88,6 @@ def test_an_occluder_splits_the_splats_at_its_depth(place, draw):
     near, far = Splats((0, 0, 2), 1.0, (1, 0, 0), 0.6), Splats((0, 0, -2), 1.0, (0, 1, 0), 0.6)
     both, wall = place(join([near, far])), np.full((64, 96), 10, np.float32)
     assert_close(draw(both, occluder=Occluder(wall)), draw(place(near)), 50)
-    assert_close(draw(both, occluder=Occluder(wall, keep_behind=True)), draw(place(far)), 50)
     depth_buffer = np.full_like(wall, (1 - 0.2 / 10) / (1 - 0.2 / 100))
     view = replace(camera(), far=100)
     assert_close(

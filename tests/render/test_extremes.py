@@ -95,7 +95,7 @@ def test_chunks_on_two_continents_are_each_exact_in_slabs(engine, limit, tmp_pat
 def test_gathered_positions_keep_their_precision(engine, tmp_path):
     splats = random_splats(50, centre=PLACES[0])
     placement = Placement(engine.open(str(write_sog(tmp_path / "far.sog", splats))))
-    (rows,) = engine.gather([placement], looking_at(PLACES[0]), Quality())
+    (rows,) = engine.extract([placement], looking_at(PLACES[0]), Quality())
     np.testing.assert_allclose(rows.position, splats.position, rtol=0, atol=1e-4)
 
 

@@ -103,13 +103,13 @@ def test_a_useless_cache_and_little_ram_cost_only_speed(
     engine, limit, wall_path, tmp_path, monkeypatch, cache_bytes
 ):
     expected = engine.render([Placement(engine.open(wall_path))], camera(), Quality()).color
-    engine.forget(wall_path)
+    engine.assets.forget(wall_path)
     engine.retain([wall_path])
     limit(64, options=ReadOptions(DiskCache(tmp_path, cache_bytes)))
-    monkeypatch.setattr(engine.library, "ram_limit_bytes", 100_000)
+    monkeypatch.setattr("splat_addon.streaming.chunk_store.RAM_LIMIT_BYTES", 100_000)
     scene = engine.open(wall_path)
     np.testing.assert_array_equal(engine.render([Placement(scene)], camera(), Quality()).color, expected)
-    assert engine.library.shelf(scene).ram_bytes < 12 * 4096 * 20
+    assert engine.chunks.of(scene).ram_bytes < 12 * 4096 * 20
 
 
 def test_a_failed_allocation_halves_the_budget_and_the_frame_goes_on(
@@ -122,7 +122,7 @@ def test_a_failed_allocation_halves_the_budget_and_the_frame_goes_on(
     placements = [Placement(engine.open(wall_path))]
     expected = engine.render(placements, camera(), Quality()).color
     limit(800)
-    memory, real, refusals = engine.stock.renderer.memory, engine.stock.renderer.memory.texture, [(70_000, 1)]
+    memory, real, refusals = engine.pool.renderer.memory, engine.pool.renderer.memory.texture, [(70_000, 1)]
     # The driver really refuses a texture this wide.
     monkeypatch.setattr(
         memory, "texture", lambda use, size, *rest: real(use, refusals.pop() if refusals else size, *rest)
@@ -153,3 +153,9 @@ def test_a_splat_budget_below_the_coarsest_levels_is_refused_or_leaves_no_hole(e
             assert frame.color[is_solid, 3].min() >= 0.5
     assert 0.3 in refused
     assert (0.97 in refused) == (allocator == "distance")
+
+
+def test_a_frame_reports_its_own_peak(engine, wall_path):
+    placements = [Placement(engine.open(wall_path))]
+    large, small = (engine.render(placements, camera(size=(side, side)), Quality()) for side in (1024, 32))
+    assert small.report.gpu_bytes_peak < large.report.gpu_bytes_peak - (15 << 20)

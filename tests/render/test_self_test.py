@@ -11,6 +11,7 @@ import pytest
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
 from splat_addon.core.view import Projection
+from splat_addon.engine.messages import Redraw
 from tests.support import ROOT, SAMPLE
 from tests.support.worlds import camera
 
@@ -50,7 +51,7 @@ def test_a_render_fails_and_names_the_device_and_the_stage(engine, faulty, tmp_p
     assert result.returncode == 1
     message = result.stderr.splitlines()[-1]
     assert f"{stage} failed" in message
-    assert engine.stock.renderer.device.name in message
+    assert engine.pool.renderer.device.name in message
     assert not (tmp_path / "frame.png").exists()
 
 
@@ -65,12 +66,12 @@ def test_a_viewport_says_so_and_draws_nothing(engine, wall_path, monkeypatch):
     placements = [Placement(engine.open(wall_path))]
 
     def step():
-        return engine.viewport(0).step(placements, camera(), Quality(10**6))
+        return engine.step(0, Redraw(placements, camera(), Quality(10**6)))
 
     for status in (settle(engine, step), step()):
         assert status.failed
         assert "uploading failed" in status.messages[0]
-        assert engine.viewport(0).layer.texture is None
+        assert not engine.viewports
 
 
 @pytest.mark.parametrize("projection", Projection)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks import common
-from benchmarks.common import settle
+from benchmarks.common import resident_splats, settle
 from benchmarks.flight import fly
 from benchmarks.quality import undone_changes
 from benchmarks.unreliable import unreliable
@@ -17,7 +17,7 @@ from splat_addon.core.quality import Quality
 from tests.support import SAMPLE
 from tests.support.pictures import assert_close
 from tests.support.sog_writer import write_sog
-from tests.support.worlds import camera, patch
+from tests.support.worlds import WALL, camera, patch, write_patches
 
 pytestmark = pytest.mark.gpu
 
@@ -25,13 +25,11 @@ ISLAND = {"eye": (0, -10, 28), "target": (0, -3, 0), "up": (0, -1, 0), "fov_y": 
 
 
 def stepper(engine, placements, view=None, quality=None, key=0, **options):
-    return partial(
-        engine.viewport(key).step, placements, view or camera(), quality or Quality(10**6), **options
-    )
+    return common.stepper(engine, key, placements, view or camera(), quality or Quality(10**6), **options)
 
 
 def is_covered(engine, key=0):
-    return engine.viewport(key).layer.texture.read()[16:48, 25:71, 3].min() > 0.8
+    return engine.viewports[key].layer.texture.read()[16:48, 25:71, 3].min() > 0.8
 
 
 @pytest.mark.picture
@@ -50,23 +48,23 @@ def test_the_coarsest_level_comes_first_and_then_no_step_shows_a_hole(engine, wa
     assert 12 * 64 in drawn
     assert engine.usage().gpu_bytes < 8 << 20
     assert_close(
-        engine.viewport(0).layer.texture.read(), engine.render(placements, camera(), Quality()).color, 45
+        engine.viewports[0].layer.texture.read(), engine.render(placements, camera(), Quality()).color, 45
     )
 
 
-def test_a_settled_viewport_stays_settled_and_navigating_reloads_nothing(engine):
+def test_a_settled_viewport_stays_settled_and_navigating_reloads_nothing(engine, uploads):
     step = stepper(engine, [Placement(engine.open(str(SAMPLE)))], common.orbit(ISLAND, 0), Quality(60_000))
     navigate = partial(step, navigating=True, navigation_budget=25_000)
-    before = engine.stock.uploaded_pages
+    before = sum(uploads)
     rested = settle(engine, step).splats_drawn
     for _ in range(2):
         assert settle(engine, navigate).splats_drawn <= 25_000 < rested <= 60_000
         assert settle(engine, step).splats_drawn == rested
-    shown = engine.viewport(0).stream.shown
+    shown = engine.viewports[0].streamer.shown
     assert all(step().settled for _ in range(5))
-    assert engine.viewport(0).stream.shown is shown
+    assert engine.viewports[0].streamer.shown is shown
     # Every page that was ever uploaded is still there, so none came twice.
-    assert engine.stock.uploaded_pages - before == len(engine.stock.residency.keys)
+    assert sum(uploads) - before == len(engine.pool.residency.keys)
 
 
 def test_turning_round_shows_the_coarse_surround_at_once(engine, wall_path):
@@ -94,11 +92,20 @@ def test_a_missing_chunk_leaves_a_coarser_level_is_reported_once_and_is_tried_ag
     assert (status.splats_drawn, status.messages) == (12 * 4096, [])
 
 
-def test_loads_that_left_the_view_are_never_started(engine, wall_path, tmp_path):
-    scene = unreliable(engine.open(wall_path), tmp_path, 0)
-    settle(engine, stepper(engine, [Placement(scene)], camera((-3, 0, 1), (-3, 0, 0), fov_y=20)))
-    started = {int(tally.stem) for tally in tmp_path.iterdir()}
-    assert started & set(scene.layout.chunk[:, 0].tolist()) in ({0}, {0, 1})
+def test_loads_that_left_the_view_are_never_started(engine, tmp_path):
+    path = write_patches(tmp_path / "wall", WALL, (32, 8), leaves_per_chunk=1)
+    scene = unreliable(engine.open(path), tmp_path, 0.3)
+    scene = replace(scene, chunks=[replace(chunk, failures=0) for chunk in scene.chunks])
+    placements, finest = [Placement(scene)], set(scene.layout.chunk[:, 0].tolist())
+    step = stepper(engine, placements, quality=Quality(10**6, "distance"))
+    deadline = time.monotonic() + 60
+    while not finest <= engine.chunks.of(scene).loads.keys():
+        assert time.monotonic() < deadline
+        step()
+    settle(engine, stepper(engine, placements, camera(target=(0, 0, 20))))
+    while engine.busy:
+        engine.poll()
+    assert 0 < len({int(tally.stem) for tally in tmp_path.glob("*.tally")} & finest) < len(finest)
 
 
 def test_the_budget_changes_live_in_both_directions(engine, limit, wall_path):
@@ -109,7 +116,7 @@ def test_the_budget_changes_live_in_both_directions(engine, limit, wall_path):
     step()
     assert is_covered(engine)
     assert 12 * 64 < settle(engine, step).splats_drawn < 12 * 4096
-    assert engine.usage().gpu_bytes_peak <= 1 << 20
+    assert engine.budget.peak_bytes <= 1 << 20
     limit(64)
     assert settle(engine, step).splats_drawn == 12 * 4096
 
@@ -118,7 +125,7 @@ def test_a_failed_allocation_halves_the_budget_and_streaming_goes_on(engine, lim
     limit(600)
     step = stepper(engine, [Placement(engine.open(wall_path))])
     settle(engine, step)
-    memory, real, refusals = engine.stock.renderer.memory, engine.stock.renderer.memory.texture, [(70_000, 1)]
+    memory, real, refusals = engine.pool.renderer.memory, engine.pool.renderer.memory.texture, [(70_000, 1)]
     monkeypatch.setattr(
         memory, "texture", lambda use, size, *rest: real(use, refusals.pop() if refusals else size, *rest)
     )
@@ -174,10 +181,10 @@ def test_copies_share_their_pages(engine, wall_path):
     behind[2, 3] = -1
     status = settle(engine, stepper(engine, [Placement(scene), Placement(scene, behind, key=1)]))
     assert status.splats_drawn == 2 * 12 * 4096
-    assert engine.usage().resident_splats < 1.2 * 12 * 4096
+    assert resident_splats(engine) < 1.2 * 12 * 4096
 
 
-def test_two_viewports_share_a_tight_budget_without_fighting(engine, limit):
+def test_two_viewports_share_a_tight_budget_without_fighting(engine, uploads, limit):
     limit(3)
     placements = [Placement(engine.open(str(SAMPLE)))]
     steps = [stepper(engine, placements, common.orbit(ISLAND, 180 * key), key=key) for key in (0, 1)]
@@ -186,10 +193,10 @@ def test_two_viewports_share_a_tight_budget_without_fighting(engine, limit):
         return min((step() for step in steps), key=lambda status: (not status.redraw, status.settled))
 
     settle(engine, both)
-    uploaded = engine.stock.uploaded_pages
+    uploaded = sum(uploads)
     statuses = [step() for step in steps * 3]
     assert all(status.settled and not status.partial and status.splats_drawn > 15_000 for status in statuses)
-    assert engine.stock.uploaded_pages == uploaded
+    assert sum(uploads) == uploaded
 
 
 @pytest.mark.picture
@@ -198,9 +205,9 @@ def test_a_frozen_selection_stays_and_picking_finds_the_surface(engine, wall_pat
     drawn = settle(engine, stepper(engine, placements, camera((3, 0, 1), (3, 0, 0)))).splats_drawn
     assert settle(engine, stepper(engine, placements, frozen=True)).splats_drawn == drawn < 12 * 4096
     settle(engine, stepper(engine, placements))
-    point, key = engine.viewport(0).pick(48 + 13.7, 32)
+    point, key = engine.pick(0, 48 + 13.7, 32)
     assert (point, key) == (pytest.approx((2, 0, 0), abs=0.05), "wall")
-    assert engine.viewport(0).pick(1, 1) is None
+    assert engine.pick(0, 1, 1) is None
 
 
 def test_a_slow_orbit_does_not_flicker(engine):
@@ -220,5 +227,5 @@ def test_a_flight_through_breig_with_slow_failing_loads(engine, limit, shared_da
     assert flight.messages
     assert (flight.blank_leaves, flight.rests) == (0, 1)
     assert flight.most_splats <= 600_000
-    assert engine.usage().gpu_bytes_peak <= 48 << 20
+    assert engine.budget.peak_bytes <= 48 << 20
     assert max(flight.private_bytes[20:]) < max(flight.private_bytes[:20]) + (64 << 20)

@@ -35,15 +35,14 @@ def test_a_charge_past_the_limit_is_refused_and_not_counted():
 
 
 @given(st.integers(MB, 64_000 * MB), st.floats(0, 0.37))
-def test_the_parts_of_a_budget_never_add_up_to_more(limit, target_share):
+def test_a_budget_has_room_to_sort_all_the_pages_that_it_holds(limit, target_share):
     targets = int(limit * target_share)
-    allowance = divide(limit, targets, 1)
-    assert allowance.pages > 0
-    assert sizes.rounded_up(allowance.pages) == allowance.pages
-    assert (
-        targets + 2 * allowance.scratch_bytes + allowance.work_bytes + allowance.pages * sizes.PAGE_BYTES
-        <= limit
-    )
+    plan = divide(limit, targets, 1)
+    assert 0 < plan.pages == sizes.rounded_up(plan.pages)
+    spans = min(plan.pages, sizes.MOST_SPANS)
+    sorting = sizes.work_bytes(64 * spans, spans, 1, 0, 7)
+    assert sorting <= plan.work_bytes
+    assert targets + 2 * plan.scratch_bytes + sorting + plan.pages * sizes.PAGE_BYTES <= limit
 
 
 @given(st.integers(1, sizes.MOST_SPANS), st.integers(1, 64), st.integers(1, 4096), st.integers(0, 10**6))

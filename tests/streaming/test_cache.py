@@ -8,7 +8,7 @@ import pytest
 
 from splat_addon.core.asset import ReadOptions
 from splat_addon.core.disk_cache import DiskCache
-from splat_addon.formats.registry import open_asset
+from splat_addon.formats.opening import open_asset
 from splat_addon.streaming.decoding import decode
 from tests.support.sog_writer import random_splats, write_sog
 
@@ -40,7 +40,7 @@ def assert_same(decoded, chunk):
     np.testing.assert_array_equal(decoded.coding.tables, chunk.coding.tables)
 
 
-def test_a_second_visit_decodes_nothing_and_holds_no_bulk_in_ram(source, read_options):
+def test_a_second_load_decodes_nothing_and_holds_no_payload_in_ram(source, read_options):
     decode(source, read_options)
     again = decode(source, read_options)
     assert (source.loads, again.payload_ram_bytes) == (1, 0)
@@ -62,7 +62,7 @@ def test_a_second_visit_decodes_nothing_and_holds_no_bulk_in_ram(source, read_op
 )
 def test_a_damaged_entry_is_rebuilt(source, read_options, damage):
     decode(source, read_options)
-    (entry,) = read_options.cache.folder.iterdir()
+    (entry,) = read_options.cache.folder.glob("*.splatcache")
     whole = entry.read_bytes()
     entry.write_bytes(damage(whole))
     assert_same(decode(source, read_options), source.load(read_options))
@@ -101,7 +101,7 @@ def test_an_entry_that_another_process_stored_and_holds_open_is_used(source, rea
 
         def race(read_options):
             decode(source.source, read_options)
-            files.enter_context(next(read_options.cache.folder.iterdir()).open("rb"))
+            files.enter_context(next(read_options.cache.folder.glob("*.splatcache")).open("rb"))
             return source.source.load(read_options)
 
         source.load = race
@@ -128,7 +128,7 @@ def test_a_cache_that_cannot_be_written_costs_only_speed(source, tmp_path):
 
 
 def test_the_least_recently_used_entries_go_and_other_files_stay(tmp_path):
-    cache = DiskCache(tmp_path, limit_bytes=300)
+    cache = DiskCache(tmp_path, limit_bytes=350)
     (tmp_path / "notes.txt").write_text("mine")
     for age, key in enumerate("abc"):
         os.utime(cache.store(key, lambda file: file.write(bytes(100))), (age, age))
@@ -149,3 +149,14 @@ def test_an_entry_is_not_seen_until_it_is_whole_and_a_failed_write_leaves_nothin
 
     assert cache.store("key", run_out_of_space) is None
     assert not list(tmp_path.iterdir())
+
+
+def test_writes_scan_the_folder_only_when_it_is_full(tmp_path, monkeypatch):
+    caches, scans, scandir = [DiskCache(tmp_path, limit_bytes=10_000) for _ in range(2)], [], os.scandir
+    caches[0].store("first", lambda file: file.write(bytes(100)))
+    monkeypatch.setattr(os, "scandir", lambda folder: scans.append(folder) or scandir(folder))
+    for number in range(199):
+        caches[number % 2].store(str(number), lambda file: file.write(bytes(100)))
+        assert number >= 99 or not scans
+        assert sum(entry.stat().st_size for entry in scandir(tmp_path) if "cache" in entry.name) <= 10_000
+    assert 0 < len(scans) <= 20

@@ -3,7 +3,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from splat_addon.streaming.residency import Limits, Residency, chunk_of, is_palette, page_keys
+from splat_addon.core.chunk_index import chunk_of, page_keys
+from splat_addon.streaming.residency import Residency
 
 
 def keys_of(*pages):
@@ -13,7 +14,6 @@ def keys_of(*pages):
 
 owners = st.sampled_from("ab")
 pages = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 5), st.booleans()), unique=True, max_size=14)
-limits = st.builds(Limits, st.integers(0, 16), st.integers(0, 12), st.integers(1, 4))
 
 
 class Watched(Residency):
@@ -26,9 +26,8 @@ class Watched(Residency):
 
 def check_limits(residency):
     keys = residency.keys
-    assert len(keys) <= residency.limits.pages
-    assert np.count_nonzero(~is_palette(keys)) <= residency.limits.splat_pages
-    assert len(np.unique(chunk_of(keys))) <= residency.limits.chunks
+    assert len(keys) <= residency.pages
+    assert len(np.unique(chunk_of(keys))) <= residency.most_chunks
 
 
 class Machine(RuleBasedStateMachine):
@@ -36,7 +35,7 @@ class Machine(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        self.residency = Watched(Limits(12, 9, 3))
+        self.residency = Watched(12, 3)
         self.pool = {}
         self.loading = []
         self.on_screen = {}
@@ -81,28 +80,23 @@ class Machine(RuleBasedStateMachine):
 
     @rule(added=st.integers(0, 4))
     def grow(self, added):
-        old = self.residency.limits
-        self.residency.grow(Limits(old.pages + added, old.splat_pages + added, old.chunks))
+        self.residency.grow(self.residency.pages + added)
 
-    @rule(new=limits)
+    @rule(new=st.integers(0, 16))
     def change_the_budget(self, new):
         """The renderer lets go first. What it showed comes back, as far as it fits."""
         pinned = self.residency.pinned()
         self.residency.restart(new)
         self.pool, self.loading = {}, [self.residency.reserve(pinned, np.ones(len(pinned)))]
         self.load()
-        fits = (
-            len(pinned) <= min(new.pages, new.splat_pages) and len(np.unique(chunk_of(pinned))) <= new.chunks
-        )
-        assert self.residency.holds(pinned).all() or not fits
+        assert self.residency.holds(pinned).all() or len(pinned) > new
         for owner, keys in self.on_screen.items():
             self.on_screen[owner] = keys[self.residency.holds(keys)]
             self.residency.pin(owner, self.on_screen[owner])
 
     @rule()
     def fail_an_allocation(self):
-        old = self.residency.limits
-        self.change_the_budget(Limits(old.pages // 2, old.splat_pages // 2, old.chunks))
+        self.change_the_budget(self.residency.pages // 2)
 
     @invariant()
     def no_limit_is_passed(self):
@@ -131,7 +125,7 @@ def fill(residency, owner, keys, priority):
 
 
 def test_the_least_wanted_page_goes_first_and_then_the_least_recently_used():
-    residency = Residency(Limits(3, 3, 9))
+    residency = Residency(3, 9)
     keys = keys_of(*[(0, page) for page in range(6)])
     fill(residency, "steady", keys[:1], 1)
     for page in (1, 2, 1, 3):
@@ -140,7 +134,7 @@ def test_the_least_wanted_page_goes_first_and_then_the_least_recently_used():
 
 
 def test_an_equal_priority_displaces_nothing_and_a_higher_one_does():
-    residency = Residency(Limits(1, 1, 9))
+    residency = Residency(1, 9)
     keys = keys_of((0, 0), (0, 1))
     fill(residency, "a", keys[:1], 1)
     fill(residency, "b", keys[1:], 1)

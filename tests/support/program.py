@@ -14,6 +14,7 @@ from scripts.build_extension import build, host_platform
 
 # The add-on's package name inside the program.
 MODULE = "bl_ext.user_default.splat_stream"
+TRACEBACK = "Traceback (most recent call last)"
 SCREEN = (1280, 720)
 
 
@@ -85,7 +86,9 @@ bpy.ops.wm.save_userpref()"""
                 start_new_session=True,
             )
             stack.callback(_end_with_children, process)
-            yield Running(process, environment, logs)
+            running = Running(process, environment, logs)
+            yield running
+            assert TRACEBACK not in (printed := "".join(running.output())), printed
 
     def run(self, *arguments, check=True, timeout=120, **options):
         """Run Blender to its end, and give a CompletedProcess with text output."""

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from splat_addon.core.asset import Asset, Leaves
+from splat_addon.core.asset import Asset
+from splat_addon.core.hierarchy import Leaves
 from splat_addon.core.view import View, look_at
 from tests.support.sog_writer import Splats, write_streamed
 
@@ -18,7 +19,7 @@ def manifest_only(counts, errors=None, middles=None):
     errors = None if errors is None else np.array(errors, np.float32)
     chunk = np.where(counts > 0, 0, -1).astype(np.int32)
     layout = Leaves(middles - 1, middles + 1, chunk, np.zeros_like(counts), counts, errors, "it has none")
-    return Asset("made up", "Streamed SOG", "", [None], layout)
+    return Asset("made up", "Streamed SOG", [None], layout)
 
 
 def patch(centre, side, width=2.0, colour=None, seed=0, bands=0):

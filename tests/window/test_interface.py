@@ -33,7 +33,7 @@ def test_every_panel_draws_in_every_state(blender, tmp_path):
 def test_a_dropped_file_is_imported_and_its_path_is_not_logged(blender, ground):
     drop = "ops('wm.drop_import_file', 'INVOKE_DEFAULT', True, directory=folder, files=[{'name': name}])"
     blender(drop, folder=ground.parent, name=ground.name)
-    assert blender("[obj.name for obj in window().scene.objects]") == ["ground"]
+    assert blender.until("[obj.name for obj in window().scene.objects]") == ["ground"]
     blender("ops('object.empty_add', 'EXEC_DEFAULT', True)")
     blender("""
         editor = next(area for area in window().screen.areas if area.type == "OUTLINER")
@@ -106,3 +106,29 @@ def test_a_device_that_fails_its_test_is_named_in_the_viewport(blender, ground):
     is_lit = picture.max(axis=2) > 0.3
     assert is_lit[-40:].sum() > 100, "there is no message"
     assert not is_lit[20:-60, 20:-20].any()
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+def test_the_window_answers_while_a_scene_opens_and_escape_cancels(blender, ground, cancelled):
+    blender(
+        """
+        import os, signal
+        assert ops("splat_stream.import_scene", "INVOKE_DEFAULT", filepath=path) == {"RUNNING_MODAL"}
+        jobs = module("blender.preferences").configure_engine().jobs
+        jobs.size = 1
+        jobs.add(module("streaming.jobs").Job("a test", int, ()))
+        jobs.dispatch()
+        worker = jobs.workers[0].process.pid
+        os.kill(worker, signal.SIGSTOP)
+        """,
+        path=ground,
+    )
+    blender.until("len(jobs._jobs) == 2")
+    assert blender("len(bpy.data.objects)") == 0
+    if cancelled:
+        blender("send('ESC', 'PRESS', (9, 9))")
+        blender.until("not window().modal_operators")
+    blender("os.kill(worker, signal.SIGCONT)")
+    blender.until("not window().modal_operators")
+    blender.settle()
+    assert blender("len(module('blender.objects').splat_objects())") == (not cancelled)

@@ -22,8 +22,8 @@ def stall_in_mid_stream(blender, path):
         obj.splat_stream.finest_level = 0
         window().view_layer.update()
         redraw_now()
-        for worker in engine().library.workers.process_ids:
-            os.kill(worker, signal.SIGSTOP)
+        for worker in engine().jobs.workers:
+            os.kill(worker.process.pid, signal.SIGSTOP)
     """)
     assert blender("engine().busy and not state().status.settled")
     assert blender.workers()

@@ -3,23 +3,18 @@
 `session` tells the order of events in a render, and `layer_passes` how the pictures are joined.
 """
 
-from types import ModuleType
-
 import bpy
 
+from . import handlers, main_thread, panels, properties, render_engine
 
-def _modules() -> tuple[ModuleType, ...]:
-    # Imported late: they need `placements`, which needs `remapping` from this package.
-    from . import handlers, main_thread, panels, properties, render_engine
-
-    return main_thread, properties, render_engine, panels, handlers
+_MODULES = (main_thread, properties, render_engine, panels, handlers)
 
 
 def register() -> None:
     if bpy.app.timers.is_registered(_unregister_when_idle):
         bpy.app.timers.unregister(_unregister_when_idle)
         return
-    for module in _modules():
+    for module in _MODULES:
         module.register()
 
 
@@ -30,10 +25,8 @@ def unregister() -> None:
 
 def _unregister_when_idle() -> float | None:
     """Blender crashes if a render engine is unregistered during a render that uses it."""
-    from . import handlers
-
     if handlers.stop_render():
         return 0.2
-    for module in reversed(_modules()):
+    for module in reversed(_MODULES):
         module.unregister()
     return None

@@ -74,4 +74,6 @@ def separate(
     # What the two means do not explain, such as noise and texture, is divided in the same shares.
     far_part = (1 - share[:, None]) * (own[:, :3] - share[:, None] * apart)
     far_part = np.minimum(far_part.clip(0), own[:, :3].clip(0))
-    return Steps(pixels, near, far, share, np.column_stack([far_part, (1 - share) * own[:, 3]]))
+    return Steps(
+        (pixels[0], pixels[1]), near, far, share, np.column_stack([far_part, (1 - share) * own[:, 3]])
+    )

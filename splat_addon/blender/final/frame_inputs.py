@@ -1,9 +1,9 @@
 """All that one frame of one view layer needs, copied out of a render depsgraph, and its drawing."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import bpy
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.quality import Quality
 from ...core.view import Occluder, View
+from ...engine.messages import Picture, Report
 from ..brackets import file_corners
 from ..placements import collect, scene_quality
 from ..preferences import configure_engine
@@ -18,11 +19,8 @@ from . import motion
 from .camera import lens_of, view_of, window_of
 from .motion import Moment
 
-
-@dataclass(frozen=True)
-class SplatLayer:
-    color: Array  # float32 (h, w, 4): premultiplied display values, bottom row first
-    depth: Array | None  # float32 (h, w); inf where there is nothing
+if TYPE_CHECKING:
+    from ...engine.frame import FinalFrame
 
 
 class FrameInputs:
@@ -41,7 +39,7 @@ class FrameInputs:
         self.window = window_of(depsgraph.scene.render)
         self.budgeted_quality = scene_quality(depsgraph, settings.splat_budget)
         self.quality = Quality() if settings.use_full_detail else self.budgeted_quality
-        self.reports: list[Any] = []
+        self.reports: list[Report] = []
         self._moments = {self.frame.time: self.frame}
         self._blur_samples: int = settings.blur_samples
         self._shutter = motion.shutter_weights(scene.render) if scene.render.use_motion_blur else None
@@ -66,28 +64,28 @@ class FrameInputs:
             view = replace(view, camera_to_world=pose @ previous.world_to_camera @ pose)
         configure_engine().prefetch(self.frame.placements, view, self.quality)
 
-    def draw(self, occluder: Array | None, with_depth: bool, progress: Callable[[float], None]) -> SplatLayer:
-        """The splats in front of `occluder`, a depth image of the window."""
-        surface = None if occluder is None else self._surface(occluder)
-        shape = (self.window.height, self.window.width)
-        color = np.zeros((*shape, 4), np.float32)
-        depth = np.zeros(shape, np.float32) if with_depth else None
-        for index, moment in enumerate(self._samples):
+    def draw(
+        self, depths: Sequence[Array | None], with_depth: bool, progress: Callable[[float], None]
+    ) -> list[Picture]:
+        """For each depth image of the window, the splats in front of it. The last one is the farthest."""
+        occluders = [None if depth is None else self._surface(depth) for depth in depths]
+        own = (self.frame.view, self.frame.placements)
+        samples = [(m.view, m.placements) for m in self._samples]
+        share = 1 / len(samples) / len(occluders)
 
-            def report(done: float, index: int = index) -> None:
-                progress((index + done) / len(self._samples))
+        def select_and_draw(frame: "FinalFrame") -> list[Picture]:
+            others = samples if self._samples != [self.frame] else ()
+            selection = frame.select(self.quality, occluders[-1], self.window, others)
+            return [
+                _mean(
+                    frame.draw(selection, each, occluder, self.window, with_depth, share) for each in samples
+                )
+                for occluder in occluders
+            ]
 
-            frame = configure_engine().render(
-                moment.placements, moment.view, self.quality, surface, self.window, with_depth, report
-            )
-            self.reports.append(frame.report)
-            color += frame.color
-            if depth is not None:
-                depth += np.where(np.isfinite(frame.depth), frame.depth, 0) * frame.color[..., 3]
-        if depth is not None:
-            depth = np.divide(depth, color[..., 3], out=np.full_like(depth, np.inf), where=depth != 0)
-        color /= len(self._samples)
-        return SplatLayer(color, depth)
+        layers, report = configure_engine().run_frame(own, select_and_draw, progress)
+        self.reports.append(report)
+        return layers
 
     def _surface(self, depth: Array) -> Occluder:
         view, window = self.frame.view, self.window
@@ -111,6 +109,21 @@ class FrameInputs:
             pairs = zip(samples, lens.points(count), strict=True)
             samples = [replace(moment, view=lens.through(moment.view, point)) for moment, point in pairs]
         return samples
+
+
+def _mean(pictures: Iterator[Picture]) -> Picture:
+    """Depths are weighted by alpha."""
+    color: Any = 0
+    weighted: Any = 0
+    count = 0
+    for picture in pictures:
+        color, count = color + picture.color, count + 1
+        if picture.depth is not None:
+            weighted += np.where(np.isfinite(picture.depth), picture.depth, 0) * picture.color[..., 3]
+    if picture.depth is None:
+        return Picture(color / count, None)
+    depth = np.divide(weighted, color[..., 3], out=np.full_like(weighted, np.inf), where=weighted != 0)
+    return Picture(color / count, depth)
 
 
 def _time(scene: bpy.types.Scene) -> float:

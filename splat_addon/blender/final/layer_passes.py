@@ -13,8 +13,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ...core.arrays import Array
+from ...engine.messages import Picture
 from . import matte, mist, world
-from .frame_inputs import FrameInputs, SplatLayer
+from .frame_inputs import FrameInputs
 
 # Name, channels, socket type. Far is the Combined pass, which every view layer has.
 PASSES = (
@@ -43,10 +44,9 @@ def with_meshes(
         )
     split = matte.split(color, depth, mean_depth, meshes, shot.is_blurred)
     if split.share.any():
-        near = shot.draw(split.near, with_depth, lambda done: progress(done / 2))
-        far = shot.draw(split.far, with_depth, lambda done: progress((1 + done) / 2))
+        near, far = shot.draw([split.near, split.far], with_depth, progress)
     else:
-        near = far = shot.draw(split.far if split.held_out.any() else None, with_depth, progress)
+        near = far = shot.draw([split.far if split.held_out.any() else None], with_depth, progress)[0]
 
     backdrop = np.zeros_like(color)
     if meshes.restore_world:
@@ -72,7 +72,7 @@ def with_meshes(
     return passes
 
 
-def alone(layer: SplatLayer, transparent: bool) -> dict[str, Array]:
+def alone(layer: Picture, transparent: bool) -> dict[str, Array]:
     """Passes that replace the image by `layer`, over black or over nothing."""
     backdrop = np.zeros_like(layer.color)
     backdrop[..., 3] = not transparent
@@ -81,6 +81,6 @@ def alone(layer: SplatLayer, transparent: bool) -> dict[str, Array]:
     return {"Combined": layer.color, "Backdrop": backdrop, "Weights": weights}
 
 
-def _solid_depth(layer: SplatLayer) -> Array:
+def _solid_depth(layer: Picture) -> Array:
     assert layer.depth is not None
     return np.where((layer.color[..., 3] >= SOLID_OPACITY) & np.isfinite(layer.depth), layer.depth, 0)

@@ -1,7 +1,7 @@
 """Motion blur: the scene at a few moments of the shutter, and at any time between them."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import bpy
@@ -22,9 +22,9 @@ class Moment:
     placements: Sequence[Placement]
 
     @property
-    def signature(self) -> tuple[object, ...]:
+    def signature(self) -> tuple[Hashable, ...]:
         """Equal for moments between which nothing moves."""
-        return self.view.signature, {p.key: p.matrix.tobytes() for p in self.placements}
+        return self.view.signature, frozenset((p.key, p.matrix.tobytes()) for p in self.placements)
 
 
 def shutter_interval(render: bpy.types.RenderSettings, frame: float) -> tuple[float, float]:

@@ -16,7 +16,7 @@ SINGLE_LAYER = "Render Single Layer makes Blender skip the splats; turn it off i
 class RenderOutcome:
     failure: str = ""
     warnings: list[str] = field(default_factory=list)
-    # The engine's report on each picture that it drew for the latest view layer.
+    # The engine's report on the latest view layer.
     reports: list[dict[str, Any]] = field(default_factory=list)
 
 

@@ -1,24 +1,16 @@
 """Panels for the settings of final frames."""
 
-from typing import Any
-
 import bpy
 
 from ..objects import is_splat_object
-from ..panels.widgets import sentence
+from ..widgets import Section, sentence
 from . import layer_scenes, outcome, ray_traced
 from .camera import ENGINE
 
 
-class _PropertiesPanel(bpy.types.Panel):
+class _PropertiesPanel(Section, bpy.types.Panel):
     bl_space_type = "PROPERTIES"
     bl_region_type = "WINDOW"
-
-    def split_layout(self) -> bpy.types.UILayout:
-        layout: Any = self.layout
-        layout.use_property_split = True
-        layout.use_property_decorate = False
-        return layout
 
 
 class _OwnEnginePanel(_PropertiesPanel):
@@ -36,7 +28,7 @@ class SPLAT_STREAM_PT_final(_PropertiesPanel):
     bl_context = "render"
 
     def draw(self, context: bpy.types.Context) -> None:
-        layout, scene = self.split_layout(), context.scene
+        layout, scene = self.form(animated=False), context.scene
         if layer_scenes.role(scene) != "USER":
             sentence(
                 context, layout, "This scene carries splats to the compositor. It needs no editing.", "INFO"
@@ -62,7 +54,7 @@ class SPLAT_STREAM_PT_final_film(_OwnEnginePanel):
     bl_label = "Film"
 
     def draw(self, context: bpy.types.Context) -> None:
-        self.split_layout().prop(context.scene.render, "film_transparent", text="Transparent")
+        self.form(animated=False).prop(context.scene.render, "film_transparent", text="Transparent")
 
 
 class SPLAT_STREAM_PT_final_motion_blur(_OwnEnginePanel):
@@ -73,7 +65,7 @@ class SPLAT_STREAM_PT_final_motion_blur(_OwnEnginePanel):
         self.layout.prop(context.scene.render, "use_motion_blur", text="")
 
     def draw(self, context: bpy.types.Context) -> None:
-        layout, render = self.split_layout(), context.scene.render
+        layout, render = self.form(animated=False), context.scene.render
         layout.active = render.use_motion_blur
         layout.prop(render, "motion_blur_position", text="Position")
         layout.prop(render, "motion_blur_shutter")
@@ -89,7 +81,7 @@ class SPLAT_STREAM_PT_final_panorama(_PropertiesPanel):
         return context.engine == ENGINE and bool(context.camera) and context.camera.type == "PANO"
 
     def draw(self, context: bpy.types.Context) -> None:
-        layout, camera = self.split_layout(), context.camera
+        layout, camera = self.form(animated=False), context.camera
         layout.prop(camera, "panorama_type", text="Type")
         if camera.panorama_type != "EQUIRECTANGULAR":
             sentence(context, layout, "Splats need the Equirectangular type.")

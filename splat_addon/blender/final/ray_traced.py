@@ -11,10 +11,9 @@ import numpy as np
 from mathutils import Matrix
 
 from ...core.arrays import Array
-from ...core.chunk import SH_COEFFICIENTS, Splats
+from ...core.chunk import SH_C0, SH_COEFFICIENTS, Splats
 from ...core.errors import SplatError, quoted
 from ...core.placement import Look, Placement
-from ...formats.sog.meta import SH_C0
 from ..preferences import configure_engine
 from . import main_thread
 from .frame_inputs import FrameInputs
@@ -30,7 +29,7 @@ def is_ray_traced(obj: bpy.types.Object) -> bool:
     return obj.is_property_set("splat_stream_render") and obj.splat_stream_render.use_ray_tracing
 
 
-def supply(scene: bpy.types.Scene, shot: FrameInputs | None, splat_budget: int) -> None:
+def update(scene: bpy.types.Scene, shot: FrameInputs | None, splat_budget: int) -> None:
     """Replace the clouds by those of `shot`. Blender evaluates the depsgraph again after a handler."""
     pairs = zip(shot.frame.placements, shot.objects, strict=True) if shot else ()
     chosen = [(placement, obj) for placement, obj in pairs if is_ray_traced(obj)]
@@ -40,7 +39,7 @@ def supply(scene: bpy.types.Scene, shot: FrameInputs | None, splat_budget: int) 
             raise SplatError(f"object {quoted(chosen[0][1].name)}: Ray Traced needs Blender 5.3 or later")
         placements = [placement for placement, _ in chosen]
         quality = replace(shot.budgeted_quality, splat_budget=splat_budget)
-        rows = configure_engine().gather(placements, shot.frame.view, quality)
+        rows = configure_engine().extract(placements, shot.frame.view, quality)
         clouds = list(zip(placements, rows, strict=True))
     if clouds or _clouds():
         main_thread.call(partial(_replace, scene, clouds))

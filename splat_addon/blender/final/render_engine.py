@@ -7,9 +7,10 @@ import numpy as np
 from mathutils import Color
 
 from ...core.arrays import Array
+from ...engine.messages import Picture
 from . import layer_passes, layer_scenes, mesh_passes, motion, outcome, session
 from .camera import ENGINE, window_of
-from .frame_inputs import FrameInputs, SplatLayer
+from .frame_inputs import FrameInputs
 from .session import Cancelled, Session
 
 _OWN_PASSES = (("Combined", "RGBA", "COLOR"), ("Depth", "Z", "VALUE"), ("Opacity", "X", "VALUE"))
@@ -25,9 +26,7 @@ class SplatStreamEngine(bpy.types.RenderEngine):
     bl_use_eevee_viewport = True
     bl_use_shading_nodes_custom = False
 
-    def update_render_passes(
-        self, scene: bpy.types.Scene | None = None, renderlayer: bpy.types.ViewLayer | None = None
-    ) -> None:
+    def update_render_passes(self, scene: bpy.types.Scene, renderlayer: bpy.types.ViewLayer) -> None:
         role = layer_scenes.role(scene)
         passes: Sequence[tuple[str, str, str]]
         if role == "USER":
@@ -72,7 +71,7 @@ class SplatStreamEngine(bpy.types.RenderEngine):
             for time in (*np.linspace(*motion.shutter_interval(render, frame), _SHUTTER_MOMENTS), frame):
                 self.frame_set(int(time // 1), float(time % 1))
                 shot.add_moment(depsgraph)
-        layer = shot.draw(None, True, self._progress(current))
+        (layer,) = shot.draw([None], True, self._progress(current))
         current.offer(scene, name, shot, layer)
         assert layer.depth is not None
         return {
@@ -106,7 +105,7 @@ class SplatStreamEngine(bpy.types.RenderEngine):
             self.end_result(result)
 
 
-def _scene_linear(layer: SplatLayer, transparent: bool) -> Array:
+def _scene_linear(layer: Picture, transparent: bool) -> Array:
     """The layer as premultiplied light, over black or over nothing."""
     alpha = layer.color[..., 3:] if transparent else np.ones_like(layer.color[..., 3:])
     shown = (layer.color[..., :3] / np.maximum(alpha, 1e-12)).clip(0)
@@ -116,7 +115,7 @@ def _scene_linear(layer: SplatLayer, transparent: bool) -> Array:
     return np.concatenate([linear @ to_working * alpha, alpha], axis=-1)
 
 
-def _common_panels() -> list[type]:
+def _common_panels() -> list[type[bpy.types.Panel]]:
     """Blender's panels that suit any engine: output, colour management, camera, and so on."""
     panels = bpy.types.Panel.__subclasses__()
     return [panel for panel in panels if "BLENDER_RENDER" in getattr(panel, "COMPAT_ENGINES", ())]

@@ -17,8 +17,9 @@ import bpy
 
 from ...core.arrays import Array
 from ...core.asset import Edition
+from ...core.errors import changed
 from ...core.view import View
-from ...sources.base import changed
+from ...engine.messages import Picture
 from ...streaming import budget
 from ..placements import instances, objects_in
 from . import (
@@ -35,7 +36,7 @@ from . import (
     rigging,
 )
 from .camera import ENGINE
-from .frame_inputs import FrameInputs, SplatLayer
+from .frame_inputs import FrameInputs
 from .matte import Meshes
 
 type Key = tuple[int, str]  # a scene's session_uid, and one of its view layers
@@ -51,7 +52,7 @@ class Cancelled(Exception):
 @dataclass
 class _Frame:
     shots: dict[Key, tuple[FrameInputs, Meshes] | None] = field(default_factory=dict)  # None: no splats
-    drawn: dict[Key, SplatLayer] = field(default_factory=dict)  # by our own engine
+    drawn: dict[Key, Picture] = field(default_factory=dict)  # by our own engine
     scenes: set[int] = field(default_factory=set)  # those whose render has begun
 
 
@@ -142,12 +143,12 @@ class Session:
     def _note(self, key: Key, scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
         shot = FrameInputs(depsgraph, scene.camera) if instances(depsgraph, objects_in(depsgraph)) else None
         if str(scene.render.engine) == "CYCLES":
-            ray_traced.supply(scene, shot, depsgraph.scene_eval.splat_stream_render.ray_traced_budget)
+            ray_traced.update(scene, shot, depsgraph.scene_eval.splat_stream_render.ray_traced_budget)
         if shot and key in self._joined:
             self._frame.shots[key] = shot, mesh_engines.describe(depsgraph)
             shot.prefetch()
 
-    def offer(self, scene: bpy.types.Scene, name: str, shot: FrameInputs, layer: SplatLayer) -> None:
+    def offer(self, scene: bpy.types.Scene, name: str, shot: FrameInputs, layer: Picture) -> None:
         """Our own engine has drawn a view layer. The join node will give it its colours."""
         key = (scene.session_uid, name)
         self._frame.drawn[key] = layer

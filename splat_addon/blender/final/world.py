@@ -10,7 +10,7 @@ from .matte import Meshes, has_surface
 
 def premultiplied(shot: FrameInputs, meshes: Meshes, rendered: dict[str, Array], uncovered: Array) -> Array:
     """`uncovered` is the share of each pixel that the meshes leave."""
-    flat = np.float32(meshes.world_color)
+    flat = np.array(meshes.world_color, np.float32)
     if "Environment" not in rendered:
         return flat * uncovered[..., None]
     environment = rendered["Environment"]

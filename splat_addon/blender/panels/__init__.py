@@ -2,8 +2,8 @@
 
 import bpy
 
+from ..widgets import Section
 from . import object_panels, scene_panels
-from .widgets import Section
 
 _SIDEBAR = {"bl_space_type": "VIEW_3D", "bl_region_type": "UI", "bl_category": "Splat Stream"}
 _PROPERTIES = {"bl_space_type": "PROPERTIES", "bl_region_type": "WINDOW"}

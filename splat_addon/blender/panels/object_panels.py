@@ -4,12 +4,12 @@ from typing import Any
 
 import bpy
 
-from ...core.asset import Asset, Leaves
+from ...core.asset import Asset
 from ...core.errors import SplatError
-from ...formats.registry import is_url
+from ...formats.opening import is_url
 from .. import paths, preferences, timer
 from ..objects import is_deleted, is_splat_object
-from .widgets import Section, count, sentence
+from ..widgets import Section, count, sentence
 
 
 def _opened(obj: bpy.types.Object) -> tuple[Asset | None, str]:
@@ -22,12 +22,11 @@ def _opened(obj: bpy.types.Object) -> tuple[Asset | None, str]:
         timer.wake_if_needed()
 
 
-def _summary(scene: Asset) -> str:
-    if not isinstance(scene.layout, Leaves):
-        return f"{scene.format}, {count(scene.layout.count)} rows"
-    counts = scene.layout.count
-    levels = f", {counts.shape[1]} levels" if counts.shape[1] > 1 else ""
-    return f"{count(int(counts[:, :1].sum()))} splats{levels}"
+def _summary(asset: Asset) -> str:
+    facts = asset.layout.facts
+    if "splats" not in facts:
+        return f"{asset.format}, {count(facts['rows'])} rows"
+    return f"{count(facts['splats'])} splats" + f", {facts['levels']} levels" * (facts["levels"] > 1)
 
 
 class SourcePanel(Section):
@@ -40,7 +39,7 @@ class SourcePanel(Section):
 
     def draw(self, context: bpy.types.Context) -> None:
         layout, settings = self.form(), context.object.splat_stream
-        scene, problem = _opened(context.object)
+        asset, problem = _opened(context.object)
         row = layout.row(align=True)
         remote = is_url(settings.filepath)
         # Not a text field: that would put a signed URL's token on the screen.
@@ -59,10 +58,10 @@ class SourcePanel(Section):
             else:
                 layout.operator("splat_stream.relink", text="Relink...", icon="LINKED").ask_for_url = remote
         else:
-            layout.label(text=_summary(scene) if scene else "Opening...", translate=False)
+            layout.label(text=_summary(asset) if asset else "Opening...", translate=False)
         layout.prop(settings, "up_axis")
         layout.prop(settings, "display")
-        if scene and scene.environment and not scene.environment.named:
+        if asset and asset.environment and not asset.environment.named:
             if not settings.use_unnamed_environment:
                 offer = "An environment.sog lies beside this scene. It may be its sky."
                 sentence(context, layout, offer, "WORLD")
@@ -86,8 +85,8 @@ class LevelsPanel(Section):
 
     def draw(self, context: bpy.types.Context) -> None:
         layout, settings = self.form(), context.object.splat_stream
-        scene, _ = _opened(context.object)
-        has_levels = bool(scene and isinstance(scene.layout, Leaves) and scene.layout.count.shape[1] > 1)
+        asset, _ = _opened(context.object)
+        has_levels = bool(asset and asset.layout.facts.get("levels", 1) > 1)
         column = layout.column(align=True)
         column.active = has_levels
         column.prop(settings, "finest_level", text="Finest")

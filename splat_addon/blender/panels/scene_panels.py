@@ -5,7 +5,7 @@ import bpy
 from .. import preferences, running
 from ..objects import is_splat_object
 from ..viewport import state
-from .widgets import Section, bar, count, sentence
+from ..widgets import Section, bar, count, sentence
 
 _MOST_MESSAGES = 4
 

@@ -9,6 +9,7 @@ from ...core.arrays import Array
 from ...core.errors import SplatError
 from ...core.placement import Placement
 from ...core.view import View
+from ...engine.messages import Redraw
 from .. import placements, preferences, running, timer
 from ..placements import scene_quality
 from . import guides, instance_cache, occlusion, overlays, state
@@ -83,8 +84,7 @@ def _step(context: bpy.types.Context, region: state.RegionState, placed: list[Pl
     pose = (region.view.signature, [placement.matrix.tobytes() for placement in placed])
     moved = region.pose is not None and pose != region.pose
     region.pose = pose
-    viewport = preferences.configure_engine().viewport(context.region.as_pointer())
-    region.status = viewport.step(
+    redraw = Redraw(
         placed,
         region.view,
         scene_quality(context.evaluated_depsgraph_get(), settings.splat_budget),
@@ -94,7 +94,9 @@ def _step(context: bpy.types.Context, region: state.RegionState, placed: list[Pl
         target_fps=settings.target_fps,
         frozen=settings.freeze_selection and region.can_freeze,
     )
-    viewport.present()
+    engine, key = preferences.configure_engine(), context.region.as_pointer()
+    region.status = engine.step(key, redraw)
+    engine.present(key)
     region.can_freeze |= region.status.settled or not settings.freeze_selection
     region.wants_redraw = region.status.redraw
     if moved:

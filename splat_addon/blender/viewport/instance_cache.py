@@ -18,27 +18,27 @@ class InstanceCache:
     involved: set[int]
 
 
-_surveys: dict[int, InstanceCache] = {}
+_caches: dict[int, InstanceCache] = {}
 
 
 def of(depsgraph: bpy.types.Depsgraph) -> InstanceCache:
-    survey = _surveys.get(depsgraph.as_pointer())
-    if survey is None:
+    cached = _caches.get(depsgraph.as_pointer())
+    if cached is None:
         objects = objects_in(depsgraph)
         found = instances(depsgraph, objects)
         others = [obj for obj in depsgraph.view_layer.objects if not is_splat_object(obj)] if found else []
         crops = [crop.object for obj in objects for crop in obj.splat_stream.crops if crop.object]
         involved = {obj.session_uid for obj in objects + crops}
-        survey = InstanceCache(found, others, [obj for obj in others if obj.show_in_front], involved)
-        _surveys[depsgraph.as_pointer()] = survey
-    return survey
+        cached = InstanceCache(found, others, [obj for obj in others if obj.show_in_front], involved)
+        _caches[depsgraph.as_pointer()] = cached
+    return cached
 
 
-def visible_instances(context: bpy.types.Context, survey: InstanceCache) -> list[Instance]:
+def visible_instances(context: bpy.types.Context, cached: InstanceCache) -> list[Instance]:
     """Those that this viewport shows, given hiding, local view and local collections."""
-    owners = {instance.owner for instance in survey.instances}
+    owners = {instance.owner for instance in cached.instances}
     shown = {owner for owner in owners if is_visible(context, owner)}
-    return [instance for instance in survey.instances if instance.owner in shown]
+    return [instance for instance in cached.instances if instance.owner in shown]
 
 
 def is_visible(context: bpy.types.Context, obj: bpy.types.Object) -> bool:
@@ -46,26 +46,26 @@ def is_visible(context: bpy.types.Context, obj: bpy.types.Object) -> bool:
 
 
 def note_changes(depsgraph: bpy.types.Depsgraph) -> None:
-    """Dragging or modelling an unrelated object must not cost a new survey for each redraw."""
-    survey = _surveys.get(depsgraph.as_pointer())
-    is_current = survey and not any(_concerns(survey, change) for change in depsgraph.updates)
+    """Dragging or modelling an unrelated object must not cost a new walk for each redraw."""
+    cached = _caches.get(depsgraph.as_pointer())
+    is_current = cached and not any(_concerns(cached, change) for change in depsgraph.updates)
     # The others belong to view layers that may since have been deleted.
     invalidate()
-    if survey and is_current:
-        _surveys[depsgraph.as_pointer()] = survey
+    if cached and is_current:
+        _caches[depsgraph.as_pointer()] = cached
 
 
-def _concerns(survey: InstanceCache, change: bpy.types.DepsgraphUpdate) -> bool:
+def _concerns(cached: InstanceCache, change: bpy.types.DepsgraphUpdate) -> bool:
     block = change.id.original
     if not isinstance(block, bpy.types.Object):
         # A mesh that changes takes its objects with it.
-        return bool(survey.involved) and not isinstance(block, bpy.types.Mesh)
-    if not survey.involved:
+        return bool(cached.involved) and not isinstance(block, bpy.types.Mesh)
+    if not cached.involved:
         return is_splat_object(block)
     may_instance = block.is_instancer or any(modifier.type == "NODES" for modifier in block.modifiers)
     has_only_moved = change.is_updated_transform or change.is_updated_geometry
-    return block.session_uid in survey.involved or may_instance or not has_only_moved or block.show_in_front
+    return block.session_uid in cached.involved or may_instance or not has_only_moved or block.show_in_front
 
 
 def invalidate() -> None:
-    _surveys.clear()
+    _caches.clear()

@@ -25,22 +25,22 @@ def xray_opacity(space: bpy.types.SpaceView3D) -> float | None:
     return opacity if opacity < 1 else None
 
 
-def wires_show_through(context: bpy.types.Context, survey: InstanceCache) -> bool:
+def wires_show_through(context: bpy.types.Context, cached: InstanceCache) -> bool:
     space = context.space_data
     # Pixels do not say whose they are, so one object that is In Front brings the others' wires along.
-    shown_through = survey.in_front if xray_opacity(space) is None else survey.others
+    shown_through = cached.in_front if xray_opacity(space) is None else cached.others
     has_wires = space.overlay.show_overlays or space.shading.type == "WIREFRAME"
     return has_wires and any(is_visible(context, obj) for obj in shown_through)
 
 
 def read(
-    context: bpy.types.Context, survey: InstanceCache, view: View, previous: Occluder | None
+    context: bpy.types.Context, cached: InstanceCache, view: View, previous: Occluder | None
 ) -> Occluder | None:
     """`previous` itself when nothing has changed, so that the engine can keep its layer."""
     shows_wires = context.space_data.overlay.show_overlays
     if xray_opacity(context.space_data) is not None or not any(
         (shows_wires or obj.type not in _WIRE_TYPES or obj.is_instancer) and is_visible(context, obj)
-        for obj in survey.others
+        for obj in cached.others
     ):
         return None
     depth = _depth(context, view)

@@ -1,16 +1,13 @@
 """What is remembered between redraws. It holds no Blender data, so it survives undo."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import bpy
 
 from ...core.arrays import Array
 from ...core.view import Occluder, View
+from ...engine.messages import Status
 from ..redraw import areas
-
-if TYPE_CHECKING:
-    from ...engine.results import Status
 
 
 @dataclass
@@ -20,7 +17,7 @@ class RegionState:
     # (n, 2): the pixels of the wires that were drawn over the splats.
     wires: Array | None = None
     # None while no splats are drawn here.
-    status: "Status | None" = None
+    status: Status | None = None
     # Why scenes that should be seen here are not.
     problems: list[str] = field(default_factory=list)
     opening: bool = False

@@ -32,13 +32,11 @@ class Blocks:
         check_rows(fields, entry.base, entry.count)
         self._inflated_bytes = 0
         self._properties: dict[str, Fields] = {}
-        for number, value in enumerate(fields.items("properties")):
-            if not isinstance(value, dict):
-                raise fields.error(f"properties[{number}]", "must be an object")
-            key = Fields(name, value, f"properties[{number}].").text("property")
+        for each in fields.children("properties"):
+            key = each.text("property")
             if key in self._properties:
                 raise SplatError(f"{name}: it has the property {quoted(key)} twice")
-            self._properties[key] = Fields(name, value, f"{key}.")
+            self._properties[key] = Fields(name, each.values, f"{key}.")
 
     def has(self, key: str) -> bool:
         return key in self._properties

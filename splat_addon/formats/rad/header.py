@@ -108,10 +108,7 @@ def _entries(fields: Fields, header: Header, data_start: int) -> list[ChunkEntry
         rows = f"{header.count:,} rows at {header.chunk_rows:,} a chunk"
         raise fields.error("chunks", f"has {len(listed):,} entries, but {rows} make {expected:,}")
     entries = []
-    for number, value in enumerate(listed):
-        if not isinstance(value, dict):
-            raise fields.error(f"chunks[{number}]", "must be an object")
-        chunk = Fields(fields.file, value, f"chunks[{number}].")
+    for number, chunk in enumerate(fields.children("chunks")):
         base = number * header.chunk_rows
         count = min(header.chunk_rows, header.count - base)
         check_rows(chunk, base, count)

@@ -1,21 +1,12 @@
-"""Checks a chunk's child links and turns them into `Chunk.links`, which describes its interior rows alone.
-
-row          uint32 (m,)     within the chunk, ascending
-child_start  uint32 (m,)     a row of the scene
-child_count  uint16 (m,)
-shape        float32 (7, m)  SHAPE_FIELDS, in file units
-"""
+"""Checks a chunk's child links and turns them into `Chunk.links`."""
 
 import numpy as np
 
 from ...core.arrays import Array, expand_ranges
 from ...core.errors import SplatError
+from ...core.hierarchy import MAX_GENERATIONS
 from .splats import RadSplats, density
 
-# `size` is Spark's measure of a row. `reach` is the radius within which the row itself is drawn, and `bound`
-# the radius within which any of its descendants is.
-SHAPE_FIELDS = ("x", "y", "z", "size", "reach", "bound", "opacity")
-MAX_GENERATIONS = 512
 # A parent is an average, not a bounding volume. Where its descendants lie in another chunk, they are taken
 # to stay within this many times its reach.
 STRAY_FACTOR = 16.0

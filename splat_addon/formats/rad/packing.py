@@ -23,7 +23,7 @@ from .splats import RadSplats, density
 # Its exponential is 0 in float32.
 _LOG_OF_ZERO = -120.0
 _BRIGHTEST = 1000.0
-_BULK_SAMPLE = 4096
+_SAMPLED_ROWS = 4096
 _POSITION_STEPS = 65535
 ENTRIES = 256
 _RELAXATIONS = 12
@@ -109,9 +109,9 @@ def _indexed(
 
 
 def _positions(centre: Array, drawn: Array) -> tuple[PositionGrid, Array]:
-    """A grid that is even across the bulk and logarithmic beyond it, so floaters cost little precision."""
+    """A grid that is even across most rows and logarithmic beyond, so floaters cost little precision."""
     kept = centre[:, drawn] if drawn.any() else np.zeros((3, 1), np.float32)
-    sample = kept[:, :: kept.shape[1] // _BULK_SAMPLE + 1]
+    sample = kept[:, :: kept.shape[1] // _SAMPLED_ROWS + 1]
     origin = np.median(sample, axis=1, keepdims=True).astype(np.float64)
     unit = float(np.quantile(np.abs(sample - origin).max(axis=0), 0.75)) or 1.0
     offset = np.where(drawn, centre - origin, 0) / unit

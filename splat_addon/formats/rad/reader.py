@@ -1,6 +1,5 @@
 """A `.rad` as a scene, and its chunks as they are asked for."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import batched, pairwise
@@ -8,24 +7,30 @@ from itertools import batched, pairwise
 import numpy as np
 
 from ...core import limits
-from ...core.asset import UNBOUNDED, Asset, Leaves, ReadOptions, RowTree
+from ...core.asset import Asset, ChunkSource, ReadOptions
 from ...core.chunk import Chunk
-from ...core.errors import SplatError
+from ...core.errors import SplatError, enough_memory
+from ...core.hierarchy import UNBOUNDED, Leaves, RowTree
 from ...sources import Source
-from ...sources.base import with_refetch
+from ...sources.base import digest, with_refetch
 from .blocks import Blocks
 from .header import CHUNK_BYTES, ChunkEntry, Header, read_header
 from .links import build_links
 from .packing import pack
 from .splats import RadSplats, join_splats, read_splats
 
-# Each of the scene's chunks costs a table on the GPU and a trip to a worker, so small ones are grouped.
+EXTENSIONS = (".rad",)
+# Each of the asset's chunks costs a table on the GPU and a trip to a worker, so small ones are grouped.
 _GROUP_ROWS = 65536
 _GROUP_CHUNKS = 256
 
 
-def open_rad(source: Source, name: str, options: ReadOptions) -> Asset:
-    fingerprint = source.fingerprint(options)
+def recognises(name: str, head: bytes) -> bool:
+    return head.startswith(b"RAD0")
+
+
+def read_asset(source: Source, options: ReadOptions) -> Asset:
+    name, fingerprint = source.name, source.fingerprint(options)
     header, entries = read_header(source, name, options)
     for entry in entries:
         if entry.filename is not None:
@@ -40,11 +45,11 @@ def open_rad(source: Source, name: str, options: ReadOptions) -> Asset:
     if len(chunks) > limits.CHUNKS:
         raise SplatError(f"{name}: it has more than the limit of {limits.CHUNKS:,} chunks")
     layout = RowTree(header.count, chunks[0].count) if header.has_tree else _flat_layout(chunks)
-    return Asset(name, "RAD", fingerprint, chunks, layout)
+    return Asset(name, "RAD", chunks, layout, has_dense_splats=True)
 
 
 @dataclass(frozen=True)
-class RadChunk:
+class RadChunk(ChunkSource):
     """One or more consecutive chunks of the file, as one chunk of the scene."""
 
     file: Source
@@ -62,23 +67,20 @@ class RadChunk:
         return sum(entry.count for entry in self.entries)
 
     @property
-    def files(self) -> list[Source]:
-        return list(dict.fromkeys(map(self._file_of, self.entries)))
+    def local_paths(self) -> list[str]:
+        return [self._file_of(entry).local_path for entry in self.entries]
 
     def fingerprint(self, options: ReadOptions) -> str:
-        parts = (self.file_fingerprint, self.entries[0].number, [f.fingerprint(options) for f in self.files])
-        return hashlib.sha256(ascii(parts).encode()).hexdigest()
+        files = dict.fromkeys(map(self._file_of, self.entries))
+        return digest(self.file_fingerprint, self.entries[0].number, [f.fingerprint(options) for f in files])
 
     def load(self, options: ReadOptions) -> Chunk:
         return with_refetch(self.file.is_remote, self._load, options)
 
     def _load(self, options: ReadOptions) -> Chunk:
-        try:
-            # Values that overflow or are not numbers are found afterwards, and their rows left out.
-            with np.errstate(all="ignore"):
-                return self._packed(self.decode(options))
-        except MemoryError:
-            raise SplatError(f"{self.name}: there is not enough memory to decode it") from None
+        # Values that overflow or are not numbers are found afterwards, and their rows left out.
+        with enough_memory(self.name), np.errstate(all="ignore"):
+            return self._packed(self.decode(options))
 
     def decode(self, options: ReadOptions) -> list[RadSplats]:
         """The exact values, for each of the file's chunks."""

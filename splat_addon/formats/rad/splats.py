@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.asset import UNBOUNDED
 from ...core.errors import SplatError
+from ...core.hierarchy import UNBOUNDED
 from .blocks import Blocks
 from .encodings import Coded, quaternions
 from .header import Header

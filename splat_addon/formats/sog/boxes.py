@@ -5,18 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.asset import UNBOUNDED, Leaves
 from ...core.chunk import Chunk, PositionGrid
-from ...core.errors import SplatError
+from ...core.errors import Misplaced
+from ...core.hierarchy import UNBOUNDED, Leaves
 
 # Of a box's longest side. Writers take their boxes before they round the positions.
 _SLACK = 0.02
 _FLOAT32_ROUNDING = 2.0**-22
 _GRID_STEPS = 2
-
-
-class Misplaced(SplatError):
-    """The manifest and a chunk disagree on where splats lie."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ import numpy as np
 
 from ...core import limits
 from ...core.arrays import Array
-from ...core.asset import UNBOUNDED
 from ...core.chunk import (
     LABEL_MASK,
     LEFT_OUT_SHIFT,
@@ -18,6 +17,7 @@ from ...core.chunk import (
     Rotation,
 )
 from ...core.errors import SplatError
+from ...core.hierarchy import UNBOUNDED
 from .images import decode_pixels, image_size
 from .meta import Meta, model_named
 

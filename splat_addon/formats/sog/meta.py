@@ -7,12 +7,11 @@ import numpy as np
 
 from ...core import limits
 from ...core.arrays import Array
-from ...core.asset import UNBOUNDED
-from ...core.chunk import Model, PositionGrid, Rotation
+from ...core.chunk import SH_C0, Model, PositionGrid, Rotation
 from ...core.errors import quoted
+from ...core.hierarchy import UNBOUNDED
 from ..documents import Fields, real_number, whole_number
 
-SH_C0 = 0.28209479177387814
 _BYTES = np.arange(256.0)
 # Anything larger overflows once it is squared or blended, so it counts as not finite.
 _LARGEST_LOG_SCALE = math.log(1e12)

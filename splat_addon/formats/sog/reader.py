@@ -6,34 +6,40 @@ from dataclasses import replace
 import numpy as np
 
 from ...core import limits
-from ...core.asset import Asset, Environment, Leaves, ReadOptions
+from ...core.asset import Asset, Environment, ReadOptions
 from ...core.errors import SplatError, quoted
+from ...core.hierarchy import Leaves
 from ...sources import Source
 from .. import documents
+from ..diagnosis import conversion_advice
 from ..documents import Fields
 from .boxes import runs_by_chunk
 from .meta import read_model
 from .source import SogSource
 from .tree import compact_leaf, read_leaves, too_many_leaves
 
+EXTENSIONS = (".json", ".sog")
 _MANIFEST_KEYS = ("tree", "lodLevels", "filenames")
 _UNNAMED_ENVIRONMENT = "environment.sog"
 
 
-def open_json(file: Source, options: ReadOptions) -> Asset:
+def recognises(name: str, head: bytes) -> bool:
+    """JSON, plain or gzipped. A .sog is a zip, and is recognised by the meta.json in it."""
+    is_json = b"{" in head.lstrip()[:16] or head.startswith((b"[", documents.GZIP_MAGIC))
+    return name.lower().endswith(".json") or (is_json and not conversion_advice(name, head))
+
+
+def read_asset(file: Source, options: ReadOptions) -> Asset:
     """A manifest or a meta.json, under any name."""
-    # Taken first, so that a file replaced while it is read does not pass for current.
-    fingerprint = file.fingerprint(options)
     fields = _parse(file, options)
     if any(key in fields.values for key in _MANIFEST_KEYS):
-        return _streamed(file, fields, fingerprint, options)
+        return _streamed(file, fields, options)
     if "means" in fields.values or "count" in fields.values:
         return open_single(file, options)
     raise SplatError(f"{file.name}: this JSON is neither a Streamed SOG manifest nor a SOG's meta.json")
 
 
 def open_single(file: Source, options: ReadOptions) -> Asset:
-    fingerprint = file.fingerprint(options)
     meta = SogSource(file).meta(options)
     low, high = meta.bounds()
     leaves = min(meta.count, 1)
@@ -47,7 +53,7 @@ def open_single(file: Source, options: ReadOptions) -> Asset:
         # With one level there is nothing to choose, and nothing to warn about.
         errors=zeros.astype(np.float32),
     )
-    return Asset(file.name, "SOG", fingerprint, [SogSource(file, meta.count)], layout)
+    return Asset(file.name, "SOG", [SogSource(file, meta.count)], layout)
 
 
 def _parse(file: Source, options: ReadOptions) -> Fields:
@@ -58,7 +64,7 @@ def _parse(file: Source, options: ReadOptions) -> Fields:
     return documents.parse(file.name, data, compact_leaf)
 
 
-def _streamed(file: Source, manifest: Fields, fingerprint: str, options: ReadOptions) -> Asset:
+def _streamed(file: Source, manifest: Fields, options: ReadOptions) -> Asset:
     if manifest.has("version") and (version := manifest.integer("version")) != 1:
         raise manifest.error("version", f"{quoted(version)} is unknown; manifest version 1 can be read")
     if len(manifest.items("filenames")) > limits.CHUNKS:
@@ -84,7 +90,7 @@ def _streamed(file: Source, manifest: Fields, fingerprint: str, options: ReadOpt
     if backdrop and backdrop.rows_needed:
         environment = Environment(len(chunks), backdrop.rows_needed, named)
         chunks.append(backdrop)
-    return Asset(file.name, "Streamed SOG", fingerprint, chunks, leaves, environment)
+    return Asset(file.name, "Streamed SOG", chunks, leaves, environment)
 
 
 def _whole(file: Source, model: str, options: ReadOptions) -> SogSource:

@@ -1,6 +1,5 @@
 """One SOG, loose or bundled in a zip, as a chunk of a scene."""
 
-import hashlib
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +8,10 @@ from dataclasses import dataclass, field
 from ...core import limits
 from ...core.asset import ReadOptions
 from ...core.chunk import Chunk
-from ...core.errors import SplatError
+from ...core.errors import SplatError, enough_memory
 from ...sources import Source
 from ...sources.archive import Archive, is_zip, open_archive
-from ...sources.base import contained_name, folded, with_refetch
+from ...sources.base import contained_name, digest, folded, with_refetch
 from .. import documents
 from .boxes import Runs
 from .decoding import ImageReader, check_image, decode
@@ -34,8 +33,8 @@ class SogSource:
         return self.file.name
 
     @property
-    def files(self) -> list[Source]:
-        return [self.file]
+    def local_paths(self) -> list[str]:
+        return [self.file.local_path]
 
     def meta(self, options: ReadOptions) -> Meta:
         return with_refetch(self.file.is_remote, self._meta, options)
@@ -47,21 +46,21 @@ class SogSource:
 
     def fingerprint(self, options: ReadOptions) -> str:
         files = with_refetch(self.file.is_remote, self._files, options)
-        parts = [file.fingerprint(options) for file in files]
-        return hashlib.sha256(
-            ascii((parts, self.rows_needed, self.model)).encode() + self.runs.table
-        ).hexdigest()
+        return digest([file.fingerprint(options) for file in files], self.rows_needed, self.model, self.runs)
 
     def load(self, options: ReadOptions) -> Chunk:
         return with_refetch(self.file.is_remote, self._load, options)
 
     def _load(self, options: ReadOptions) -> Chunk:
-        with _enough_memory(self.name):
+        with enough_memory(self.name):
             meta, read_image = self._contents(options)
             self._check_runs(meta)
             chunk = decode(meta, read_image, self.model if meta.model is None else meta.model)
             self.runs.check(self.name, chunk)
             return chunk
+
+    def check_bounds(self, options: ReadOptions) -> None:
+        self.runs.check_range(self.name, self.meta(options).grid)
 
     def problems(self, options: ReadOptions) -> list[str]:
         """Every fault that `load` would meet, where that stops at the first."""
@@ -70,7 +69,7 @@ class SogSource:
         @contextmanager
         def noted() -> Iterator[None]:
             try:
-                with _enough_memory(self.name):
+                with enough_memory(self.name):
                     yield
             except SplatError as error:
                 found.append(str(error))
@@ -114,14 +113,6 @@ class SogSource:
                 f"{self.name}: a run goes past the chunk's end: it has {meta.count:,} splats, "
                 f"and the scene needs {self.rows_needed:,}"
             )
-
-
-@contextmanager
-def _enough_memory(name: str) -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise SplatError(f"{name}: there is not enough memory to decode it") from None
 
 
 def _parse_meta(name: str, data: bytes) -> Meta:

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...core import limits
 from ...core.arrays import Array
-from ...core.asset import UNBOUNDED, Leaves
 from ...core.errors import SplatError, quoted
+from ...core.hierarchy import UNBOUNDED, Leaves
 from ..documents import Fields, real_number, whole_number
 
 _LEVEL_OF_KEY = {str(level): level for level in range(limits.LEVELS)}

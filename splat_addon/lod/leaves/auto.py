@@ -5,7 +5,6 @@ errors are scaled to it.
 """
 
 from dataclasses import dataclass
-from enum import Enum
 from functools import cached_property
 
 import numpy as np
@@ -14,13 +13,15 @@ from ...core.arrays import Array
 from ...core.chunk import PAGE_ROWS
 from ...core.chunk_index import ChunkIndex
 from ...core.quality import Quality
-from .contributions import GRADES, GRADES_PER_OCTAVE, Contributions, grade_of
+from ..culling import lengths
+from ..selector import Stage
+from .contributions import GRADES, GRADES_PER_OCTAVE, Contributions, grade_of, total_pixels
 from .greedy import NOTHING, Upgrades, hull_upgrades
 from .hysteresis import LeafHistory
 from .visible import VisibleLeaves
 
-# A leaf that supplies nothing at one level may supply much at another: the levels of a sky often lie in
-# different leaves. So each keeps this share of its box's pixels, enough to buy a few large splats.
+# A leaf that contributes nothing at one level may add much at another: the levels of a sky often lie in
+# different leaves. So each keeps this share of its box's pixels, enough for a few large splats.
 _PRIOR = np.float32(0.002)
 _LEAST_SHARE = np.float32(0.02)
 _GOLDEN_RATIO = 1.618034
@@ -28,18 +29,12 @@ _GOLDEN_RATIO = 1.618034
 _COARSEST_FIRST = np.float32(1e15)
 # Of a pixel whose splats are all missing.
 HOLE_ERROR = 8.0
-# Of one more pixel's worth of faint splats, from a run that has lost some already: see `thinning_error`.
+# Of one more pixel's worth of faint splats, from a run that has lost some already: see `pruning_error`.
 PRUNING_ERROR = 3.0
 # A manifest's errors and our estimate count equally.
 _MANIFEST_SHARE = np.float32(0.5)
 # A coarser level is never quite as good as a finer one, whatever its count.
 _PER_LEVEL = 0.01
-
-
-class Stage(Enum):
-    MOVING = "every slice in sight is drawn"
-    EXPLORING = "candidates for a measurement, which may exceed the splat budget"
-    SETTLED = "measured runs only, without the splats that supply too little"
 
 
 @dataclass(frozen=True)
@@ -48,8 +43,11 @@ class Pruning:
 
     splat: float = 0.0
     page: float = 0.0  # the mean over a slice
-    # Whatever its leaf is worth, a splat that supplies this much stays.
+    # Whatever its leaf is worth, a splat that contributes this much stays.
     ceiling: float = np.inf
+
+    def __bool__(self) -> bool:
+        return bool(self.splat or self.page)
 
 
 class AutoLeaves:
@@ -57,9 +55,11 @@ class AutoLeaves:
         self.visible = visible
         self.history = history
         self._max_error_pixels = quality.max_error_pixels
-        self._foveation_weight = visible.culler.foveation_weight(
-            visible.middle, visible.half, quality.foveation
-        ).astype(np.float32)
+        self._foveation_weight = np.ones(len(visible.leaves), np.float32)
+        if quality.foveation.strength > 0:
+            points = visible.culler.in_camera(visible.middle.T)
+            radius = lengths(visible.half.T) * visible.magnification
+            self._foveation_weight *= visible.culler.foveation_weight(points, radius / 2, quality.foveation)
         self._contributions = Contributions(visible)
         self._latest = np.full(len(visible.leaves), NOTHING)  # the level last measured
 
@@ -81,18 +81,20 @@ class AutoLeaves:
         dither = 2 ** ((self.visible.leaves * _GOLDEN_RATIO % 1 - 0.5) / GRADES_PER_OCTAVE)
         return self._foveation_weight * dither.astype(np.float32)
 
-    def observe(self, levels: Array, slices: Array, pixels: Array, grades: Array | None) -> None:
-        """Take a measurement of these slices of the runs at `levels`."""
+    def observe(self, levels: Array, slices: Array, measured: Array) -> None:
+        """Take a measurement of these slices of the runs at `levels`: the pixels of each, or its grades."""
+        pixels = total_pixels(measured)
+        self.history.pixels = float(pixels.sum())
         visible = self.visible
         columns = np.flatnonzero(visible.at(visible.is_sliced & visible.has_splats, levels))
         contributed = np.bincount(visible.slice_column.take(slices), pixels, len(levels))
         self.history.visibility[visible.leaves[columns]] = (contributed / visible.covered_pixels())[columns]
-        if grades is not None:
-            self._contributions.record(levels, slices, grades)
+        if measured.ndim == 2:
+            self._contributions.record(levels, slices, measured)
             self._latest[columns] = levels[columns]
 
     def weights(self) -> Array:
-        """The pixels that each leaf supplies, as far as is known."""
+        """The pixels that each leaf contributes, as far as is known."""
         visible = self.visible
         covered, pixels = visible.covered_pixels(), visible.culler.view.width * visible.culler.view.height
         typical = np.float32(min(1.0, pixels / max(float(covered.sum()), 1e-6)))
@@ -104,7 +106,7 @@ class AutoLeaves:
         return self._contributions.masks(slices, *map(grade_of, self._least(pruning)))
 
     def losses(self, levels: Array, pruning: Pruning) -> tuple[float, float]:
-        """The measured pixels that these runs lose, and that they supply in full."""
+        """The measured pixels that these runs lose, and that they contribute in full."""
         visible, contributions = self.visible, self._contributions
         row = visible.at(contributions.row, levels)
         of_splats, of_pages = map(grade_of, self._least(pruning))
@@ -115,7 +117,7 @@ class AutoLeaves:
         return float(lost.sum()), float(contributions.pixels_below(row, np.full_like(row, GRADES)).sum())
 
     def costs(self, index: ChunkIndex, cautious: bool) -> tuple[Array, Array]:
-        """Splats and pages in sight. `cautious` prices a decoded run as whole until it is cut."""
+        """Splats and pages in view. `cautious` counts a decoded run as whole until it is cut."""
         visible = self.visible
         share = np.maximum(visible.share_in_view(), _LEAST_SHARE)
         if cautious:
@@ -139,7 +141,7 @@ class AutoLeaves:
         if pruning.splat:
             splats, pages, added_error = self._pruned(splats, pages, pruning, second_chance)
             error += added_error * self._worth
-        if stage == Stage.SETTLED:
+        if stage == Stage.MEASURED:
             error[~self._contributions.is_measured & visible.has_splats] = np.inf
         if index.failed.any():
             error[index.failed[visible.chunk] & visible.has_splats] = np.inf
@@ -185,11 +187,11 @@ class AutoLeaves:
 
 
 def _palette_share(chunk: Array, pages: Array, index: ChunkIndex, bands: int) -> Array | float:
-    """Each run's share of its chunk's palette, among the runs in sight."""
-    if bands == 0 or not (index.palette_pages.any() or index.row_palette_pages.any()):
+    """Each run's share of its chunk's palette, among the runs in view."""
+    if bands == 0 or not index.has_palettes:
         return 0.0
     # A chunk that has not been decoded is taken to be like the smallest that has. If that flatters it,
-    # it is decoded, and then priced exactly.
+    # it is decoded, and then counted exactly.
     palette = np.where(
         index.decoded, index.palette_pages, index.palette_pages[index.decoded].min(initial=1 << 30)
     )
@@ -199,7 +201,7 @@ def _palette_share(chunk: Array, pages: Array, index: ChunkIndex, bands: int) ->
 
 
 def pruning_error(lost: Array, contributed: Array) -> Array:
-    """Of leaving out splats that supply `lost` of a run's pixels.
+    """Of leaving out splats that contribute `lost` of a run's pixels.
 
     What lies behind a few faint splats is usually alike. By the time half is gone, it is a hole.
     """
@@ -213,7 +215,7 @@ def spacing_pixels(visible: VisibleLeaves) -> Array:
 
 def level_errors(visible: VisibleLeaves) -> Array:
     squared = visible.box_pixels / np.maximum(visible.whole_splats, 1)
-    # Detail below a pixel buys nothing: spacings that are all under one give a ratio near 1.
+    # Detail below a pixel gains nothing: spacings that are all under one give a ratio near 1.
     resolved = squared + 1
     errors = np.log(resolved / resolved.min(axis=0))
     errors += np.float32(_PER_LEVEL) * np.arange(len(errors), dtype=np.float32)[:, None]

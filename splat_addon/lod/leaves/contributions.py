@@ -1,6 +1,6 @@
-"""The pixels that single splats supply, as measured for one still view.
+"""The pixels that single splats contribute, as measured for one still view.
 
-A splat's supply is kept as a *grade*, a byte on a logarithmic scale. Grade 0 is "not measured".
+A splat's contribution is kept as a *grade*, a byte on a logarithmic scale. Grade 0 is "not measured".
 """
 
 import numpy as np
@@ -17,13 +17,14 @@ _PIXELS[:2] = 0
 
 
 def grade_of(pixels: Array) -> Array:
-    """The lowest grade that supplies this much."""
+    """The lowest grade that contributes this much."""
     with np.errstate(divide="ignore"):
         return np.clip(np.log2(pixels) * GRADES_PER_OCTAVE + ONE_PIXEL_GRADE + 0.5, 0, GRADES).astype(np.intp)
 
 
-def total_pixels(grades: Array) -> Array:
-    return _PIXELS.take(grades).sum(axis=1)
+def total_pixels(measured: Array) -> Array:
+    """For each span, from a measurement that holds either this or a row of grades."""
+    return _PIXELS.take(measured).sum(axis=1) if measured.ndim == 2 else measured
 
 
 class Contributions:

@@ -19,7 +19,7 @@ _SMALLEST_COST = 0.25
 class Upgrades:
     """One placement's leaves. A leaf's steps come in order, and their priorities never rise."""
 
-    start: Array  # each leaf's level before anything is bought
+    start: Array  # each leaf's level before any step is taken
     start_splats: float
     start_pages: float
     leaf: Array
@@ -32,17 +32,15 @@ class Upgrades:
 @dataclass(frozen=True)
 class Allocation:
     levels: list[Array]
-    # The priority of the best step that did not fit; 0 when everything was bought.
-    cutoff: float
-    short_of_pages: bool
+    # The priority of the best step that did not fit; 0 when every step was taken.
+    cutoff: float = 0.0
+    short_of_pages: bool = False
 
 
 def allocate(
     all_upgrades: Sequence[Upgrades], splat_limit: float, page_limit: float, fill: bool = True
 ) -> Allocation:
-    """Buy steps best first until one does not fit. With `fill`, go on with the leaves that still can."""
-    if not all_upgrades:
-        return Allocation([], 0.0, False)
+    """Take steps best first until one does not fit. With `fill`, go on with the leaves that still can."""
     priority, splats, pages = (
         _joined([getattr(o, name) for o in all_upgrades]) for name in ("priority", "splats", "pages")
     )
@@ -110,7 +108,7 @@ def _best_first(priority: Array) -> Array:
 
 
 def _still_affordable(all_upgrades: Sequence[Upgrades], queue: Array, too_costly: Array) -> Array:
-    """The queue without the steps that are too dear, and without the later steps of their leaves."""
+    """The queue without the steps that are too costly, and without the later steps of their leaves."""
     firsts = np.cumsum([0] + [len(upgrades.start) for upgrades in all_upgrades])
     leaf = _joined([upgrades.leaf + first for upgrades, first in zip(all_upgrades, firsts, strict=False)])[
         queue
@@ -145,12 +143,10 @@ def hull_upgrades(error: Array, empty_error: Array, cost: Array, splats: Array, 
         option = level * count + leaf
         next_splats, next_pages = splats.take(option), pages.take(option)
         steps.append((leaf, level, rate, next_splats - here_splats, next_pages - here_pages))
-        here_error, here_cost, here_splats, here_pages = (
-            error.take(option),
-            cost.take(option),
-            next_splats,
-            next_pages,
-        )
+        here_error = error.take(option)
+        here_cost = cost.take(option)
+        here_splats = next_splats
+        here_pages = next_pages
     leaf, level, rate, added_splats, added_pages = (
         np.concatenate(column) for column in zip(*steps, strict=True)
     )

@@ -5,7 +5,7 @@ import numpy as np
 from ...core.arrays import Array
 from .greedy import NOTHING
 
-# The level that a leaf holds seems this many times cheaper, so that small changes of price do not move it.
+# The level that a leaf holds seems this many times cheaper, so a small change of cutoff does not move it.
 _HOLD = np.float32(1.5)
 _RECENT_SELECTIONS = 12
 # Going back on a recent change costs more than any level's error, but less than leaving a leaf out.
@@ -14,8 +14,8 @@ _UNDOING_ERROR = np.float32(1e9)
 
 class LeafHistory:
     def __init__(self, leaves: int) -> None:
-        self.visibility = np.full(leaves, np.nan, np.float32)  # pixels supplied over pixels covered
-        self.contributions: float | None = None  # pixels, of the whole placement
+        self.visibility = np.full(leaves, np.nan, np.float32)  # pixels contributed over pixels covered
+        self.pixels = 0.0  # that the whole placement contributes
         self._level = np.full(leaves, NOTHING)
         self._changed_at = np.full(leaves, -_RECENT_SELECTIONS)
         self._rose = np.zeros(leaves, bool)

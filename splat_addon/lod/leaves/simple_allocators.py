@@ -1,4 +1,4 @@
-"""The `error` and `distance` allocators: steps priced from the manifest and the leaves' boxes alone."""
+"""The `error` and `distance` allocators: steps ranked from the manifest and the leaves' boxes alone."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from ...core.arrays import Array
 from ...core.view import Projection
 from ..culling import Culler, lengths
 from .greedy import NOTHING, Allocation, Upgrades, allocate
-from .table import LeafTable
+from .table import LeafTable, leaf_table
 from .visible import VisibleLeaves
 
 _REFERENCE_TANGENT = math.tan(math.radians(45) / 2)
@@ -22,6 +22,19 @@ _frontiers: WeakKeyDictionary[LeafTable, Upgrades] = WeakKeyDictionary()
 _bands: WeakKeyDictionary[LeafTable, Upgrades] = WeakKeyDictionary()
 
 
+def usable(cullers: Sequence[Culler], asked: str) -> tuple[str, list[str]]:
+    """The allocator to use, and why if it is another."""
+    tables = {
+        culler.placement.asset.name: leaf_table(culler.placement) for culler in cullers if asked == "error"
+    }
+    warnings = [
+        f"{name}: allocating by distance, because {t.errors_problem}"
+        for name, t in tables.items()
+        if t.errors_problem
+    ]
+    return ("distance" if warnings else asked), warnings
+
+
 def choose(allocator: str, visibles: Sequence[VisibleLeaves], splats: float, pages: float) -> Allocation:
     make = error_upgrades if allocator == "error" else distance_upgrades
     all_upgrades = [_among(make(visible.table, visible.culler), visible) for visible in visibles]
@@ -29,7 +42,7 @@ def choose(allocator: str, visibles: Sequence[VisibleLeaves], splats: float, pag
         return allocate(
             [_starts_only(*pair) for pair in zip(all_upgrades, visibles, strict=True)], splats, pages
         )
-    # Distance bands move together, so nothing is bought past the first step that does not fit.
+    # Distance bands move together, so nothing is taken past the first step that does not fit.
     return allocate(all_upgrades, splats, pages, fill=allocator == "error")
 
 
@@ -48,7 +61,7 @@ def distance_upgrades(table: LeafTable, culler: Culler) -> Upgrades:
 
 
 def _among(upgrades: Upgrades, visible: VisibleLeaves) -> Upgrades:
-    """The offer for the survey's columns alone: cropped leaves cost nothing."""
+    """The steps of the visible leaves alone: cropped leaves cost nothing."""
     if len(visible.leaves) == visible.table.size:
         return upgrades
     kept = np.isin(upgrades.leaf, visible.leaves)
@@ -67,10 +80,8 @@ def _starts_only(upgrades: Upgrades, visible: VisibleLeaves) -> Upgrades:
     table, leaves = visible.table, visible.leaves
     pixels = visible.box_pixels.clip(1e-3, 1e9)
     pixels[~visible.culler.sees_leaves(table.middle[leaves], table.half[leaves])] *= 1e-12
-    splats, pages = (
-        visible.at(visible.count, upgrades.start),
-        visible.at(table.pages[:, leaves], upgrades.start),
-    )
+    splats = visible.at(visible.count, upgrades.start)
+    pages = visible.at(table.pages[:, leaves], upgrades.start)
     nothing = np.full(len(leaves), NOTHING)
     return Upgrades(nothing, 0, 0, visible.columns, upgrades.start, pixels / splats.clip(1), splats, pages)
 

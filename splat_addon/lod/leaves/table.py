@@ -6,9 +6,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ...core.arrays import Array, expand_ranges
-from ...core.asset import UNBOUNDED, Asset, Environment, Leaves
+from ...core.arrays import Array, Columns, expand_ranges
+from ...core.asset import Asset, Environment
 from ...core.chunk import PAGE_ROWS
+from ...core.hierarchy import UNBOUNDED, Leaves
 from ...core.placement import Placement
 from .greedy import NOTHING
 
@@ -16,7 +17,7 @@ _ALL_LANES = np.uint64(0xFFFF_FFFF_FFFF_FFFF)
 
 
 @dataclass(frozen=True)
-class Slices:
+class Slices(Columns):
     """The parts of runs that lie in one page each."""
 
     leaf: Array
@@ -29,19 +30,6 @@ class Slices:
     def none(cls) -> "Slices":
         index = np.zeros(0, np.intp)
         return cls(index, index, index, index, np.zeros(0, np.uint64))
-
-    @classmethod
-    def join(cls, parts: "list[Slices]") -> "Slices":
-        return cls(
-            *(np.concatenate(column) for column in zip(*(vars(p).values() for p in parts), strict=True))
-        )
-
-    def __len__(self) -> int:
-        return len(self.leaf)
-
-    def __getitem__(self, which: Array) -> "Slices":
-        which = np.flatnonzero(which) if which.dtype == bool else which
-        return Slices(*(column.take(which) for column in vars(self).values()))
 
     def page_numbers(self, which: Array) -> Array:
         """One number for each page of the scene, in the order of their rows."""
@@ -58,10 +46,7 @@ class LeafTable:
     The environment is one more leaf, with the same run at every level.
     """
 
-    def __init__(self, leaves: Leaves | None, finest: int, coarsest: int, environment: Environment | None):
-        if leaves is None:
-            none = np.zeros((0, 1), np.int32)
-            leaves = Leaves(np.zeros((0, 3)), np.zeros((0, 3)), none, none, none)
+    def __init__(self, leaves: Leaves, finest: int, coarsest: int, environment: Environment | None):
         last = leaves.count.shape[1] - 1
         self.finest = min(finest, last)
         levels = slice(self.finest, min(max(coarsest, self.finest), last) + 1)
@@ -76,6 +61,10 @@ class LeafTable:
         self.offset = by_level(leaves.offset, [0] * len(extra))
         self.count = by_level(leaves.count, [e.count for e in extra])
         self.errors = None if leaves.errors is None else by_level(leaves.errors, [0] * len(extra))
+        # With one level there is no choice, so it need not hold back the assets that have one.
+        self.errors_problem = (
+            (leaves.errors_problem or "it has no errors") if leaves.errors is None and last else ""
+        )
         self.levels, self.size = self.count.shape
         self.own_leaves = len(leaves.count)
         self.numbers = np.arange(self.size)
@@ -128,17 +117,17 @@ class LeafTable:
         return Slices(leaf.take(run), level.take(run), self.chunk[level, leaf].take(run), page, mask)
 
 
-_tables: WeakKeyDictionary[Asset, dict[tuple[object, ...], LeafTable]] = WeakKeyDictionary()
+_tables: WeakKeyDictionary[Asset, dict[tuple[int, int, Environment | None], LeafTable]] = WeakKeyDictionary()
 _MOST_RANGES = 8
 
 
 def leaf_table(placement: Placement) -> LeafTable:
     """Shared by all placements of a scene with the same range."""
     tables = _tables.setdefault(placement.asset, {})
-    layout = placement.asset.layout
+    assert isinstance(placement.asset.layout, Leaves)
     key = (placement.finest_level, placement.coarsest_level, placement.environment)
     if key not in tables:
         if len(tables) >= _MOST_RANGES:
             del tables[next(iter(tables))]
-        tables[key] = LeafTable(layout if isinstance(layout, Leaves) else None, *key)
+        tables[key] = LeafTable(placement.asset.layout, *key)
     return tables[key]

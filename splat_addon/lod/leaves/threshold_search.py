@@ -1,4 +1,4 @@
-"""The `auto` allocator's search for one price at which levels, pages and single splats all fit."""
+"""The `auto` allocator's search for one cutoff at which levels, pages and single splats all fit."""
 
 import math
 from collections.abc import Sequence
@@ -7,18 +7,19 @@ from dataclasses import replace
 from ...core.chunk import PAGE_ROWS
 from ...core.chunk_index import ChunkIndex
 from ...core.selection import Capacity
-from .auto import PRUNING_ERROR, AutoLeaves, Pruning, Stage
+from ..selector import Stage
+from .auto import PRUNING_ERROR, AutoLeaves, Pruning
 from .greedy import Allocation, allocate
 
-# Exploring buys somewhat more than the budget, so that the settled selection has runs to choose from.
-_OVERBUY = 1.2
+# Exploring takes somewhat more than the budget, so that the settled selection has runs to choose from.
+_EXPLORING_EXCESS = 1.2
 # Measuring takes time in proportion to the candidates, so they are at most this many times as many.
 _MOST_CANDIDATES = 4
 # What is hidden now may show once its neighbours change, so it is measured again unless it is this
 # many times too poor. Where bytes run out there is no room for that.
 _SECOND_CHANCE = 16.0
 _SECOND_CHANCE_IF_SHORT_OF_BYTES = 2.0
-# A splat always stays if it supplies this share of what the budget's mean splat does, or this many
+# A splat always stays if it contributes this share of what the budget's mean splat does, or this many
 # pixels. Larger gaps may cost little PSNR, but the eye sees them as holes.
 _CEILING_SHARE = 0.5
 _CEILING_PIXELS = 0.5
@@ -37,7 +38,7 @@ class ThresholdSearch:
         self._stage = stage
         self._capacity = self._limits = capacity
         if stage == Stage.EXPLORING:
-            splats = capacity.splats * _OVERBUY
+            splats = capacity.splats * _EXPLORING_EXCESS
             self._limits = Capacity(splats, min(capacity.pages, _MOST_CANDIDATES * splats / PAGE_ROWS))
         self._page_cost = 0.0
         self._pruning = Pruning()
@@ -47,15 +48,15 @@ class ThresholdSearch:
 
     def settle(self) -> tuple[Allocation, Pruning]:
         allocation = self._attempt()
-        if self._stage != Stage.MOVING and allocation.cutoff:
+        if self._stage != Stage.UNMEASURED and allocation.cutoff:
             allocation = self._find_pruning()
         # A run's cost is an estimate until it is cut, and the last round takes no chances.
         for round_ in range(_SLICING_ROUNDS):
-            slice_runs = [
+            is_new = [
                 a.visible.slice_runs(levels, index)
                 for (a, index), levels in zip(self._placements, allocation.levels, strict=True)
             ]
-            if not any(slice_runs):
+            if not any(is_new):
                 break
             self._estimate_costs(cautious=round_ == _SLICING_ROUNDS - 1)
             allocation = self._attempt()
@@ -88,8 +89,8 @@ class ThresholdSearch:
         return allocation
 
     def _find_pruning(self) -> Allocation:
-        """Thinning frees splats for levels, which lowers their price. Bisect for where the two meet."""
-        contributed = sum(leaves.history.contributions or 0.0 for leaves, _ in self._placements)
+        """Pruning frees splats for levels, which lowers their cutoff. Bisect for where the two meet."""
+        contributed = sum(leaves.history.pixels for leaves, _ in self._placements)
         mean = max(contributed, 1) / max(min(self._limits.splats, self._limits.pages * PAGE_ROWS), 1)
         high = ceiling = min(_CEILING_SHARE * mean, _CEILING_PIXELS)
         low = high / _SEARCH_RANGE

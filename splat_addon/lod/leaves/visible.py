@@ -12,13 +12,13 @@ from .greedy import NOTHING
 from .table import LeafTable, Slices
 
 _LEAST_COVERAGE = np.float32(0.02)
-# A few coarse slices say little of how much of a leaf this large is in sight, so its box is sampled too.
+# A few coarse slices say little of how much of a leaf this large is in view, so its box is sampled too.
 _LARGE_LEAF = 8192
 _BOX_SAMPLES = spread_points(np.arange(1, 49)) * 2 - 1
 
 
 class VisibleLeaves:
-    """A *column* is a leaf that is in sight. Run `level * columns + column` is one of its levels."""
+    """A *column* is a leaf that is in view. Run `level * columns + column` is one of its levels."""
 
     def __init__(self, table: LeafTable, culler: Culler, cull: bool) -> None:
         self.table = table
@@ -32,7 +32,7 @@ class VisibleLeaves:
         self.count, self.chunk, self.coarsest = map(self._in_view, (table.count, table.chunk, table.coarsest))
         self.has_splats = self.count > 0
         self.is_sliced = ~self.has_splats
-        # Of the slices in sight, for the runs that have been cut.
+        # Of the slices in view, for the runs that have been cut.
         self.splats, self.pages = np.zeros((2, *self.count.shape), np.float32)
         self.slices = Slices.none()
         self.slice_run = self.slice_column = np.zeros(0, np.intp)
@@ -76,7 +76,7 @@ class VisibleLeaves:
         return covered * np.where(self.lacks(self.coarsest), 1, np.maximum(share, _LEAST_COVERAGE))
 
     def share_in_view(self) -> Array:
-        """Of each leaf's splats. It errs low: a run that is bought too cheaply is cut and priced again."""
+        """Of each leaf's splats. It errs low: a run that is underestimated is then cut and counted."""
         whole = (self.whole_splats * self.is_sliced).sum(axis=0)
         share = np.where(whole > 0, self.splats.sum(axis=0) / whole.clip(1), np.float32(1))
         large = np.flatnonzero((self.count[0] >= _LARGE_LEAF) & (whole > 0) & (whole < _LARGE_LEAF))
@@ -130,6 +130,18 @@ class VisibleLeaves:
     def within(self, levels: Array) -> Array:
         """Which slices belong to the runs at `levels`."""
         return self.slices.level == levels.take(self.slice_column)
+
+    def cost_of(self, levels: Array) -> tuple[float, float]:
+        """The splats and pages of the runs at `levels`, or more where they have not been sliced."""
+        splats = self.at(np.where(self.is_sliced, self.splats, self.whole_splats), levels)
+        return float(splats.sum()), float(self.at(self.whole_pages, levels).sum())
+
+    def in_row_order(self, selected: Array) -> Array:
+        """The slices marked non-zero. Ties in depth keep this order, so it must not depend on the slicing."""
+        slices = np.flatnonzero(selected)
+        # Two runs that share a page are told apart by the last lane of each.
+        last_lane = np.frexp(self.slices.mask.take(slices).astype(np.float64))[1]
+        return slices[np.argsort(self.slices.page_numbers(slices) << 7 | last_lane, kind="stable")]
 
     def _in_view(self, values: Array) -> Array:
         return values if len(self.leaves) == self.table.size else values.take(self.leaves, axis=-1)

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Array, expand_ranges
-from ...core.asset import RowTree
 from ...core.chunk import PAGE_ROWS
-from ...formats.rad.links import SHAPE_FIELDS
+from ...core.hierarchy import SHAPE_FIELDS, RowTree
 
 type Links = Mapping[int, Mapping[str, Array]]
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import SplatError
-from ...formats.rad.links import MAX_GENERATIONS
+from ...core.hierarchy import MAX_GENERATIONS
 from .cut import Families, RowCut
 from .index import RowIndex, slot_bits
 from .priority import HIGHEST_PRIORITY
@@ -25,20 +25,16 @@ type Weigher = Callable[[Array], tuple[Array, Array]]
 _BOLDEST_STEP, _SHYEST_STEP = 0.35, 0.97
 # Arrays of this many rows stay in the processor's cache from one operation to the next.
 _BLOCK_ROWS = 16384
+# A row that was refined in the previous cut gains this share of its priority.
+_HYSTERESIS = 0.15
 
 
 @dataclass(frozen=True)
 class TraversalLimits:
-    splats: int | None = None
-    pages: int | None = None
+    splats: float = math.inf
+    pages: float = math.inf
     # Rows whose priority is no higher are not refined.
     pixels: float = 0.0
-
-
-@dataclass(frozen=True)
-class Hysteresis:
-    refined: Array  # an earlier cut's `refined`
-    boost: float = 1.15
 
 
 class _Pending(NamedTuple):
@@ -66,10 +62,10 @@ def traverse(
     decoded: Collection[int],
     weigher: Weigher,
     limits: TraversalLimits,
-    hysteresis: Hysteresis | None = None,
+    previous: RowCut | None = None,
 ) -> RowCut:
     """Refine from the root, using only the `decoded` chunks, which must be in the index."""
-    return _Traversal(index, decoded, weigher, limits, hysteresis).run()
+    return _Traversal(index, decoded, weigher, limits, previous).run()
 
 
 class _Traversal:
@@ -79,12 +75,11 @@ class _Traversal:
         decoded: Collection[int],
         weigher: Weigher,
         limits: TraversalLimits,
-        hysteresis: Hysteresis | None,
+        previous: RowCut | None,
     ) -> None:
-        self._index, self._weigher, self._hysteresis = index, weigher, hysteresis
+        self._index, self._weigher, self._previous = index, weigher, previous
         self._floor = max(limits.pixels, 0.0)
-        self._splat_limit = math.inf if limits.splats is None else limits.splats
-        self._page_limit = math.inf if limits.pages is None else limits.pages
+        self._splat_limit, self._page_limit = limits.splats, limits.pages
         self._decoded = np.zeros(index.chunk_count, bool)
         self._decoded[list(decoded)] = True
         self._all_decoded = bool(self._decoded.all())
@@ -180,9 +175,9 @@ class _Traversal:
             block = slice(start, start + _BLOCK_ROWS)
             shape, slots[block] = self._index.gather(nodes[block])
             priority[block], shown[block] = self._weigher(shape)
-        if self._hysteresis:
-            held = (self._hysteresis.refined.take(slots >> 6) & slot_bits(slots)) != 0
-            priority *= 1 + np.float32(self._hysteresis.boost - 1) * held
+        if self._previous:
+            held = (self._previous.refined.take(slots >> 6) & slot_bits(slots)) != 0
+            priority *= 1 + np.float32(_HYSTERESIS) * held
         return slots, priority, shown
 
     def _admit(self, generations: Sequence[_Generation]) -> bool:

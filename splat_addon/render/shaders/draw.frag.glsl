@@ -22,7 +22,7 @@ void main()
 #endif
 #if OCCLUDED
   float surface = texelFetch(occluder, ivec2(gl_FragCoord.xy), 0).x;
-  drawn = drawn && (limits.y <= surface) != (keep_behind != 0);
+  drawn = drawn && limits.y <= surface;
 #endif
   if (!drawn) {
     discard;

@@ -1,4 +1,4 @@
-/* Gathers the splats' weights by span: their sum or, with GRADED, a byte for each lane (lod/supply.py). */
+/* Gathers the splats' weights by span: their sum or, with GRADED, a byte for each lane (lod/leaves/contributions.py). */
 
 float weight_of(uint element)
 {
@@ -25,8 +25,8 @@ void main()
     uint grades = 0u;
     for (uint i = 0u; i < 4u; i++) {
       if (has_lane(span, 4u * word + i)) {
-        float supply = max(mix(weight_of(element), mean, 0.05), 1e-9);
-        float grade = round(log2(supply) * float(GRADES_PER_OCTAVE)) + float(ONE_PIXEL_GRADE);
+        float pixels = max(mix(weight_of(element), mean, 0.05), 1e-9);
+        float grade = round(log2(pixels) * float(GRADES_PER_OCTAVE)) + float(ONE_PIXEL_GRADE);
         grades |= uint(clamp(grade, 1.0, float(GRADES - 1))) << (8u * i);
         element++;
       }

@@ -1,4 +1,4 @@
-/* The pixels that each splat of a batch supplies: its area, times the light that reaches it.
+/* The pixels that each splat of a batch contributes: its area, times the light that reaches it.
  *
  * `nearer` holds all batches in front and `own` this batch. Within a batch the order is unknown,
  * so its splats share the batch's coverage in proportion to their optical depth. */
@@ -11,14 +11,14 @@ float light_at(vec2 pixel, float depth)
   }
   ivec2 size = textureSize(own, 0);
   ivec2 texel = clamp(ivec2(place * vec2(size)), ivec2(0), size - 1);
-  if (hidden_side == (depth > texelFetch(occluder, texel, 0).x ? 1 : -1)) {
+  if (is_occluded != 0 && depth > texelFetch(occluder, texel, 0).x) {
     return 0.0;
   }
   float coverage = clamp(texelFetch(own, texel, 0).a, 1e-3, 0.999);
   return (1.0 - texelFetch(nearer, texel, 0).x) * coverage / -log(1.0 - coverage);
 }
 
-float supplied(Footprint f)
+float contributed(Footprint f)
 {
   vec2 minor = minor_axis(f);
   /* The share of the footprint inside the picture, by a logistic fit to the Gaussian. */
@@ -46,6 +46,6 @@ void main()
   if (f.cutoff > 0.0) {
     uint number = texelFetch(order, at(uint(first) + index, SORT_BITS), 0).x & SPLAT_MASK;
     uint element = element_of(list_texel(2u * (number >> 6u)), number & 63u);
-    imageStore(weights, at(element, SORT_BITS), uvec4(floatBitsToUint(supplied(f))));
+    imageStore(weights, at(element, SORT_BITS), uvec4(floatBitsToUint(contributed(f))));
   }
 }

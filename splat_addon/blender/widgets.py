@@ -9,7 +9,7 @@ _MARGIN_PIXELS = 85
 
 
 class Section:
-    """A panel that has not been given a place yet."""
+    """A panel of settings."""
 
     name: str
     layout: bpy.types.UILayout

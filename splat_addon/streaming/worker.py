@@ -1,44 +1,35 @@
-"""A pool of worker processes, driven by polling: it needs no threads and never blocks.
-
-`multiprocessing` will not do: its pools run threads, and its children import Blender's main script.
-"""
+"""One worker process, from its parent's side. Its pipes never block, but for the rest of a begun answer."""
 
 import os
 import pickle
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import SplatError, printable, without_secrets
+from ..core.errors import printable, without_secrets
 from .worker_main import LENGTH_BYTES, READY
 
 # Room for a few calls and answers lets a worker go on while Blender is busy.
 _PIPE_BYTES = 1 << 20
 _PRINTED_BYTES = 64 << 10
-_MOST_WORKERS = 6
 START_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
-class Outcome:
-    job: Hashable
+class CallResult:
     value: Any = None
-    error: str | None = None  # a SplatError's whole text
-    crash: str | None = None  # one line: why the call gave neither a value nor a SplatError
-    died: bool = False
+    error: str = ""  # a SplatError's whole text
+    crash: str = ""  # one line: why the call gave neither a value nor a SplatError
     traceback: str = ""  # of a crash; for a worker that died, the last that it printed
+    died: bool = False
 
 
-def default_count() -> int:
-    return max(2, min(_MOST_WORKERS, (os.process_cpu_count() or 2) - 1))
-
-
-class _Worker:
+class Worker[T]:
     def __init__(self) -> None:
         # Isolated, as Blender's own Python is. Blender adds an extension's wheels to the path at run time.
         options = ["-I", "-X", "faulthandler", "-X", f"utf8={sys.flags.utf8_mode}"]
@@ -67,19 +58,23 @@ class _Worker:
         self._is_ready = False
         self._start_deadline = time.monotonic() + START_SECONDS
         self._printed = b""
-        self.jobs: list[Hashable] = []
+        self.jobs: list[T] = []
         self.busy_since = 0.0
         self._unsent = bytearray()
         self._received = bytearray()
 
-    def send(self, job: Hashable, call: bytes) -> None:
+    def send(
+        self, job: T, function: Callable[..., Any], arguments: tuple[Any, ...], reports_progress: bool
+    ) -> None:
         if not self.jobs:
             self.busy_since = time.monotonic()
         self.jobs.append(job)
+        call = pickle.dumps((function, arguments, reports_progress), pickle.HIGHEST_PROTOCOL)
         self._unsent += len(call).to_bytes(LENGTH_BYTES) + call
         self._write()
 
-    def receive(self) -> list[Outcome]:
+    def receive(self) -> list[tuple[T, CallResult | float]]:
+        """What has come for each job: its result, or its progress."""
         self._write()
         self._printed = (self._printed + available(self._errors))[-_PRINTED_BYTES:]
         self._received += available(self._output)
@@ -88,31 +83,32 @@ class _Worker:
         if not self._is_ready:
             return []
         self._finish_answer()
-        outcomes = []
+        messages: list[tuple[T, CallResult | float]] = []
         while len(self._received) >= (end := LENGTH_BYTES + int.from_bytes(self._received[:LENGTH_BYTES])):
-            value, error, bug = pickle.loads(self._received[LENGTH_BYTES:end])
+            message = pickle.loads(self._received[LENGTH_BYTES:end])
             del self._received[:end]
-            job, self.busy_since = self.jobs.pop(0), time.monotonic()
-            if bug is None:
-                outcomes.append(Outcome(job, value, error))
-            else:
-                summary, traceback = map(without_secrets, bug)
-                crash = f"Splat Stream met a bug of its own ({printable(summary)})"
-                outcomes.append(Outcome(job, crash=crash, traceback=traceback))
-        return outcomes
+            if isinstance(message, float):
+                messages.append((self.jobs[0], message))
+                continue
+            value, error, summary, traceback = message
+            crash = summary and f"Splat Stream met a bug of its own ({printable(without_secrets(summary))})"
+            messages.append((self.jobs.pop(0), CallResult(value, error, crash, without_secrets(traceback))))
+            self.busy_since = time.monotonic()
+        return messages
 
     @property
-    def is_late(self) -> bool:
-        return not self._is_ready and time.monotonic() > self._start_deadline
+    def has_ended(self) -> bool:
+        is_late = not self._is_ready and time.monotonic() > self._start_deadline
+        return self.process.poll() is not None or is_late
 
-    def death(self, job: Hashable) -> Outcome:
+    def death(self) -> CallResult:
         printed = without_secrets(self._printed.decode(errors="replace")).strip()
         status = self.process.returncode
         cause = f"exit status {status}" if status is not None else f"no answer in {START_SECONDS:.0f} s"
         if printed and not self._is_ready:
             cause += f": {printable(printed.splitlines()[-1][:200])}"
         what = "died" if self._is_ready else "could not start"
-        return Outcome(job, crash=f"a worker process {what} ({cause})", died=True, traceback=printed)
+        return CallResult(crash=f"a worker process {what} ({cause})", died=True, traceback=printed)
 
     def _skip_start_up(self) -> None:
         """A site hook may print before the worker has taken its output for itself."""
@@ -147,60 +143,6 @@ class _Worker:
         with suppress(OSError):
             while self._unsent and (sent := os.write(self._input, self._unsent[:4096])):
                 del self._unsent[:sent]
-
-
-class Workers:
-    def __init__(self, count: int | None = None) -> None:
-        self.count = count or default_count()
-        self._workers: list[_Worker] = []
-
-    @property
-    def process_ids(self) -> list[int]:
-        return [worker.process.pid for worker in self._workers]
-
-    @property
-    def jobs(self) -> set[Hashable]:
-        return {job for worker in self._workers for job in worker.jobs}
-
-    def has_room(self, depth: int) -> bool:
-        """`depth` is how many jobs may wait in line at one worker."""
-        return len(self._workers) < self.count or any(len(w.jobs) < depth for w in self._workers)
-
-    def submit(self, job: Hashable, function: Callable[..., Any], *arguments: Any) -> None:
-        if len(self._workers) < self.count and all(worker.jobs for worker in self._workers):
-            try:
-                self._workers.append(_Worker())
-            except OSError as error:
-                raise SplatError(
-                    f"{sys.executable}: a worker process could not be started: {error.strerror}"
-                ) from None
-        worker = min(self._workers, key=lambda worker: len(worker.jobs))
-        worker.send(job, pickle.dumps((function, arguments), pickle.HIGHEST_PROTOCOL))
-
-    def poll(self) -> list[Outcome]:
-        """Jobs that waited behind the one a worker died in are dropped without an outcome."""
-        outcomes = []
-        for worker in list(self._workers):
-            died = worker.process.poll() is not None
-            outcomes += worker.receive()
-            if died or worker.is_late:
-                outcomes += map(worker.death, worker.jobs[:1])
-                self._retire(worker)
-        return outcomes
-
-    def cancel_slow(self, is_unwanted: Callable[[Hashable], bool], seconds: float) -> None:
-        """Stop workers that have spent this long on a job nobody wants. Short jobs finish into the cache."""
-        for worker in list(self._workers):
-            if worker.jobs and time.monotonic() - worker.busy_since > seconds and is_unwanted(worker.jobs[0]):
-                self._retire(worker)
-
-    def stop(self) -> None:
-        for worker in list(self._workers):
-            self._retire(worker)
-
-    def _retire(self, worker: _Worker) -> None:
-        self._workers.remove(worker)
-        worker.stop()
 
 
 def pipe(size: int) -> tuple[int, int]:

@@ -1,0 +1,98 @@
+"""From a path or URL to an asset. A file's first bytes say what it is, so its name does not matter."""
+
+import os
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from ..core.asset import Asset, ReadOptions
+from ..core.errors import SplatError, enough_memory, printable
+from ..sources import Source, address
+from ..sources.archive import ZipMember, is_zip, open_archive
+from ..sources.base import folded, with_refetch
+from ..sources.local import LocalFile
+from ..sources.url import open_url
+from .diagnosis import conversion_advice, failed_download
+from .edition import LocalEdition, RemoteEdition, stamps_of
+from .finding import find_asset, folder_names
+from .registry import EXTENSIONS, READERS
+from .sog.reader import open_single
+
+_HEAD_BYTES = 256
+_OTHER_URL = re.compile(r"\s*(?!file:)[A-Za-z][A-Za-z0-9+.-]+://")
+# A zip of a .sog, or of a download's zip, is common. A zip can also hold itself.
+_NESTED_ZIPS = 3
+
+
+def is_url(location: str) -> bool:
+    return location.lstrip().lower().startswith(("http://", "https://"))
+
+
+def open_asset(location: str, options: ReadOptions) -> Asset:
+    """Read what describes the scene, and none of its splats. Raises only SplatError."""
+    return with_refetch(is_url(location), partial(_open_location, location), options)
+
+
+def _open_location(location: str, options: ReadOptions) -> Asset:
+    file = _remote_file(location, options) if is_url(location) else _local_file(location, options)
+    with enough_memory(file.name, "open"):
+        if file.is_remote:
+            edition = RemoteEdition(file, file.fingerprint(options))
+            return replace(_open(file, options, _NESTED_ZIPS), edition=edition)
+        top = stamps_of([file.local_path])
+        asset = _open(file, options, _NESTED_ZIPS)
+        paths = {path for chunk in asset.chunks for path in chunk.local_paths}
+        return replace(asset, edition=LocalEdition.of(top, paths))
+
+
+def _remote_file(location: str, options: ReadOptions) -> Source:
+    url = address.checked(location)
+    # Such files run to gigabytes, so the name is reason enough not to fetch one.
+    name = address.shown(url)
+    if not folded(name).endswith(EXTENSIONS) and (cause := conversion_advice(name, b"")):
+        raise SplatError(f"{name}: {cause}")
+    return open_url(url, options)
+
+
+def _local_file(location: str, options: ReadOptions) -> Source:
+    if not location:
+        raise SplatError("no scene was given: choose a file, a folder or a URL")
+    if _OTHER_URL.match(location):
+        raise SplatError(f"{address.shown(address.checked(location))}: give a path or an http(s) URL")
+    if location.startswith("file:///"):
+        location = str(Path.from_uri(location))
+    path = os.path.abspath(os.path.expanduser(location))
+    if not os.path.isdir(path):
+        return LocalFile(path)
+
+    def source_of(name: str) -> Source:
+        return LocalFile(os.path.join(path, *name.split("/")))
+
+    return source_of(find_asset(printable(path), folder_names(path), source_of, options))
+
+
+def _open(file: Source, options: ReadOptions, zips_left: int) -> Asset:
+    head = file.read_range(options, 0, _HEAD_BYTES)
+    if is_zip(head):
+        return _open_zip(file, options, zips_left)
+    if cause := failed_download(head):
+        raise SplatError(f"{file.name}: {cause}")
+    for reader in READERS:
+        if reader.recognises(file.name, head):
+            return reader.read_asset(file, options)
+    if cause := conversion_advice(file.name, head):
+        raise SplatError(f"{file.name}: {cause}")
+    if head.startswith((b"RADC", b"RIFF")):
+        whole = "the .rad file" if head.startswith(b"RADC") else "the meta.json"
+        raise SplatError(f"{file.name}: it is only a part of a scene; open {whole} beside it")
+    raise SplatError(f"{file.name}: it is not a zip, or any of {', '.join(EXTENSIONS)}")
+
+
+def _open_zip(file: Source, options: ReadOptions, zips_left: int) -> Asset:
+    if not zips_left:
+        raise SplatError(f"{file.name}: zips are nested deeper than the limit of {_NESTED_ZIPS}")
+    member = find_asset(file.name, open_archive(file, options).names(), partial(ZipMember, file), options)
+    if folded("/" + member).endswith("/meta.json"):
+        return open_single(file, options)
+    return _open(ZipMember(file, member), options, zips_left - 1)
