@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from splat_addon.core.chunk import positions
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
-from splat_addon.core.unpack import positions
 from splat_addon.core.view import View, look_at
 from splat_addon.engine.engine import Engine
 from splat_addon.engine.messages import Status

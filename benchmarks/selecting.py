@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from splat_addon.core.asset import Asset
-from splat_addon.core.hierarchy import Leaves
+from splat_addon.core.asset import Asset, Leaves
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
 from splat_addon.core.selection import Capacity
@@ -13,7 +12,7 @@ from splat_addon.core.view import View, look_at
 from splat_addon.lod.culling import Culler
 from splat_addon.lod.planner import Planner
 from splat_addon.lod.selector import Stage
-from splat_addon.streaming.asset_chunks import AssetChunks
+from splat_addon.streaming.chunk_store import AssetChunks
 
 
 def selection(scene: Asset, allocator: str) -> Callable[[], object]:

@@ -13,7 +13,7 @@ from tests.support import ROOT
 # Each may import only those before it.
 LAYERS = ["core", "sources", "formats", "lod", "streaming", "render", "engine", "doctor", "blender", "cli"]
 NEED_BLENDER = ("render", "blender", "doctor.drawing", "cli.render_blend")
-DRAWING_DRIVERS = ("engine.frame", "engine.viewport", "engine.layer")
+DRAWING_DRIVERS = ("engine.frame", "engine.viewport")
 PACKAGE = ROOT / "splat_addon"
 TREES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_bytes())

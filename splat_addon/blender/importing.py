@@ -1,13 +1,24 @@
 """Making a splat object from a file, a folder or a URL."""
 
+import math
+
 import bpy
+import numpy as np
 from bpy.props import BoolProperty, EnumProperty
 
 from ..core.arrays import Array
 from ..formats.registry import EXTENSIONS
-from . import brackets, framing, paths
+from . import brackets, paths
 from .opening import ChoosesScene
 from .properties import UP_AXIS_ITEMS
+
+# A viewport's lens is stated for this sensor width, in millimetres.
+_SENSOR = 72.0
+# Skies and backdrops lie far outside the main part of a capture.
+_FAR_RADII = 100
+_NEAR_RADII = 0.01
+# Past this ratio of far to near, the depth buffer no longer separates meshes from splats.
+_DEPTH_RANGE = 1e6
 
 
 def _is_open(collection: bpy.types.Collection) -> bool:
@@ -53,7 +64,7 @@ class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
         obj.select_set(True)
         context.view_layer.objects.active = obj
         if self.frame_view:
-            framing.frame(context, brackets.object_corners(obj))
+            frame(context, brackets.object_corners(obj))
 
 
 class SPLAT_STREAM_FH_scene(bpy.types.FileHandler):
@@ -82,3 +93,29 @@ def register() -> None:
 
 def unregister() -> None:
     bpy.types.TOPBAR_MT_file_import.remove(_draw_menu)
+
+
+def frame(context: bpy.types.Context, corners: Array) -> None:
+    area = _viewport(context)
+    if area is None:
+        return
+    space = area.spaces.active
+    radius = float(np.linalg.norm(np.ptp(corners, axis=0))) / 2
+    space.clip_end = max(space.clip_end, radius * _FAR_RADII)
+    space.clip_start = max(min(space.clip_start, radius * _NEAR_RADII), space.clip_end / _DEPTH_RANGE)
+    half_angle = math.atan(
+        _SENSOR / 2 / space.lens * min(area.width, area.height) / max(area.width, area.height)
+    )
+    for view in space.region_quadviews or [space.region_3d]:
+        if view.view_perspective == "CAMERA":
+            view.view_perspective = "PERSP"
+        view.view_location = corners.mean(axis=0)
+        view.view_distance = radius / math.tan(half_angle)
+    area.tag_redraw()
+
+
+def _viewport(context: bpy.types.Context) -> bpy.types.Area | None:
+    if context.area and context.area.type == "VIEW_3D":
+        return context.area
+    viewports = [area for area in context.screen.areas if area.type == "VIEW_3D"] if context.screen else []
+    return max(viewports, key=lambda area: area.width * area.height, default=None)

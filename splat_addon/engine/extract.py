@@ -6,15 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.chunk import PAGE_ROWS, SH_COEFFICIENTS, Chunk, Splats
+from ..core.chunk import PAGE_ROWS, SH_COEFFICIENTS, Chunk, Splats, unpack
 from ..core.placement import Placement
 from ..core.quality import Foveation, Quality
 from ..core.selection import Part
-from ..core.unpack import unpack
 from ..core.view import Projection, View
 from ..lod.culling import Culler
-from ..streaming.asset_chunks import AssetChunks
-from ..streaming.chunk_store import ChunkStore
+from ..streaming.chunk_store import AssetChunks, ChunkStore
 from .fitting import ViewInputs
 from .loader import Loader
 from .view_session import Use, ViewSession, too_few_splats

@@ -13,8 +13,7 @@ from ..core.placement import Placement
 from ..core.selection import ChunkId, Selection
 from ..render.draw_list import DrawList, ResidentSpans, Table
 from ..streaming import sizes
-from ..streaming.asset_chunks import AssetChunks
-from ..streaming.chunk_store import ChunkStore
+from ..streaming.chunk_store import AssetChunks, ChunkStore
 from ..streaming.memory_plan import MOST_CHUNKS, MemoryPlan
 from ..streaming.residency import Residency
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.asset import Asset, ChunkSource
-from ..core.chunk import Chunk
-from ..core.unpack import positions
+from ..core.chunk import Chunk, positions
 
 # A point is a floater when it lies this many times farther from the middle than most do.
 _MOST = 0.7

@@ -1,21 +1,25 @@
 """From a path or URL to an asset. A file's first bytes say what it is, so its name does not matter."""
 
 import os
+import posixpath
 import re
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from ..core.asset import Asset, ReadOptions
-from ..core.errors import SplatError, enough_memory, printable
+from ..core.errors import SplatError, enough_memory, printable, quoted
 from ..sources import Source, address
 from ..sources.archive import ZipMember, is_zip, open_archive
 from ..sources.base import folded, with_refetch
 from ..sources.local import LocalFile
 from ..sources.url import open_url
 from .diagnosis import conversion_advice, failed_download
+from .documents import GZIP_MAGIC
 from .edition import LocalEdition, RemoteEdition, stamps_of
-from .finding import find_asset, folder_names
 from .registry import EXTENSIONS, READERS
 from .sog.reader import open_single
 
@@ -23,6 +27,11 @@ _HEAD_BYTES = 256
 _OTHER_URL = re.compile(r"\s*(?!file:)[A-Za-z][A-Za-z0-9+.-]+://")
 # A zip of a .sog, or of a download's zip, is common. A zip can also hold itself.
 _NESTED_ZIPS = 3
+_BINARY = [extension for extension in EXTENSIONS if extension != ".json"]
+_WRAPPING_FOLDERS = 4
+# JSON files under other names that are read to see whether one is the scene.
+_JSON_FILES_TRIED = 16
+_JSON_BYTES_TRIED = 1 << 20
 
 
 def is_url(location: str) -> bool:
@@ -96,3 +105,70 @@ def _open_zip(file: Source, options: ReadOptions, zips_left: int) -> Asset:
     if folded("/" + member).endswith("/meta.json"):
         return open_single(file, options)
     return _open(ZipMember(file, member), options, zips_left - 1)
+
+
+def folder_names(folder: str) -> list[str]:
+    """The files in a folder, and those in a folder that it merely wraps, as unpacking a zip leaves it."""
+    names: list[str] = []
+    prefix = ""
+    for _ in range(_WRAPPING_FOLDERS):
+        try:
+            with os.scandir(os.path.join(folder, prefix)) as listing:
+                entries = [e for e in listing if not e.name.startswith(".") and e.name != "__MACOSX"]
+            folders = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+            names += [prefix + entry.name for entry in entries if entry.is_file()]
+        except OSError as error:
+            raise SplatError(f"{printable(folder)}: it cannot be read ({error.strerror})") from None
+        if len(folders) != 1:
+            break
+        prefix += folders[0] + "/"
+    return names
+
+
+def find_asset(place: str, names: list[str], source_of: Callable[[str], Source], options: ReadOptions) -> str:
+    """The one of `names` to open. Several equally good ones are an error, not a guess."""
+    by_depth: dict[int, list[str]] = {}
+    for name in sorted(names):
+        by_depth.setdefault(name.count("/"), []).append(name)
+    layers = [by_depth[depth] for depth in sorted(by_depth)]
+
+    def ending(layer: list[str], *endings: str) -> list[str]:
+        return [name for name in layer if folded("/" + name).endswith(endings)]
+
+    def assets(layer: list[str]) -> list[str]:
+        if found := ending(layer, "/meta.json"):
+            return found
+        others = ending(layer, ".json")[:_JSON_FILES_TRIED]
+        if found := [name for name in others if _describes_splats(source_of(name), options)]:
+            return found
+        backdrops = set(ending(layer, "/environment.sog"))
+        return [name for name in ending(layer, *_BINARY) if name not in backdrops]
+
+    for search in (
+        lambda layer: ending(layer, "/lod-meta.json"),
+        assets,
+        lambda layer: ending(layer, *_BINARY, ".zip"),
+        # Opening one of these gives the command that converts it.
+        lambda layer: [name for name in layer if conversion_advice(posixpath.basename(name), b"")][:1],
+    ):
+        for layer in layers:
+            found = search(layer)
+            if len(found) == 1:
+                return found[0]
+            if found:
+                examples = f"{quoted(found[0])} and {quoted(found[1])}"
+                raise SplatError(
+                    f"{place}: it holds {len(found)} scenes, such as {examples}; open one of them"
+                )
+    raise SplatError(
+        f"{place}: it holds no lod-meta.json, meta.json, {' or '.join(sorted(_BINARY, reverse=True))} file"
+    )
+
+
+def _describes_splats(file: Source, options: ReadOptions) -> bool:
+    with suppress(SplatError, zlib.error):
+        start = file.read_range(options, 0, _JSON_BYTES_TRIED)
+        if start.startswith(GZIP_MAGIC):
+            start = zlib.decompressobj(wbits=31).decompress(start, _JSON_BYTES_TRIED)
+        return any(key in start for key in (b'"lodLevels"', b'"lods"', b'"quats"'))
+    return False

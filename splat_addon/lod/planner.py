@@ -4,8 +4,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from ..core.arrays import Array
+from ..core.asset import Hierarchy, Leaves, RowTree
 from ..core.chunk_index import Indexes
-from ..core.hierarchy import Hierarchy, Leaves, RowTree
 from ..core.placement import Placement
 from ..core.quality import Quality
 from ..core.selection import Capacity, Part, Selection

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.asset import Asset
+from ..core.asset import Asset, RowTree
 from ..core.chunk import (
     LABEL_MASK,
     PAGE_ROWS,
@@ -20,11 +20,10 @@ from ..core.chunk import (
     PositionGrid,
     Rotation,
     Splats,
+    unpack,
 )
-from ..core.hierarchy import RowTree
 from ..core.placement import Crop, Placement
 from ..core.spans import Spans
-from ..core.unpack import unpack
 from ..core.view import Occluder, Projection, View, look_at
 from .draw_list import DrawList, ResidentSpans, Table
 

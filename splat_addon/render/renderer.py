@@ -10,13 +10,13 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.view import Projection, View, Window
 from ..streaming.sizes import FOOTPRINT_BITS, PLACEMENT_BITS, TABLE_TEXELS, rows_for, work_bytes
-from . import device, geometry, transfers, variants
+from . import device, programs, transfers, variants
 from .draw_list import DrawList
 from .occluder import Surface
-from .pool_textures import PoolTextures
 from .programs import SPLATS_PER_INSTANCE, Call, compiled
 from .sort import Sorter
 from .textures import LARGEST_FLOAT, GpuMemory, Texture
+from .transfers import PoolTextures
 
 FOOTPRINT_BYTES = 32
 _SMALLEST_BATCH = 1 << 14
@@ -163,13 +163,13 @@ class Renderer:
             compiled(variants.FENCE).call() if device.backend() == "OPENGL" else None,
             project.call(order=self.sorter.order, footprints=self.footprints, **self._scene(draw_pass)),
             drawing,
-            geometry.splat_batch(self.suits_software),
+            programs.splat_batch(self.suits_software),
             copies,
         )
 
     def present(self, layer: Texture) -> None:
         layer.handle.filter_mode(True)
-        geometry.fill_framebuffer(compiled(variants.PRESENT).call(layer=layer), "ALPHA_PREMULT")
+        programs.fill_framebuffer(compiled(variants.PRESENT).call(layer=layer), "ALPHA_PREMULT")
 
     def read_words(self, texture: Texture, count: int) -> Array:
         """Of an integer texture that a compute shader has written."""

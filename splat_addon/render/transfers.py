@@ -7,8 +7,10 @@ not a number. So a word travels as its two halves, which are exact as floats.
 import numpy as np
 
 from ..core.arrays import Array
-from ..streaming.sizes import LIST_BITS
-from . import geometry, variants
+from ..core.chunk import PAGE_ROWS
+from ..streaming.budget import AllocationError
+from ..streaming.sizes import LIST_BITS, STAGED_PAGE_BYTES, pool_bits
+from . import programs, variants
 from .programs import compiled
 from .textures import GpuMemory, Texture
 
@@ -44,6 +46,37 @@ def read_words(memory: GpuMemory, texture: Texture, count: int, staging_bytes: i
                 words=texture, first_row=first, channels=texture.channels
             )
             with staging.framebuffer().bind():
-                geometry.fill_framebuffer(copy, "NONE")
+                programs.fill_framebuffer(copy, "NONE")
             parts.append(staging.read().ravel())
     return np.concatenate(parts)[:count]
+
+
+class PoolTextures:
+    def __init__(self, memory: GpuMemory, slots: int) -> None:
+        self._memory = memory
+        self.slots = slots
+        self.bits = pool_bits(slots)
+        self.records = memory.array("pool", slots * PAGE_ROWS, self.bits, "RGBA32UI")
+        try:
+            self.extras = memory.array("pool", slots * PAGE_ROWS, self.bits, "R32UI")
+        except AllocationError:
+            self.records.free()
+            raise
+        self.bindings = {"pool_bits": self.bits, "records": self.records, "extras": self.extras}
+
+    def store(self, slots: Array, pages: Array) -> None:
+        """`pages` is uint32 (n, 320): 64 records, then their extras."""
+        staged = np.empty((len(slots), STAGED_PAGE_BYTES // 4), np.float32)
+        staged[:, :-4] = halves(pages)
+        staged[:, -4:] = halves(np.column_stack([slots, slots]))
+        size = (STAGED_PAGE_BYTES // 16, len(slots))
+        with self._memory.texture("staging", size, "RGBA32F", staged) as staging:
+            compiled(variants.STORE_PAGES).dispatch(len(slots) * PAGE_ROWS, staging=staging, **self.bindings)
+
+    def copy_from(self, old: "PoolTextures") -> None:
+        source = {"old_bits": old.bits, "old_records": old.records, "old_extras": old.extras}
+        compiled(variants.COPY_POOL).dispatch(old.slots * PAGE_ROWS, **source, **self.bindings)
+
+    def free(self) -> None:
+        self.records.free()
+        self.extras.free()

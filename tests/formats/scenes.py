@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from splat_addon.core.chunk import unpack
 from splat_addon.core.errors import SplatError
-from splat_addon.core.unpack import unpack
 from splat_addon.formats.opening import open_asset
 from tests.support.sog_writer import random_splats, write_streamed
 

@@ -7,8 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from splat_addon.core.chunk import PAGE_ROWS, Model
-from splat_addon.core.unpack import unpack
+from splat_addon.core.chunk import PAGE_ROWS, Model, unpack
 from splat_addon.formats.opening import open_asset
 from tests.formats.scenes import all_rows, decoded, editing, editing_pixels, first_leaf, small_scene
 from tests.support import ROOT

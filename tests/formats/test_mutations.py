@@ -13,8 +13,8 @@ from dataclasses import astuple
 import numpy as np
 import pytest
 
+from splat_addon.core.chunk import unpack
 from splat_addon.core.errors import SplatError
-from splat_addon.core.unpack import unpack
 from splat_addon.formats.opening import open_asset
 from tests.formats.scenes import content, files_of, small_scene
 from tests.support.sog_writer import random_splats, write_sog, write_zip

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from splat_addon.core.chunk import Model
-from splat_addon.core.unpack import positions, unpack
+from splat_addon.core.chunk import Model, positions, unpack
 from splat_addon.formats.opening import open_asset
 
 SINGLE = [

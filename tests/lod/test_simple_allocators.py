@@ -16,7 +16,7 @@ from splat_addon.lod.leaves.greedy import NOTHING, allocate
 from splat_addon.lod.leaves.table import leaf_table
 from splat_addon.lod.planner import Planner
 from splat_addon.lod.selector import Stage
-from splat_addon.streaming.asset_chunks import AssetChunks
+from splat_addon.streaming.chunk_store import AssetChunks
 from tests.support.worlds import camera, manifest_only, write_patches
 
 

@@ -3,8 +3,7 @@ from dataclasses import fields
 import numpy as np
 
 from splat_addon.core.asset import ReadOptions
-from splat_addon.core.chunk import Splats
-from splat_addon.core.unpack import unpack
+from splat_addon.core.chunk import Splats, unpack
 from splat_addon.core.view import Projection
 from splat_addon.formats.opening import open_asset
 

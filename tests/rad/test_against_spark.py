@@ -6,7 +6,7 @@ import pytest
 from splat_addon.core.asset import ReadOptions
 from splat_addon.core.view import Projection, View
 from splat_addon.formats.opening import open_asset
-from splat_addon.formats.rad.encodings import quaternions
+from splat_addon.formats.rad.blocks import quaternions
 from splat_addon.formats.rad.splats import join_splats
 from splat_addon.lod.rows.selector import index_for
 from splat_addon.lod.rows.traversal import TraversalLimits, traverse

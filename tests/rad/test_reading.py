@@ -4,8 +4,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from splat_addon.core.asset import ReadOptions
-from splat_addon.core.hierarchy import Leaves, RowTree
+from splat_addon.core.asset import Leaves, ReadOptions, RowTree
 from splat_addon.formats.opening import open_asset
 from splat_addon.formats.rad.packing import fit_table
 from tests.rad.helpers import SH_C0, degrees_between, load, load_rows

@@ -58,7 +58,7 @@ def test_a_render_fails_and_names_the_device_and_the_stage(engine, faulty, tmp_p
 def test_a_viewport_says_so_and_draws_nothing(engine, wall_path, monkeypatch):
     from benchmarks.common import settle
     from splat_addon.render import self_test
-    from splat_addon.render.pool_textures import PoolTextures
+    from splat_addon.render.transfers import PoolTextures
 
     monkeypatch.setattr(self_test, "_passed", set())
     monkeypatch.setattr(self_test, "fault", "")

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from splat_addon.core.asset import Asset
-from splat_addon.core.hierarchy import Leaves
+from splat_addon.core.asset import Asset, Leaves
 from splat_addon.core.view import View, look_at
 from tests.support.sog_writer import Splats, write_streamed
 

@@ -10,7 +10,7 @@ from mathutils import Vector
 from ...core.arrays import Array
 from ...core.errors import SplatError, quoted
 from ...core.view import Projection, View, Window
-from .lens import Lens
+from .blur import Lens
 
 ENGINE = "SPLAT_STREAM"
 

@@ -15,9 +15,9 @@ from ...engine.messages import Picture, Report
 from ..brackets import file_corners
 from ..placements import collect, scene_quality
 from ..preferences import configure_engine
-from . import motion
+from . import blur
+from .blur import Moment
 from .camera import lens_of, view_of, window_of
-from .motion import Moment
 
 if TYPE_CHECKING:
     from ...engine.frame import FinalFrame
@@ -42,7 +42,7 @@ class FrameInputs:
         self.reports: list[Report] = []
         self._moments = {self.frame.time: self.frame}
         self._blur_samples: int = settings.blur_samples
-        self._shutter = motion.shutter_weights(scene.render) if scene.render.use_motion_blur else None
+        self._shutter = blur.shutter_weights(scene.render) if scene.render.use_motion_blur else None
 
     def add_moment(self, depsgraph: bpy.types.Depsgraph) -> None:
         """Note where things are at another time within the shutter."""
@@ -101,8 +101,8 @@ class FrameInputs:
         count = self._blur_samples
         if self._shutter is not None and any(m.signature != self.frame.signature for m in moments):
             opens, closes = moments[0].time, moments[-1].time
-            times = opens + (closes - opens) * motion.shutter_shares(self._shutter, count)
-            samples = [motion.at(time, self.frame, moments, self._middles) for time in times]
+            times = opens + (closes - opens) * blur.shutter_shares(self._shutter, count)
+            samples = [blur.at(time, self.frame, moments, self._middles) for time in times]
         else:
             samples = [self.frame] * (count if self.lens else 1)
         if lens := self.lens:

@@ -8,7 +8,7 @@ from mathutils import Color
 
 from ...core.arrays import Array
 from ...engine.messages import Picture
-from . import layer_passes, layer_scenes, mesh_passes, motion, outcome, session
+from . import blur, layer_passes, layer_scenes, mesh_passes, outcome, session
 from .camera import ENGINE, window_of
 from .frame_inputs import FrameInputs
 from .session import Cancelled, Session
@@ -68,7 +68,7 @@ class SplatStreamEngine(bpy.types.RenderEngine):
         render = depsgraph.scene_eval.render
         if render.use_motion_blur and depsgraph.view_layer.use_motion_blur:
             frame = shot.frame.time
-            for time in (*np.linspace(*motion.shutter_interval(render, frame), _SHUTTER_MOMENTS), frame):
+            for time in (*np.linspace(*blur.shutter_interval(render, frame), _SHUTTER_MOMENTS), frame):
                 self.frame_set(int(time // 1), float(time % 1))
                 shot.add_moment(depsgraph)
         (layer,) = shot.draw([None], True, self._progress(current))

@@ -12,7 +12,7 @@ from ...core.view import View
 from ...engine.messages import Redraw
 from .. import placements, preferences, running, timer
 from ..placements import scene_quality
-from . import guides, instance_cache, occlusion, overlays, state
+from . import instance_cache, occlusion, overlays, state
 
 # A view that has not moved for this long is at rest.
 _REST_SECONDS = 0.2
@@ -47,7 +47,7 @@ def _draw_splats() -> None:
     elif region.status:
         region.status = region.occluder = region.wires = region.pose = None
         timer.tidy_soon()
-    guides.draw_boxes(context, instances, region.view)
+    overlays.draw_boxes(context, instances, region.view)
     if shown_before != (region.status, region.problems, region.opening):
         timer.refresh_panels_soon()
     timer.wake_if_needed()
@@ -73,7 +73,7 @@ def _draw_placements(
         region.status = None
         region.problems.append(str(error))
     if opacity := occlusion.xray_opacity(context.space_data):
-        guides.draw_xrayed_faces(opacity)
+        overlays.draw_xrayed_faces(opacity)
     for part in lifted:
         overlays.put_back(context, part)
 
@@ -109,7 +109,7 @@ def _draw_messages() -> None:
     if region and (context.space_data.overlay.show_overlays or (region.status and region.status.failed)):
         partial = region.status.messages if region.status and region.status.partial else []
         if messages := region.problems + partial:
-            guides.draw_messages(context, messages)
+            overlays.draw_messages(context, messages)
 
 
 def register() -> None:

@@ -1,8 +1,10 @@
-"""Blender's overlays, which are drawn before the splats. Some must be lifted and put back on top."""
+"""What is drawn over the splats so that the scene stays workable: Blender's overlays, and our own."""
 
+import textwrap
 from dataclasses import dataclass
 from typing import Any
 
+import blf
 import bpy
 import gpu
 import numpy as np
@@ -11,12 +13,20 @@ from gpu_extras.batch import batch_for_shader
 from mathutils import Matrix
 
 from ...core.arrays import Array
-from ...core.view import Window
+from ...core.view import View, Window
+from .. import brackets
+from ..placements import Instance
 
 _CURSOR_RADIUS = 22
 _ORIGIN_RADIUS = 5
 # Of 255. The grid is grey, and never opaque.
 _FAINT, _OPAQUE, _COLOURFUL = 60, 230, 60
+_XRAY_GREY = 0.5
+# The target blends in linear light, where a little grey goes a long way.
+_XRAY_STRENGTH = 0.7
+# Just short of the far plane, so that only pixels with a face in them pass the depth test.
+_BEHIND_EVERYTHING = 1 - 1e-6
+_MOST_MESSAGES = 3
 
 
 @dataclass(frozen=True)
@@ -78,3 +88,67 @@ def put_back(context: bpy.types.Context, lifted: Lifted) -> None:
         gpu.matrix.load_projection_matrix(Matrix.Identity(4))
         batch.draw(shader)
     gpu.state.blend_set("NONE")
+
+
+def draw_boxes(context: bpy.types.Context, instances: list[Instance], view: View) -> None:
+    """A box for each scene shown as bounds, and the brackets of selected ones, which splats would hide."""
+    theme = context.preferences.themes[0].view_3d
+    overlays = context.space_data.overlay.show_overlays
+    lines: dict[tuple[float, ...], list[Array]] = {}
+    for instance in instances:
+        selected = overlays and instance.owner.select_get(view_layer=context.view_layer)
+        if instance.display == "BOUNDS":
+            ends = instance.corners[brackets.BOX_EDGES]
+        elif selected:
+            ends = brackets.bracket_vertices(instance.corners)[brackets.BRACKET_EDGES]
+        else:
+            continue
+        highlight = theme.object_active if instance.owner == context.active_object else theme.object_selected
+        lines.setdefault(tuple(highlight if selected else theme.wire)[:3], []).append(ends.reshape(-1, 3))
+    shader = gpu.shader.from_builtin("POLYLINE_UNIFORM_COLOR")
+    gpu.state.blend_set("ALPHA")
+    with gpu.matrix.push_pop():
+        gpu.matrix.load_identity()
+        for colour, parts in lines.items():
+            points = np.concatenate(parts) @ view.world_to_camera[:3, :3].T + view.world_to_camera[:3, 3]
+            shader.uniform_float("viewportSize", (view.width, view.height))
+            shader.uniform_float("lineWidth", context.preferences.system.pixel_size)
+            shader.uniform_float("color", (*colour, 1))
+            batch_for_shader(shader, "LINES", {"pos": points.astype(np.float32)}).draw(shader)
+    gpu.state.blend_set("NONE")
+
+
+def draw_xrayed_faces(opacity: float) -> None:
+    """The splats have covered the meshes; a veil wherever the depth buffer holds one shows them again."""
+    shader = gpu.shader.from_builtin("UNIFORM_COLOR")
+    shader.uniform_float("color", (_XRAY_GREY, _XRAY_GREY, _XRAY_GREY, opacity * _XRAY_STRENGTH))
+    screen = [(x, y, _BEHIND_EVERYTHING) for x, y in ((-1, -1), (3, -1), (-1, 3))]
+    gpu.state.blend_set("ALPHA")
+    gpu.state.depth_test_set("GREATER")
+    gpu.state.depth_mask_set(False)
+    with gpu.matrix.push_pop(), gpu.matrix.push_pop_projection():
+        gpu.matrix.load_identity()
+        gpu.matrix.load_projection_matrix(Matrix.Identity(4))
+        batch_for_shader(shader, "TRIS", {"pos": screen}).draw(shader)
+    gpu.state.depth_test_set("NONE")
+    gpu.state.blend_set("NONE")
+
+
+def draw_messages(context: bpy.types.Context, messages: list[str]) -> None:
+    """At the bottom left: a scene that is missing must not pass for an empty one."""
+    scale = context.preferences.system.ui_scale
+    overlapping = context.area.regions if context.preferences.system.use_region_overlap else ()
+    covered = {region.type: region.width for region in overlapping}
+    left = covered.get("TOOLS", 0) + 16 * scale
+    blf.size(0, context.preferences.ui_styles[0].widget.points * scale)
+    room = context.region.width - left - covered.get("UI", 0) - 16 * scale
+    columns = max(20, int(room / blf.dimensions(0, "n")[0]))
+    lines = [line for message in messages[:_MOST_MESSAGES] for line in textwrap.wrap(message, columns)]
+    blf.color(0, 1, 0.8, 0.3, 1)
+    blf.enable(0, blf.SHADOW)
+    blf.shadow(0, 6, 0, 0, 0, 1)
+    blf.shadow_offset(0, 0, 0)
+    for row, line in enumerate(reversed(lines)):
+        blf.position(0, left, (row + 1) * 16 * scale, 0)
+        blf.draw(0, line)
+    blf.disable(0, blf.SHADOW)

@@ -16,7 +16,7 @@ from ...core.chunk import (
     PositionGrid,
     Rotation,
 )
-from .encodings import Coded, quaternions
+from .blocks import Coded, quaternions
 from .header import Header
 from .splats import RadSplats, density
 

@@ -7,17 +7,15 @@ from itertools import batched, pairwise
 import numpy as np
 
 from ...core import limits
-from ...core.asset import Asset, ChunkSource, ReadOptions
+from ...core.asset import UNBOUNDED, Asset, ChunkSource, Leaves, ReadOptions, RowTree
 from ...core.chunk import Chunk
 from ...core.errors import SplatError, enough_memory
-from ...core.hierarchy import UNBOUNDED, Leaves, RowTree
 from ...sources import Source
 from ...sources.base import digest, with_refetch
 from .blocks import Blocks
 from .header import CHUNK_BYTES, ChunkEntry, Header, read_header
-from .links import build_links
 from .packing import pack
-from .splats import RadSplats, join_splats, read_splats
+from .splats import RadSplats, build_links, join_splats, read_splats
 
 EXTENSIONS = (".rad",)
 # Each of the asset's chunks costs a table on the GPU and a trip to a worker, so small ones are grouped.

@@ -7,9 +7,9 @@ import numpy as np
 
 from ...core import limits
 from ...core.arrays import Array
+from ...core.asset import UNBOUNDED
 from ...core.chunk import SH_C0, Model, PositionGrid, Rotation
 from ...core.errors import quoted
-from ...core.hierarchy import UNBOUNDED
 from ..documents import Fields, real_number, whole_number
 
 _BYTES = np.arange(256.0)

@@ -9,7 +9,7 @@ from ...core.chunk_index import ChunkIndex
 from ...core.selection import Part
 from ...core.spans import Spans
 from .auto import AutoLeaves
-from .visible import VisibleLeaves
+from .table import VisibleLeaves
 
 # The overlay shows this error, and any more, as red.
 _HOTTEST_ERROR = 3.0

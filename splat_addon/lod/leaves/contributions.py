@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.chunk import PAGE_ROWS
-from .visible import VisibleLeaves
+from .table import VisibleLeaves
 
 GRADES = 128
 GRADES_PER_OCTAVE = 4

@@ -13,7 +13,7 @@ from ...core.spans import Spans
 from ..selector import Holds
 from .choice import LeafChoice
 from .greedy import NOTHING
-from .visible import VisibleLeaves
+from .table import VisibleLeaves
 
 _NO_ROWS = np.uint64(0)
 

@@ -14,13 +14,11 @@ from ...core.selection import Capacity, Part, Selection
 from ..culling import Culler
 from ..selector import Holds, Selector, Stage
 from . import fallback, simple_allocators
-from .auto import AutoLeaves, Pruning
+from .auto import AutoLeaves, Pruning, ThresholdSearch
 from .choice import LeafChoice
 from .greedy import NOTHING, Allocation
 from .hysteresis import LeafHistory
-from .table import leaf_table
-from .threshold_search import ThresholdSearch
-from .visible import VisibleLeaves
+from .table import VisibleLeaves, leaf_table
 
 # A picture that has lost more of its measured pixels than this has holes.
 _MOST_PRUNING = 0.3

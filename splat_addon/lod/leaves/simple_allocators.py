@@ -11,8 +11,7 @@ from ...core.arrays import Array
 from ...core.view import Projection
 from ..culling import Culler, lengths
 from .greedy import NOTHING, Allocation, Upgrades, allocate
-from .table import LeafTable, leaf_table
-from .visible import VisibleLeaves
+from .table import LeafTable, VisibleLeaves, leaf_table
 
 _REFERENCE_TANGENT = math.tan(math.radians(45) / 2)
 _BEHIND_STRETCH = 1.5

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Array, expand_ranges
+from ...core.asset import SHAPE_FIELDS, RowTree
 from ...core.chunk import PAGE_ROWS
-from ...core.hierarchy import SHAPE_FIELDS, RowTree
 
 type Links = Mapping[int, Mapping[str, Array]]
 

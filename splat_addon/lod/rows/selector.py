@@ -10,18 +10,16 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ...core.asset import Asset
+from ...core.asset import Asset, RowTree
 from ...core.chunk_index import Indexes
 from ...core.errors import SplatError
-from ...core.hierarchy import RowTree
 from ...core.quality import Quality
 from ...core.selection import Capacity, Part, Selection
 from ..culling import Culler
 from ..selector import LEAST_SHARE, Holds, Selector, Stage, joined, share_out
-from .cut import RowCut
 from .index import Links, RowIndex
 from .priority import Outside, RowWeigher
-from .traversal import TraversalLimits, traverse
+from .traversal import RowCut, TraversalLimits, traverse
 
 # Shared by all the placements and viewports that show an asset, and gone with it.
 _indexes: WeakKeyDictionary[Asset, RowIndex] = WeakKeyDictionary()
