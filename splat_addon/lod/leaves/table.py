@@ -255,8 +255,10 @@ class VisibleLeaves:
 
     def cost_of(self, levels: Array) -> tuple[float, float]:
         """The splats and pages of the runs at `levels`, or more where they have not been sliced."""
-        splats = self.at(np.where(self.is_sliced, self.splats, self.whole_splats), levels)
-        return float(splats.sum()), float(self.at(self.whole_pages, levels).sum())
+        drawn = np.flatnonzero(levels != NOTHING)
+        runs = levels.take(drawn) * len(levels) + drawn
+        splats = np.where(self.is_sliced.take(runs), self.splats.take(runs), self.count.take(runs))
+        return float(splats.sum()), float(self.table.pages[levels.take(drawn), self.leaves.take(drawn)].sum())
 
     def in_row_order(self, selected: Array) -> Array:
         """The slices marked non-zero. Ties in depth keep this order, so it must not depend on the slicing."""
