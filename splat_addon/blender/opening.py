@@ -38,13 +38,18 @@ class OpensScene:
         return {"RUNNING_MODAL"}
 
     def modal(self: Any, context: bpy.types.Context, event: bpy.types.Event) -> set[Any]:
-        job, result = self._job, {"CANCELLED" if event.type == "ESC" else "PASS_THROUGH"}
+        job = self._job
+        result = {"CANCELLED" if event.type == "ESC" and event.value == "PRESS" else "PASS_THROUGH"}
         if event.type == "TIMER":
             self._is_submitted = self._is_submitted or preferences.configure_engine().submit(job)
             timer.wake_if_needed()
             name = paths.object_name(self._location)
             context.workspace.status_text_set(f"Opening {name}: {job.progress:.0%}. Esc cancels")
-            if job.is_over:
+            # Timers fire during a drag too, when a change of mode or an undo step would break it.
+            is_dragging = any(
+                "BLOCKING" in each.bl_options for each in context.window.modal_operators if each
+            )
+            if job.is_over and not is_dragging:
                 result = self._finish(context, job.value, wait=False) if job.value else self._fail(job.error)
         if result != {"PASS_THROUGH"}:
             self.cancel(context)

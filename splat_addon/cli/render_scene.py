@@ -15,6 +15,7 @@ from ..core.view import View
 from ..engine.messages import Stopwatch, totals
 from ..formats.opening import is_url
 from ..sources import address
+from ..sources.local import LocalFile
 from . import cameras, outputs
 from .console import progress_bar, say
 from .session import recycle_transfers, running_engine, start_gpu
@@ -26,7 +27,8 @@ def render_frames(args: argparse.Namespace) -> None:
     jobs = {
         path: view for path, view in jobs.items() if not (args.skip_existing and outputs.is_written(path))
     }
-    timed, name = Stopwatch(), address.shown(args.scene) if is_url(args.scene) else args.scene
+    timed = Stopwatch()
+    name = address.shown(address.checked(args.scene)) if is_url(args.scene) else LocalFile(args.scene).name
     reports: list[dict[str, Any]] = []
     warnings: list[str] = []
     started = time.perf_counter()

@@ -1,5 +1,7 @@
 """Panels, the file browser and dropped files."""
 
+import time
+
 import pytest
 
 from tests.blender.scenes import GREEN, write_ground
@@ -132,3 +134,21 @@ def test_the_window_answers_while_a_scene_opens_and_escape_cancels(blender, grou
     blender.until("not window().modal_operators")
     blender.settle()
     assert blender("len(module('blender.objects').splat_objects())") == (not cancelled)
+
+
+def test_an_opened_scene_waits_for_the_end_of_a_drag(blender, ground):
+    blender(
+        "add_cube((0, 0, 0)); ops('object.mode_set', mode='EDIT'); send('MOUSEMOVE', 'NOTHING', (50, 50))"
+    )
+    blender(
+        """
+        ops("splat_stream.import_scene", "INVOKE_DEFAULT", filepath=path)
+        ops("transform.translate", "INVOKE_DEFAULT")
+        """,
+        path=ground,
+    )
+    blender.until("engine() and engine().jobs.results")
+    time.sleep(0.3)
+    assert blender("len(window().modal_operators), [obj.mode for obj in bpy.data.objects]") == (2, ["EDIT"])
+    blender("send('RET', 'PRESS', (50, 50))")
+    blender.until("'ground' in bpy.data.objects")
