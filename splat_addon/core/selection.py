@@ -94,11 +94,14 @@ class Selection:
             np.concatenate(keys), np.concatenate(priorities), span_count, len(self.chunks), palette_pages
         )
 
-    @cached_property
+    @property
     def with_ancestors(self) -> "Selection":
         """All that a viewport keeps resident for it."""
-        if not any(len(part.ancestors) for part in self.parts):
-            return self
+        # Caching `self` would make a cycle, and keep large arrays until the garbage collector runs.
+        return self._joined if any(len(part.ancestors) for part in self.parts) else self
+
+    @cached_property
+    def _joined(self) -> "Selection":
         return self.with_spans(lambda part: Spans.join([part.spans, part.ancestors]))
 
     def with_spans(self, spans_of: Callable[[Part], Spans]) -> "Selection":
