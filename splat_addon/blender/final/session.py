@@ -142,11 +142,12 @@ class Session:
 
     def _note(self, key: Key, scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
         shot = FrameInputs(depsgraph, scene.camera) if instances(depsgraph, objects_in(depsgraph)) else None
-        if str(scene.render.engine) == "CYCLES":
-            ray_traced.update(scene, shot, depsgraph.scene_eval.splat_stream_render.ray_traced_budget)
         if shot and key in self._joined:
             self._frame.shots[key] = shot, mesh_engines.describe(depsgraph)
             shot.prefetch()
+        # Last: it frees objects that the depsgraph lists until it is evaluated again.
+        if str(scene.render.engine) == "CYCLES":
+            ray_traced.update(scene, shot, depsgraph.scene_eval.splat_stream_render.ray_traced_budget)
 
     def offer(self, scene: bpy.types.Scene, name: str, shot: FrameInputs, layer: Picture) -> None:
         """Our own engine has drawn a view layer. The join node will give it its colours."""
