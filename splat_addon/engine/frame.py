@@ -3,8 +3,10 @@
 It selects once, and can then draw that selection from several viewpoints and against several occluders.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from ..core.placement import drawable
 from ..core.quality import Quality
 from ..core.selection import Selection
 from ..core.view import Occluder, View, Window
+from ..lod.leaves.contributions import GRADES_PER_OCTAVE, ONE_PIXEL_GRADE
 from ..render import contributions, self_test
 from ..render.occluder import upload_occluder
 from ..render.renderer import DrawPass
@@ -34,6 +37,7 @@ _LARGEST_TILE_PIXELS = 1 << 22
 _SELECTING_SHARE_OF_PROGRESS = 0.4
 _MEASURED_VIEWPOINTS = 6
 _SOLID_ALPHA, _HOLE_ALPHA = 0.98, 0.5
+_HOLE_GRADES = 3 * GRADES_PER_OCTAVE
 
 
 class FinalFrame:
@@ -67,13 +71,15 @@ class FinalFrame:
         def measure(selection: Selection) -> None:
             grades = np.maximum.reduce([self._measure(selection, inputs, each) for each in _spread(inputs)])
             self._session.observe(selection, grades)
-            measured[:] = measured or [(selection, grades)]
+            measured.append((selection, grades))
             self._advance(_SELECTING_SHARE_OF_PROGRESS / (EXPLORING_ROUNDS + 1))
 
         selection = self.loader.run(self._session, inputs, measure)
         coarsest, budget = measured[0][0] if measured else selection, quality.splat_budget
+        if measured and not selection.complete:
+            selection = self._close_holes(selection, inputs, measured)
         if budget is not None and max(selection.splats, coarsest.splats) > budget:
-            pruned = [each.strongest(grades, budget) for each, grades in measured]
+            pruned = [each.strongest(grades, budget) for each, grades in measured[:1]]
             selection = self._without_holes([selection, *pruned], coarsest, occluder, budget)
         self._selection, self._done, self._passes = selection, _SELECTING_SHARE_OF_PROGRESS, 0
         self._pool.shrink_for(selection)
@@ -133,18 +139,34 @@ class FinalFrame:
         self, options: list[Selection], coarsest: Selection, occluder: Occluder | None, budget: int
     ) -> Selection:
         """Enough of the coarsest levels may be hidden or faint to fit, but only pictures can tell."""
-
-        def alpha(selection: Selection) -> Array:
-            return self.draw(
-                selection, (self._view, self._placements), occluder, self._view.whole, share=0
-            ).color[..., 3]
-
         options = [each for each in options if each.splats <= budget]
-        is_solid = alpha(coarsest) > _SOLID_ALPHA if options else None
+        is_solid = self._alpha(coarsest, occluder) > _SOLID_ALPHA if options else None
         for each in options:
-            if (alpha(each)[is_solid] >= _HOLE_ALPHA).all():
+            if (self._alpha(each, occluder)[is_solid] >= _HOLE_ALPHA).all():
                 return each
         raise too_few_splats(coarsest, budget)
+
+    def _close_holes(
+        self, selection: Selection, inputs: ViewInputs, measured: list[tuple[Selection, Array]]
+    ) -> Selection:
+        """Where many small splats make a surface, each is too faint to keep. So those at a hole count more.
+
+        A hole that this does not close is a gap in the finer level itself.
+        """
+        is_solid, most = self._alpha(measured[0][0], inputs.occluder) > _SOLID_ALPHA, math.inf
+        while 0 < (holes := is_solid & (self._alpha(selection, inputs.occluder) < _HOLE_ALPHA)).sum() < most:
+            most, at_holes = holes.sum(), replace(inputs, occluder=_all_but_around(holes, inputs.occluder))
+            for each, grades in measured:
+                there = self._measure(each, at_holes, (inputs.view, inputs.placements)) > 1
+                there &= grades < ONE_PIXEL_GRADE
+                grades[there] = np.minimum(grades[there] + _HOLE_GRADES, ONE_PIXEL_GRADE)
+                self._session.revise(each, grades)
+            selection = self.loader.run(self._session, inputs, lambda _: None)
+        return selection
+
+    def _alpha(self, selection: Selection, occluder: Occluder | None) -> Array:
+        viewpoint = (self._view, self._placements)
+        return self.draw(selection, viewpoint, occluder, self._view.whole, share=0).color[..., 3]
 
     def _measure(self, selection: Selection, inputs: ViewInputs, viewpoint: Viewpoint) -> Array:
         placed = selection.placed(dict(zip(inputs.placements, viewpoint[1], strict=True)))
@@ -219,3 +241,11 @@ def _spread(inputs: ViewInputs) -> list[Viewpoint]:
         chosen.append(int(gaps.argmax()))
         gaps = np.minimum(gaps, np.linalg.norm(eyes - eyes[chosen[-1]], axis=1))
     return [viewpoints[number] for number in chosen]
+
+
+def _all_but_around(holes: Array, occluder: Occluder | None) -> Occluder:
+    """Hides everything except near the holes, as far as a measurement can tell them apart."""
+    reach = math.ceil(contributions.texel_pixels(holes.size))
+    for axis in (0, 1):
+        holes = np.any([np.roll(holes, step, axis) for step in range(-reach, reach + 1)], axis=0)
+    return Occluder(np.where(holes, occluder.depth if occluder else np.inf, 0).astype(np.float32))

@@ -116,6 +116,11 @@ class ViewSession:
             self.planner.forget_changes()
             self._selected_with, self._has_measured = None, True
 
+    def revise(self, selection: Selection, grades: Array) -> None:
+        """Replace a measurement, and make the last selection again."""
+        self.planner.observe(selection, grades)
+        self.state, self._selected_with = State.FINISHING, None
+
     def settle(self) -> None:
         """Keep the target as it is. A driver calls this when it has no room for the candidates."""
         self.state, self.to_measure, self._last_settled = State.SETTLED, None, (self._still_view, self.target)

@@ -102,6 +102,11 @@ def measure(renderer: Renderer, draw_pass: DrawPass, occluder: Occluder | None, 
     return Measurement(renderer, totals, spans, graded)
 
 
+def texel_pixels(pixels: int) -> float:
+    """The side of a fine measurement's texel, in a picture of this many pixels."""
+    return max(1.0, math.sqrt(pixels / _FINE_TEXELS))
+
+
 def _size(view: View, texels: int) -> tuple[int, int]:
     scale = min(1.0, math.sqrt(texels / (view.width * view.height)))
     return max(1, int(view.width * scale)), max(1, int(view.height * scale))

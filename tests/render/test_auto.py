@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from benchmarks.common import resident_splats
+from benchmarks.common import references, resident_splats, scene_path, view_of
 from splat_addon.core.placement import Crop, Look, Placement
 from splat_addon.core.quality import Foveation, Quality
 from splat_addon.core.view import Occluder, View, look_at
@@ -110,3 +112,15 @@ def test_more_budget_is_better_and_never_worse_than_distance(engine):
     assert ours == sorted(ours)
     assert ours[-1] > 60
     assert ours[1] > decibels(50_000, "distance") + 1
+
+
+def test_pruning_opens_no_hole_in_a_solid_surface(engine, shared_data):
+    reference = references()["breig-0"]
+    placement, view = Placement(engine.open(str(scene_path(reference)))), view_of(reference)
+    finest, coarsest = (
+        engine.render([each], view, Quality()) for each in (placement, replace(placement, finest_level=4))
+    )
+    is_solid = np.minimum(finest.color, coarsest.color)[..., 3] > 0.98
+    frame = engine.render([placement], view, Quality(200_000))
+    assert coarsest.report.splats_drawn < frame.report.splats_drawn <= 200_000
+    assert frame.color[is_solid, 3].min() >= 0.5
