@@ -13,7 +13,7 @@ from ..core.quality import Foveation
 from ..core.view import Projection, View, Window
 
 # The screen filter and the smallest dot reach this far past a splat's own size.
-_FILTER_PIXELS = 3.5
+FILTER_PIXELS = 3.5
 # Spark's dense splats reach 5.7 deviations, where others reach 3.
 _DENSE_FOOTPRINT = 1.9
 
@@ -47,7 +47,7 @@ def frustum(view: View, window: Window, margin: Margin, dense: bool) -> tuple[Ar
             steepest = max(-view.tangent_limits[axis], view.tangent_limits[2 + axis])
             # A turn of the camera moves the outer sides further than the inner ones.
             growth = 2 + (steepest + beyond / focal) ** 2 if beyond and in_perspective else 1
-            pad = beyond + _FILTER_PIXELS + margin.share * whole * growth
+            pad = beyond + FILTER_PIXELS + margin.share * whole * growth
             for sign, edge in ((1.0, start - pad), (-1.0, start + length + pad)):
                 x, y, limit = sign * (axis == 0), sign * (axis == 1), sign * (edge - centre) / focal
                 planes.append((x, y, limit, 0.0) if in_perspective else (x, y, 0.0, -limit))
@@ -105,6 +105,10 @@ class Culler:
         return np.delete(planes / reaches.clip(1)[:, None], np.s_[-8:-4], axis=0).astype(np.float32)
 
     @cached_property
+    def scale(self) -> float:
+        return abs(np.linalg.det(self.to_camera[:3, :3])) ** (1 / 3)
+
+    @cached_property
     def _eye(self) -> Array:
         return -np.linalg.pinv(self.to_camera[:3, :3]) @ self.to_camera[:3, 3]
 
@@ -141,7 +145,7 @@ class Culler:
             size, distance = np.array([[view.width], [view.height]]), lengths(seen)
             turns = (self._pixels(seen) - size / 2) / np.array(view.focal)[:, None]
             turns[0] = (turns[0] + math.pi) % math.tau - math.pi
-            beyond = np.abs(turns) - (size / 2 + _FILTER_PIXELS) / np.abs(view.focal)[:, None]
+            beyond = np.abs(turns) - (size / 2 + FILTER_PIXELS) / np.abs(view.focal)[:, None]
             across, upward = np.sin(beyond.clip(0, math.pi / 2)) * (np.hypot(seen[0], seen[2]), distance)
             gap = np.max([across, upward, view.near - distance, distance - view.far], axis=0)
         else:
@@ -188,16 +192,17 @@ class Culler:
 
     def nearest(self, middle: Array, half: Array) -> Array:
         """(3, n): the point of each box that is nearest to the eye, in camera space."""
-        offset = middle - self._eye
-        return self.to_camera[:3, :3] @ (offset - np.minimum(np.maximum(offset, -half), half)).T
+        offset = middle.T - self._eye[:, None]
+        offset -= np.copysign(np.minimum(np.abs(offset), half.T), offset)
+        return self.to_camera[:3, :3] @ offset
 
-    def magnification(self, middle: Array, half: Array) -> Array:
+    def magnification(self, middle: Array, to_nearest: Array) -> Array:
         """Pixels per file unit, between the nearest point of each box and its middle."""
-        scale = abs(np.linalg.det(self.to_camera[:3, :3])) ** (1 / 3) * abs(self.view.focal[1])
+        scale = self.scale * abs(self.view.focal[1])
         if self.view.projection == Projection.ORTHOGRAPHIC:
             return np.full(len(middle), scale)
         to_middle = self.to_camera[:3, :3] @ middle.T + self.to_camera[:3, 3:]
-        distance = 0.5 * (lengths(self.nearest(middle, half)) + lengths(to_middle))
+        distance = 0.5 * (to_nearest + lengths(to_middle))
         return scale / np.maximum(distance, max(self.view.near, 1e-6))
 
     def foveation_weight(self, points: Array, radius_pixels: Array, foveation: Foveation) -> Array:

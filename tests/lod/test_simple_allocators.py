@@ -13,7 +13,7 @@ from splat_addon.formats.opening import open_asset
 from splat_addon.lod.culling import Culler
 from splat_addon.lod.leaves import simple_allocators
 from splat_addon.lod.leaves.greedy import NOTHING, allocate
-from splat_addon.lod.leaves.table import leaf_table
+from splat_addon.lod.leaves.table import VisibleLeaves, leaf_table
 from splat_addon.lod.planner import Planner
 from splat_addon.lod.selector import Stage
 from splat_addon.streaming.chunk_store import AssetChunks
@@ -71,7 +71,9 @@ def test_one_budget_holds_across_objects_and_no_leaf_is_left_out_when_the_coarse
 @given(scenes())
 def test_priorities_are_numbers_that_never_rise_along_a_leaf(scene):
     placement = Placement(scene)
-    upgrades = simple_allocators.error_upgrades(leaf_table(placement), Culler(placement, camera()))
+    upgrades = simple_allocators.error_upgrades(
+        VisibleLeaves(leaf_table(placement), Culler(placement, camera()), cull=False)
+    )
     assert np.isfinite(upgrades.priority).all()
     assert (upgrades.splats > 0).all()
     for leaf in np.unique(upgrades.leaf):

@@ -140,7 +140,7 @@ def test_the_budget_goes_to_what_is_in_view(sample, name, surround):
         index_for(sample.scene, sample.links), sample.links, blind, TraversalLimits(splats=1000)
     )
     baseline = seen[rows_of(unculled.spans, sample.scene)].sum()
-    assert seen[sample.rows(1000, view, surround=surround)].sum() > 1.4 * baseline
+    assert seen[sample.rows(1000, view, surround=surround)].sum() > 1.5 * baseline
 
 
 def test_a_stray_descendant_is_found(tmp_path):

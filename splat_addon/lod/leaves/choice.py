@@ -49,7 +49,8 @@ class LeafChoice:
                 slices.level + visible.table.finest,
                 np.minimum(self.leaves.errors.take(visible.slice_run.take(self.slices)) / _HOTTEST_ERROR, 1),
             )
-        lacking = np.flatnonzero(visible.lacks(self.levels))
-        worth = np.bincount(visible.chunk[self.levels[lacking], lacking], self.worth[lacking] + 1e-30)
-        missing = {int(chunk): float(worth[chunk] / (worth[chunk] + 1)) for chunk in np.flatnonzero(worth)}
+        lacking = visible.lacks(self.levels)
+        worth = np.bincount(visible.at(visible.chunk, self.levels)[lacking], self.worth[lacking] + 1e-30)
+        chunks = np.flatnonzero(worth)
+        missing = dict(zip(chunks.tolist(), (worth / (worth + 1))[chunks].tolist(), strict=True))
         return Part(visible.culler.placement, index, spans, missing, choice=self)

@@ -10,6 +10,7 @@ from ...core.chunk import PAGE_ROWS
 from ...core.chunk_index import ChunkIndex, Indexes
 from ...core.selection import Part, Selection
 from ...core.spans import Spans
+from ..culling import lengths
 from ..selector import Holds
 from .choice import LeafChoice
 from .greedy import NOTHING
@@ -134,7 +135,8 @@ def surround(
     for (table, _), culler in cullers.items():
         index, leaves = indexes[culler.placement.asset], table.numbers
         if not is_whole:
-            pixels = table.area * culler.magnification(table.middle, table.half) ** 2
+            distance = lengths(culler.nearest(table.middle, table.half))
+            pixels = table.area * culler.magnification(table.middle, distance) ** 2
             leaves = np.argsort(-pixels / table.coarsest_count.clip(1))
             pages = (table.coarsest_count[leaves] / PAGE_ROWS + 1).cumsum()
             leaves = leaves[: np.searchsorted(pages, own_pages / len(cullers))]

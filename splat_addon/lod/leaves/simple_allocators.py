@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.view import Projection
-from ..culling import Culler, lengths
+from ..culling import Culler
 from .greedy import NOTHING, Allocation, Upgrades, allocate
 from .table import LeafTable, VisibleLeaves, leaf_table
 
@@ -35,8 +35,7 @@ def usable(cullers: Sequence[Culler], asked: str) -> tuple[str, list[str]]:
 
 
 def choose(allocator: str, visibles: Sequence[VisibleLeaves], splats: float, pages: float) -> Allocation:
-    make = error_upgrades if allocator == "error" else distance_upgrades
-    all_upgrades = [_among(make(visible.table, visible.culler), visible) for visible in visibles]
+    all_upgrades = list(map(error_upgrades if allocator == "error" else distance_upgrades, visibles))
     if sum(o.start_splats for o in all_upgrades) > splats or sum(o.start_pages for o in all_upgrades) > pages:
         return allocate(
             [_starts_only(*pair) for pair in zip(all_upgrades, visibles, strict=True)], splats, pages
@@ -45,18 +44,17 @@ def choose(allocator: str, visibles: Sequence[VisibleLeaves], splats: float, pag
     return allocate(all_upgrades, splats, pages, fill=allocator == "error")
 
 
-def error_upgrades(table: LeafTable, culler: Culler) -> Upgrades:
-    if table not in _frontiers:
+def error_upgrades(visible: VisibleLeaves) -> Upgrades:
+    if (table := visible.table) not in _frontiers:
         _frontiers[table] = frontier(table)
-    radius = np.maximum(table.radius * abs(np.linalg.det(culler.to_camera[:3, :3])) ** (1 / 3), 1e-12)
-    coverage = (radius / (radius + _distances(table, culler))) ** 2
-    return _weighted(_frontiers[table], coverage)
+    radius = np.maximum(table.radius.take(visible.leaves) * visible.culler.scale, 1e-12)
+    return _weighted(_among(_frontiers[table], visible), (radius / (radius + _distances(visible))) ** 2)
 
 
-def distance_upgrades(table: LeafTable, culler: Culler) -> Upgrades:
-    if table not in _bands:
+def distance_upgrades(visible: VisibleLeaves) -> Upgrades:
+    if (table := visible.table) not in _bands:
         _bands[table] = bands(table)
-    return _weighted(_bands[table], 1 / np.maximum(_distances(table, culler), 1e-9))
+    return _weighted(_among(_bands[table], visible), 1 / np.maximum(_distances(visible), 1e-9))
 
 
 def _among(upgrades: Upgrades, visible: VisibleLeaves) -> Upgrades:
@@ -143,17 +141,16 @@ def _weighted(upgrades: Upgrades, weights: Array) -> Upgrades:
     return replace(upgrades, priority=upgrades.priority * weights.astype(np.float32).take(upgrades.leaf))
 
 
-def _distances(table: LeafTable, culler: Culler) -> Array:
+def _distances(visible: VisibleLeaves) -> Array:
     """To each box, scaled for the field of view and stretched behind the camera."""
-    view = culler.view
+    culler, view = visible.culler, visible.culler.view
     if view.projection == Projection.ORTHOGRAPHIC:
         # Depth does not change a leaf's size, so only the way from the middle of the picture counts.
-        middle = culler.to_camera[:2, :3] @ table.middle.T + culler.to_camera[:2, 3:]
-        aside = np.maximum(np.abs(middle) - np.abs(culler.to_camera[:2, :3]) @ table.half.T, 0)
+        middle = culler.to_camera[:2, :3] @ visible.middle.T + culler.to_camera[:2, 3:]
+        aside = np.maximum(np.abs(middle) - np.abs(culler.to_camera[:2, :3]) @ visible.half.T, 0)
         return np.hypot(*aside) + view.height / view.focal[1] / (2 * _REFERENCE_TANGENT)
-    nearest = culler.nearest(table.middle, table.half)
-    distance = lengths(nearest)
     if view.projection == Projection.EQUIRECTANGULAR:
-        return distance
+        return visible.distance
     tangent = min(view.width / view.focal[0], view.height / view.focal[1]) / 2
-    return (distance + (_BEHIND_STRETCH - 1) * np.maximum(nearest[2], 0)) * (tangent / _REFERENCE_TANGENT)
+    behind = np.maximum(visible.nearest[2], 0)
+    return (visible.distance + (_BEHIND_STRETCH - 1) * behind) * (tangent / _REFERENCE_TANGENT)

@@ -12,7 +12,7 @@ from ...core.asset import UNBOUNDED, Asset, Environment, Leaves
 from ...core.chunk import PAGE_ROWS
 from ...core.chunk_index import ChunkIndex
 from ...core.placement import Placement
-from ..culling import Culler
+from ..culling import Culler, lengths
 from .greedy import NOTHING
 
 _ALL_LANES = np.uint64(0xFFFF_FFFF_FFFF_FFFF)
@@ -181,8 +181,16 @@ class VisibleLeaves:
         return self._in_view(self.table.pages).astype(np.float32)
 
     @cached_property
+    def nearest(self) -> Array:
+        return self.culler.nearest(self.middle, self.half)
+
+    @cached_property
+    def distance(self) -> Array:
+        return lengths(self.nearest)
+
+    @cached_property
     def magnification(self) -> Array:
-        return self.culler.magnification(self.middle, self.half)
+        return self.culler.magnification(self.middle, self.distance)
 
     @cached_property
     def box_pixels(self) -> Array:
@@ -255,10 +263,9 @@ class VisibleLeaves:
 
     def cost_of(self, levels: Array) -> tuple[float, float]:
         """The splats and pages of the runs at `levels`, or more where they have not been sliced."""
-        drawn = np.flatnonzero(levels != NOTHING)
-        runs = levels.take(drawn) * len(levels) + drawn
+        runs = (levels * len(levels) + self.columns)[levels != NOTHING]
         splats = np.where(self.is_sliced.take(runs), self.splats.take(runs), self.count.take(runs))
-        return float(splats.sum()), float(self.table.pages[levels.take(drawn), self.leaves.take(drawn)].sum())
+        return float(splats.sum()), float(self._in_view(self.table.pages).take(runs).sum())
 
     def in_row_order(self, selected: Array) -> Array:
         """The slices marked non-zero. Ties in depth keep this order, so it must not depend on the slicing."""

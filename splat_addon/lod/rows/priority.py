@@ -8,7 +8,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.quality import Foveation
 from ...core.view import Projection
-from ..culling import Culler, lengths
+from ..culling import FILTER_PIXELS, Culler, lengths
 
 HIGHEST_PRIORITY = 1e9
 _LOWEST_PRIORITY = 1e-12
@@ -59,7 +59,9 @@ class RowWeigher:
 
         shown, wanted = np.ones(len(size), bool), np.ones(len(size), bool)
         gap = culler.view_gap(centre)
-        pixels *= _nearness(size, gap - reach * (self._radius_scale * _CORE))
+        # The filter's margin keeps a row from being culled, but is no reason to refine it.
+        filtered = FILTER_PIXELS / self._focal * (1 if is_parallel else distance)
+        pixels *= _nearness(size, gap + filtered - reach * (self._radius_scale * _CORE))
         if outside != Outside.LAST:
             wanted = ~(gap > bound * (self._radius_scale * _PROJECTION_SLACK))
         if outside == Outside.DROPPED:
