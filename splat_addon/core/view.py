@@ -37,6 +37,11 @@ class Window:
     width: int
     height: int
 
+    def within(self, outer: "Window") -> tuple[slice, slice]:
+        """Its rows and columns in a picture of `outer`."""
+        x, y = self.x - outer.x, self.y - outer.y
+        return slice(y, y + self.height), slice(x, x + self.width)
+
 
 @dataclass(frozen=True, eq=False)
 class View:
@@ -151,3 +156,10 @@ class Occluder:
     # False: the view's own depth, in world units. True: a depth buffer, 0 at the view's near
     # plane and 1 at its far plane.
     is_depth_buffer: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    positions: Array  # (n, 3)
+    triangles: Array  # (m, 3)
+    matrices: list[Array]  # to the world, for each copy

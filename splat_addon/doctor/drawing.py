@@ -51,7 +51,10 @@ def trials(suits_software: bool) -> Iterator[Trial]:
     for projection, bands in product(Projection, range(len(SH_COEFFICIENTS))):
         scene = KnownScene(projection, bands, bands % 2 == 1, *next(switches))
         yield Trial(scene, next(purposes), suits_software)
+        yield Trial(replace(scene, is_occluded=not scene.is_occluded), next(purposes), suits_software)
+        yield Trial(replace(scene, is_occluded=False), Purpose.DEPTH, suits_software)
         if bands == 0:
+            yield Trial(replace(scene, is_occluded=False), Purpose.QUANTILES, suits_software)
             yield from (
                 Trial(scene, purpose, suits_software)
                 for purpose in (Purpose.DEPTH, Purpose.MEASURING, Purpose.MEASURING_PAGES)

@@ -1,10 +1,12 @@
 """The one owner of assets, workers and GPU memory in a process."""
 
 import math
+import operator
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ..core.arrays import Array
@@ -21,7 +23,7 @@ from ..streaming.memory_plan import SMALLEST_BUDGET, TARGET_SHARE, MemoryPlan, d
 from ..streaming.open_assets import OpenAssets
 from .extract import extract
 from .fitting import ViewInputs, Viewpoint
-from .messages import Frame, Redraw, Report, Settings, Status, Usage
+from .messages import Frame, OnGpu, Redraw, Report, Settings, Status, Usage
 from .page_pool import PagePool
 from .view_session import Use, ViewSession
 
@@ -184,19 +186,19 @@ class Engine:
             self.chunks.prefetch(session.target.missing)
 
     def run_frame[T](
-        self, viewpoint: Viewpoint, work: "Callable[[FinalFrame], T]", progress: Callable[[float], None]
+        self,
+        viewpoint: Viewpoint,
+        work: "Callable[[FinalFrame], T]",
+        progress: Callable[[float], None],
+        on_gpu: OnGpu = operator.call,
     ) -> tuple[T, Report]:
         """`work` selects and draws, again if the GPU refuses memory. `progress` may raise to cancel."""
         from .frame import FinalFrame
 
         with self._lock:
-            self.pool.renderer.memory.frames_are_presented = False
-            # The frame has the whole budget. Pages that it does not displace are still there afterwards.
-            for viewport in self.viewports.values():
-                viewport.release()
-                self._results_told = -1
+            on_gpu(self._make_way)
             while True:
-                frame = FinalFrame(self.chunks, self.pool, viewpoint, progress)
+                frame = FinalFrame(self.chunks, self.pool, viewpoint, progress, on_gpu)
                 self.budget.peak_bytes = 0
                 try:
                     with frame.loader:
@@ -204,7 +206,7 @@ class Engine:
                         frame.loader.verify()
                     return result, frame.report(self._notices)
                 except AllocationError as error:
-                    self._halve_budget(error)
+                    on_gpu(partial(self._halve_budget, error))
                 finally:
                     self.pool.residency.release(frame)
 
@@ -247,6 +249,13 @@ class Engine:
         finally:
             if mine:
                 self._lock.release()
+
+    def _make_way(self) -> None:
+        """A frame has the whole budget. Pages that it does not displace are still there afterwards."""
+        self.pool.renderer.memory.frames_are_presented = False
+        for viewport in self.viewports.values():
+            viewport.release()
+            self._results_told = -1
 
     def _share_memory(self) -> MemoryPlan:
         """Divide the budget for the viewports as they now are."""

@@ -4,9 +4,10 @@ It selects once, and can then draw that selection from several viewpoints and ag
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,9 +16,9 @@ from ..core.errors import SplatError
 from ..core.placement import drawable
 from ..core.quality import Quality
 from ..core.selection import Selection
-from ..core.view import Occluder, View, Window
+from ..core.view import Mesh, Occluder, Projection, View, Window
 from ..lod.leaves.contributions import GRADES_PER_OCTAVE, ONE_PIXEL_GRADE
-from ..render import contributions, self_test
+from ..render import contributions, quantiles, self_test, triangles
 from ..render.occluder import upload_occluder
 from ..render.renderer import DrawPass
 from ..render.self_test import Purpose
@@ -26,7 +27,7 @@ from ..streaming.chunk_store import ChunkStore
 from ..streaming.memory_plan import TARGET_SHARE, divide, sharing
 from .fitting import ViewInputs, Viewpoint
 from .loader import Loader
-from .messages import Picture, Report
+from .messages import OnGpu, Picture, Report
 from .page_pool import PagePool
 from .slabs import Slab, halves, in_window, slabs, tiles
 from .view_session import EXPLORING_ROUNDS, Use, ViewSession, too_few_splats
@@ -42,8 +43,14 @@ _HOLE_GRADES = 3 * GRADES_PER_OCTAVE
 
 class FinalFrame:
     def __init__(
-        self, chunks: ChunkStore, pool: PagePool, viewpoint: Viewpoint, progress: Callable[[float], None]
+        self,
+        chunks: ChunkStore,
+        pool: PagePool,
+        viewpoint: Viewpoint,
+        progress: Callable[[float], None],
+        on_gpu: OnGpu,
     ) -> None:
+        self._on_gpu = on_gpu
         self._view, self._placements = viewpoint
         self._pool, self._renderer, self._budget = pool, pool.renderer, pool.renderer.memory.budget
         self._session = ViewSession(Use.FRAME)
@@ -55,7 +62,7 @@ class FinalFrame:
         pixels = min(self._view.width * self._view.height, _LARGEST_TILE_PIXELS)
         self._target_bytes = min(pixels * _BYTES_PER_PIXEL, int(self._budget.limit_bytes * TARGET_SHARE))
         self._memory = divide(self._budget.limit_bytes, self._target_bytes, sharing(self._placements))
-        pool.allow(self._memory)
+        on_gpu(partial(pool.allow, self._memory))
 
     def select(
         self, quality: Quality, occluder: Occluder | None, window: Window, others: Sequence[Viewpoint] = ()
@@ -82,7 +89,7 @@ class FinalFrame:
             pruned = [each.strongest(grades, budget) for each, grades in measured[:1]]
             selection = self._without_holes([selection, *pruned], coarsest, occluder, budget)
         self._selection, self._done, self._passes = selection, _SELECTING_SHARE_OF_PROGRESS, 0
-        self._pool.shrink_for(selection)
+        self._on_gpu(partial(self._pool.shrink_for, selection))
         return selection
 
     def draw(
@@ -95,31 +102,70 @@ class FinalFrame:
         share: float = 1.0,
     ) -> Picture:
         """`share` is this picture's part of all that the frame draws, for its progress."""
+        shape = (window.height, window.width)
+        color = np.zeros((*shape, 4), np.float32)
+        depth = np.full(shape, np.inf, np.float32) if with_depth else None
+        for passes, tile, pixels in self._tiles(
+            selection, viewpoint, window, _BYTES_PER_PIXEL * (1 + with_depth), share
+        ):
+            layers = self._on_gpu(partial(self._draw_tile, passes, viewpoint[0], tile, occluder, with_depth))
+            color[pixels] = layers[0]
+            if depth is not None:
+                (weighted, _, _, alpha) = np.moveaxis(layers[1], 2, 0)
+                np.divide(weighted, alpha, out=depth[pixels], where=alpha > 0)
+        return Picture(color, depth)
+
+    def depth_quantiles(
+        self, selection: Selection, viewpoint: Viewpoint, window: Window, opacity: Array, share: float
+    ) -> Array:
+        """See `render.quantiles`. `opacity` is the alpha that `draw` gave. The numbers are of parts."""
+        found = np.zeros((len(quantiles.SHARES), *opacity.shape, 2), np.float32)
+        for passes, tile, pixels in self._tiles(
+            selection, viewpoint, window, quantiles.BYTES_PER_PIXEL, share
+        ):
+            ready = (self._ready(slab, viewpoint[0], tile, None, Purpose.QUANTILES) for slab in passes[::-1])
+            with self._timed("draw"):
+                work = partial(quantiles.depth_quantiles, self._renderer, ready, opacity[pixels])
+                found[:, *pixels] = self._on_gpu(work)
+        return found
+
+    def mesh_depth(self, meshes: Sequence[Mesh], view: View, window: Window) -> Array:
+        """Infinite where there is none, and in a panorama."""
+        depth = np.full((window.height, window.width), np.inf, np.float32)
+        if meshes and view.projection != Projection.EQUIRECTANGULAR:
+            for tile in tiles(window, max(1, self._target_bytes // triangles.BYTES_PER_PIXEL)):
+                with self._timed("draw"):
+                    work = partial(triangles.nearest_depth, self._renderer, meshes, view, tile)
+                    depth[tile.within(window)] = self._on_gpu(work)
+        return depth
+
+    def report(self, notices: list[str]) -> Report:
+        planner, budget = self._session.planner, self._budget
+        warnings = planner.warnings + self.loader.warnings + notices
+        figures = (self._selection.splats, budget.peak_bytes, budget.limit_bytes, self._timed.seconds)
+        return Report(planner.allocator, *figures, warnings, self._passes, self._renderer.device.name)
+
+    def _tiles(
+        self, selection: Selection, viewpoint: Viewpoint, window: Window, pixel_bytes: int, share: float
+    ) -> Iterator[tuple[list[Slab], Window, tuple[slice, slice]]]:
+        """Each with its slabs, far to near, and its place in the window."""
         view, placements = viewpoint
         selection = selection.placed(
             {a: b for a, b in zip(self._placements, placements, strict=True) if b.is_drawable}
         )
-        shape = (window.height, window.width)
-        color = np.zeros((*shape, 4), np.float32)
-        depth = np.full(shape, np.inf, np.float32) if with_depth else None
         share *= (1 - _SELECTING_SHARE_OF_PROGRESS) / (window.width * window.height)
-        most_pixels = max(1, self._target_bytes // _BYTES_PER_PIXEL // (1 + with_depth))
-        waiting = [(tile, selection) for tile in tiles(window, most_pixels)][::-1]
+        waiting = [(tile, selection) for tile in tiles(window, max(1, self._target_bytes // pixel_bytes))][
+            ::-1
+        ]
         while waiting:
             tile, own = waiting.pop()
             with self._timed("select"):
                 own = in_window(own, view, tile)
                 passes = slabs(own, view, self._memory)
             if passes is not None:
-                layers = self._draw_tile(
-                    passes, view, tile, occluder, with_depth, share * tile.width * tile.height
-                )
-                pixels = np.s_[tile.y - window.y :, tile.x - window.x :]
-                color[pixels][: tile.height, : tile.width] = layers[0]
-                if depth is not None:
-                    out = depth[pixels][: tile.height, : tile.width]
-                    (weighted, _, _, alpha) = np.moveaxis(layers[1], 2, 0)
-                    np.divide(weighted, alpha, out=out, where=alpha > 0)
+                yield passes, tile, tile.within(window)
+                self._passes += len(passes)
+                self._advance(share * tile.width * tile.height)
             elif max(tile.width, tile.height) > _SMALLEST_TILE:
                 waiting += [(half, own) for half in halves(tile)[::-1]]
             else:
@@ -127,13 +173,6 @@ class FinalFrame:
                     f"{placements[0].asset.name}: the splats that cover one spot of the picture "
                     f"do not fit in a VRAM budget of {self._budget.limit_bytes / MB:.3g} MB"
                 )
-        return Picture(color, depth)
-
-    def report(self, notices: list[str]) -> Report:
-        planner, budget = self._session.planner, self._budget
-        warnings = planner.warnings + self.loader.warnings + notices
-        figures = (self._selection.splats, budget.peak_bytes, budget.limit_bytes, self._timed.seconds)
-        return Report(planner.allocator, *figures, warnings, self._passes, self._renderer.device.name)
 
     def _without_holes(
         self, options: list[Selection], coarsest: Selection, occluder: Occluder | None, budget: int
@@ -170,11 +209,14 @@ class FinalFrame:
 
     def _measure(self, selection: Selection, inputs: ViewInputs, viewpoint: Viewpoint) -> Array:
         placed = selection.placed(dict(zip(inputs.placements, viewpoint[1], strict=True)))
-        draw_pass = self._ready(
-            Slab(placed), viewpoint[0], viewpoint[0].whole, inputs.occluder, Purpose.MEASURING
-        )
-        with self._timed("measure"):
-            return contributions.measure(self._renderer, draw_pass, inputs.occluder, graded=True).collect()
+
+        def measure() -> Array:
+            view, occluder = viewpoint[0], inputs.occluder
+            draw_pass = self._ready(Slab(placed), view, view.whole, occluder, Purpose.MEASURING)
+            with self._timed("measure"):
+                return contributions.measure(self._renderer, draw_pass, occluder, graded=True).collect()
+
+        return self._on_gpu(measure)
 
     def _ready(
         self, slab: Slab, view: View, tile: Window, occluder: Occluder | None, *purposes: Purpose
@@ -195,13 +237,7 @@ class FinalFrame:
         return draw_pass
 
     def _draw_tile(
-        self,
-        passes: list[Slab],
-        view: View,
-        tile: Window,
-        occluder: Occluder | None,
-        with_depth: bool,
-        share: float,
+        self, passes: list[Slab], view: View, tile: Window, occluder: Occluder | None, with_depth: bool
     ) -> list[Array]:
         renderer = self._renderer
         size = (tile.width, tile.height)
@@ -220,8 +256,7 @@ class FinalFrame:
                 with self._timed("draw"):
                     for layer, purpose in zip(layers, purposes, strict=True):
                         renderer.draw(draw_pass, layer, surface, depth=purpose == Purpose.DEPTH)
-                self._passes += 1
-                self._advance(share / len(passes))
+                self._advance(0)
             with self._timed("draw"):
                 return [layer.read() for layer in layers]
 

@@ -2,16 +2,22 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from ..core.arrays import Array
 from ..core.asset import ReadOptions
 from ..core.placement import Placement
 from ..core.quality import Quality
 from ..core.view import Occluder, View
+
+
+class OnGpu(Protocol):
+    """Does work wherever a GPU context is current, and waits for it."""
+
+    def __call__[T](self, work: Callable[[], T], /) -> T: ...
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def driver_version() -> str:
     return gpu.platform.version_get()
 
 
-def has_context() -> bool:
+def is_started() -> bool:
     try:
         backend()
     except SystemError:
@@ -51,9 +51,18 @@ def has_context() -> bool:
     return True
 
 
+def is_current() -> bool:
+    """Whether this thread can draw now."""
+    try:
+        gpu.types.GPUTexture((1, 1))
+    except RuntimeError:
+        return False
+    return True
+
+
 def start_headless(cache: DiskCache) -> None:
     """Give a windowless Blender a context. `bpy` must have been imported."""
-    if has_context():
+    if is_started():
         return
     if not _driver_works(cache):
         raise SplatError(

@@ -35,6 +35,7 @@ _PALETTE_ENTRIES = 64
 _MIDDLE = np.array([500_000.3, 4_000_000.7, 100.1])
 _NEAR = 3.2
 _WALL = 4.1
+_WALL_ROUNDING = 2e-3
 _CROP_RADIUS = 1.1
 _FAINTEST = 1 / 255
 
@@ -109,8 +110,7 @@ class KnownScene:
 
     @cached_property
     def depths(self) -> Array:
-        is_round = self.projection == Projection.EQUIRECTANGULAR
-        return np.linalg.norm(self._in_camera, axis=1) if is_round else -self._in_camera[:, 2]
+        return self._depth(self._in_camera)
 
     @cached_property
     def centres(self) -> Array:
@@ -127,40 +127,96 @@ class KnownScene:
     @cached_property
     def covariances(self) -> Array:
         """(n, 2, 2) in square pixels, before the screen filter."""
+        return self._moments[:, :2, :2]
+
+    @cached_property
+    def _moments(self) -> Array:
+        """(n, 3, 3): the covariances of x, y and depth."""
         splats, step = self._splats, 1e-4
         w, v = splats.rotation_wxyz[:, None, :1], splats.rotation_wxyz[:, None, 1:]
         axes = np.eye(3) + 2 * np.cross(v, np.cross(v, np.eye(3)) + w * np.eye(3))
         axes = axes * splats.scale[..., None] @ self.view.world_to_camera[:3, :3].T
-        on_screen = (self._pixels(self._in_camera[:, None] + step * axes) - self.centres[:, None]) / step
+        tips = self._in_camera[:, None] + step * axes
+        on_screen = (
+            np.dstack(
+                [
+                    self._pixels(tips) - self.centres[:, None],
+                    self._depth(tips) - self._depth(self._in_camera[:, None]),
+                ]
+            )
+            / step
+        )
         return on_screen.transpose(0, 2, 1) @ on_screen
+
+    @cached_property
+    def is_decided(self) -> Array:
+        """False for the pixels in which rounding may put a splat on either side of the wall."""
+        if self.occluder is None:
+            return np.ones(SIZE[::-1], bool)
+        is_close = np.abs(self._pixel_depths - self.occluder.depth.ravel()) < _WALL_ROUNDING
+        return ~(is_close & (self._alphas > 0)).any(axis=0).reshape(SIZE[::-1])
 
     def picture(self, of_depth: bool) -> Array:
         """Premultiplied RGBA, bottom row first. With `of_depth`, red holds the depth."""
-        values = self.depths[:, None] * (1, 0, 0) if of_depth else self.colours
-        values = np.column_stack([values, np.ones(len(values))]).astype(np.float32)[self.order[::-1]]
-        return np.einsum("np,nc->pc", self._shares, values).reshape(*SIZE[::-1], 4)
+        values = np.column_stack([self.colours * (not of_depth), np.ones(len(self.colours))]).astype(
+            np.float32
+        )
+        picture = np.einsum("np,nc->pc", self._shares, values[self.order[::-1]])
+        if of_depth:
+            picture[:, 0] = np.einsum("np,np->p", self._shares, self._pixel_depths)
+        return picture.reshape(*SIZE[::-1], 4)
+
+    def depth_quantile(self, share: float) -> Array:
+        reached = np.cumsum(self._shares, axis=0)
+        first = (reached >= share * reached[-1]).argmax(axis=0)
+        return np.take_along_axis(self._pixel_depths, first[None], axis=0).reshape(SIZE[::-1])
 
     @cached_property
-    def _shares(self) -> Array:
-        """(splats from near to far, pixels): how much of each pixel a splat contributes."""
-        near_first = self.order[::-1]
-        alpha = self._alphas(near_first)
-        if self.occluder is not None:
-            alpha *= self.depths[near_first, None] <= self.occluder.depth.ravel()
-        alpha[1:] *= np.cumprod(1 - alpha[:-1], axis=0)
-        return alpha
+    def _pixel_depths(self) -> Array:
+        """(splats from near to far, pixels)."""
+        numbers = self.order[::-1]
+        slope = np.linalg.solve(self._filtered[numbers], self._moments[numbers, :2, 2:]).astype(np.float32)
+        x, y = self._offsets(numbers)
+        deeper = (slope[:, :1] * x + slope[:, 1:] * y).reshape(len(numbers), -1)
+        depth = self.depths[numbers, None].astype(np.float32)
+        if self.projection == Projection.PERSPECTIVE:
+            deeper /= np.maximum(1 - deeper / depth, 0.25)
+        return depth + deeper
 
-    def _alphas(self, numbers: Array) -> Array:
-        model = np.repeat([chunk.coding.model for chunk in self.chunks], _ROWS)[numbers]
-        bare, opacity = self.covariances[numbers], self._splats.opacity[numbers].astype(np.float32)
-        blurred = bare + np.where(model == Model.ANTIALIASED, 0.1, 0.3)[:, None, None] * np.eye(2)
-        energy = np.sqrt(np.linalg.det(bare) / np.linalg.det(blurred)).astype(np.float32)
-        inverse = np.linalg.inv(blurred).astype(np.float32)[..., None, None]
+    @cached_property
+    def _models(self) -> Array:
+        return np.repeat([chunk.coding.model for chunk in self.chunks], _ROWS)
+
+    @cached_property
+    def _filtered(self) -> Array:
+        return self.covariances + np.where(self._models == Model.ANTIALIASED, 0.1, 0.3)[
+            :, None, None
+        ] * np.eye(2)
+
+    def _offsets(self, numbers: Array) -> tuple[Array, Array]:
         x, y = (
             (np.arange(size) + 0.5 - self.centres[numbers, axis, None]).astype(np.float32)
             for axis, size in enumerate(SIZE)
         )
-        x, y = x[:, None, :], y[:, :, None]
+        return x[:, None, :], y[:, :, None]
+
+    @cached_property
+    def _shares(self) -> Array:
+        """(splats from near to far, pixels): how much of each pixel a splat contributes."""
+        alpha = self._alphas.copy()
+        if self.occluder is not None:
+            alpha *= self._pixel_depths <= self.occluder.depth.ravel()
+        alpha[1:] *= np.cumprod(1 - alpha[:-1], axis=0)
+        return alpha
+
+    @cached_property
+    def _alphas(self) -> Array:
+        numbers = self.order[::-1]
+        model, blurred = self._models[numbers], self._filtered[numbers]
+        bare, opacity = self.covariances[numbers], self._splats.opacity[numbers].astype(np.float32)
+        energy = np.sqrt(np.linalg.det(bare) / np.linalg.det(blurred)).astype(np.float32)
+        inverse = np.linalg.inv(blurred).astype(np.float32)[..., None, None]
+        x, y = self._offsets(numbers)
         squared = (inverse[:, 0, 0] * x + 2 * inverse[:, 0, 1] * y) * x + inverse[:, 1, 1] * y * y
         # Capped, because the exponential is slow where it underflows.
         squared = squared.reshape(len(numbers), -1).clip(0, 40)
@@ -193,6 +249,10 @@ class KnownScene:
     def _in_camera(self) -> Array:
         pose = self.view.camera_to_world
         return (self._splats.position - pose[:3, 3]) @ pose[:3, :3]
+
+    def _depth(self, points: Array) -> Array:
+        is_round = self.projection == Projection.EQUIRECTANGULAR
+        return np.linalg.norm(points, axis=-1) if is_round else -points[..., 2]
 
     def _pixels(self, points: Array) -> Array:
         x, y, depth = points[..., 0], points[..., 1], -points[..., 2]

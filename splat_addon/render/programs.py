@@ -195,6 +195,11 @@ def splat_batch(software: bool) -> Any:
     return _batch(corners.astype(np.float32), indices.astype(np.int32))
 
 
+@cache
+def triangle_batch() -> Any:
+    return _batch(np.array([(v, t) for t in range(SPLATS_PER_INSTANCE) for v in range(3)], np.float32))
+
+
 def fill_framebuffer(call: Call, blend: str) -> None:
     with device.drawing(blend):
         call.draw(_screen_batch(), 1)

@@ -126,12 +126,12 @@ class Renderer:
     def draw(
         self, draw_pass: DrawPass, target: Texture, surface: Surface | None = None, depth: bool = False
     ) -> None:
-        """Blend the pass over `target`. With `depth`, red receives depth in place of colour."""
+        """Blend the pass over `target`. With `depth`, red and green receive depth and placement."""
         total = self.sort(draw_pass)
         if total == 0:
             return
-        framebuffer, step = target.framebuffer(), self.batch_size
         batches = self.batches(draw_pass, surface, colour=not depth, depth=depth)
+        framebuffer, step = target.framebuffer(), batches.size
         with device.drawing("ALPHA_PREMULT"), framebuffer.bind():
             for first in range(0, total, step):
                 count = min(step, total - first)
@@ -142,11 +142,11 @@ class Renderer:
         """For a pass that has just been sorted."""
         view, draw_list, occluded = draw_pass.view, draw_pass.draw_list, surface is not None
         copies = 2 if view.projection == Projection.EQUIRECTANGULAR else 1
-        project = compiled(
-            variants.PROJECT, PROJECTION=view.projection, BANDS=draw_list.bands if colour else 0
-        )
+        sloped, bands = occluded or depth, draw_list.bands if colour else 0
+        project = compiled(variants.PROJECT, PROJECTION=view.projection, BANDS=bands, SLOPED=sloped)
         draw = compiled(
             variants.DRAW_OCCLUDED if occluded else variants.DRAW,
+            SLOPED=sloped,
             DENSE=draw_list.has_cores,
             SPARK=draw_list.has_spark,
         )
@@ -165,6 +165,7 @@ class Renderer:
             drawing,
             programs.splat_batch(self.suits_software),
             copies,
+            min(self.batch_size, self.footprints.width * self.footprints.height // (2 + sloped)),
         )
 
     def present(self, layer: Texture) -> None:
@@ -263,6 +264,7 @@ class Batches:
     drawing: Call
     geometry: Any
     copies: int  # of each splat
+    size: int  # the most splats in one
 
     def project(self, first: int, count: int) -> None:
         if self.fence:

@@ -8,9 +8,10 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.chunk import PAGE_ROWS
 from ..core.errors import SplatError
+from ..core.view import Mesh, Projection
 from ..lod.leaves.contributions import total_pixels
 from ..streaming import sizes
-from . import contributions, device
+from . import contributions, device, quantiles, triangles
 from .known_scene import SIZE, KnownScene
 from .occluder import upload_occluder
 from .renderer import DrawPass, Renderer
@@ -19,6 +20,7 @@ _SCRATCH_BYTES = 16 << 10
 # Several times what half floats and a rasteriser's snapping of vertices account for.
 _LARGEST_ERROR = 0.05
 _LARGEST_MEAN_ERROR = 0.003
+_LARGEST_MEAN_DEPTH_ERROR = 0.05
 DEPTH_ROUNDING = 1e-5
 # A measurement estimates, and it has only three batches here.
 _MEASURED_RANGE = (0.6, 1.3)
@@ -28,6 +30,7 @@ class Purpose(Enum):
     VIEWPORT = auto()  # into half floats, from a pool that has grown
     FRAME = auto()
     DEPTH = auto()
+    QUANTILES = auto()
     MEASURING = auto()
     MEASURING_PAGES = auto()  # a sum for each page, where the other grades each splat
 
@@ -75,6 +78,8 @@ def run(beside: Renderer, trial: Trial) -> None:
         if trial.purpose in (Purpose.MEASURING, Purpose.MEASURING_PAGES):
             stage = "measuring"
             cause = _measuring_fault(renderer, draw_pass, scene, trial.purpose == Purpose.MEASURING)
+        elif trial.purpose == Purpose.QUANTILES:
+            stage, cause = "finding depths", _quantiles_fault(renderer, draw_pass, scene)
         else:
             stage, cause = "blending", _picture_fault(renderer, draw_pass, trial)
         if cause:
@@ -104,11 +109,31 @@ def _picture_fault(renderer: Renderer, draw_pass: DrawPass, trial: Trial) -> str
     ):
         target.clear()
         renderer.draw(draw_pass, target, surface, of_depth)
-        errors = np.abs(target.read() - scene.picture(of_depth))
+        errors = np.abs(target.read() - scene.picture(of_depth))[scene.is_decided]
     errors[..., 0] /= scene.depths.max() if of_depth else 1
     if errors.max() <= _LARGEST_ERROR and errors.mean() <= _LARGEST_MEAN_ERROR:
         return ""
     return f"the test picture is off by up to {errors.max():.0%}"
+
+
+def _quantiles_fault(renderer: Renderer, draw_pass: DrawPass, scene: KnownScene) -> str:
+    wall = Mesh(
+        np.array([(-9, -9, -4), (30, -9, -4), (-9, 30, -4)]),
+        np.array([(0, 1, 2)]),
+        [scene.view.camera_to_world],
+    )
+    if scene.projection != Projection.EQUIRECTANGULAR:
+        depth = triangles.nearest_depth(renderer, [wall], scene.view, scene.view.whole)
+        if not np.allclose(depth, 4, atol=0.01):
+            return "a triangle is not at its depth"
+    opacity = scene.picture(of_depth=False)[..., 3]
+    found = quantiles.depth_quantiles(renderer, [draw_pass], opacity)[..., 0]
+    errors = np.abs(found - [scene.depth_quantile(share) for share in quantiles.SHARES])[:, opacity > 0.1]
+    return (
+        ""
+        if errors.mean() <= _LARGEST_MEAN_DEPTH_ERROR
+        else f"they are off by {errors.mean():.2g} on average"
+    )
 
 
 def _measuring_fault(renderer: Renderer, draw_pass: DrawPass, scene: KnownScene, graded: bool) -> str:

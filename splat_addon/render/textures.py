@@ -10,7 +10,15 @@ from ..streaming.budget import AllocationError, Budget
 from ..streaming.sizes import rows_for
 
 LARGEST_FLOAT = 3e38
-_TEXEL_BYTES = {"R32F": 4, "R32UI": 4, "RGBA16F": 8, "RGBA32F": 16, "RGBA32UI": 16}
+_TEXEL_BYTES = {
+    "R32F": 4,
+    "R32UI": 4,
+    "RG32F": 8,
+    "RGBA16F": 8,
+    "RGBA32F": 16,
+    "RGBA32UI": 16,
+    "DEPTH_COMPONENT32F": 4,
+}
 _READS_TO_DRAIN = 5
 _MOST_UNDRAINED_BYTES = 4 << 20
 
@@ -21,7 +29,7 @@ class Texture:
         self.width: int = handle.width
         self.height: int = handle.height
         self.bytes = self.width * self.height * _TEXEL_BYTES[texels]
-        self.channels = 4 if texels.startswith("RGBA") else 1
+        self.channels = len(texels.rstrip("0123456789FUI"))
         self.texels = texels
         self.use = use
         self._memory = memory

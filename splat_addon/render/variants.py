@@ -82,7 +82,7 @@ SCATTER = ShaderSource(
 PROJECT = ShaderSource(
     "project",
     ("spans", "splat", "harmonics", "footprint"),
-    options={"PROJECTION": _PROJECTIONS, "BANDS": tuple(range(len(SH_COEFFICIENTS)))},
+    options={"PROJECTION": _PROJECTIONS, "BANDS": tuple(range(len(SH_COEFFICIENTS))), "SLOPED": _SWITCH},
     constants=_CAMERA | {"first": "INT"},
     samplers=_SCENE | {"order": "UINT_2D"},
     written={"footprints": "RGBA32UI"},
@@ -91,15 +91,22 @@ DRAW, DRAW_OCCLUDED = (
     ShaderSource(
         "draw",
         ("footprint",),
-        options={"OCCLUDED": (occluded,), "DENSE": _SWITCH, "SPARK": _SWITCH},
+        options={"OCCLUDED": (occluded,), "SLOPED": _SWITCH[occluded:], "DENSE": _SWITCH, "SPARK": _SWITCH},
         constants={"region": "VEC4", "depth_mapping": "VEC3", "turn": "VEC2"}
         | dict.fromkeys(("count", "copies", "paint_depth"), "INT"),
         samplers={"footprints": "UINT_2D"} | ({"occluder": "FLOAT_2D"} if occluded else {}),
         corner="VEC3",
         smooth={"offset": "VEC2"},
-        flat={"colour": "VEC4", "limits": "VEC2"},
+        flat={"colour": "VEC4", "limits": "VEC2", "relief": "VEC4"},
     )
     for occluded in _SWITCH
+)
+TRIANGLES = ShaderSource(
+    "triangles",
+    constants=dict.fromkeys(("to_x", "to_y", "to_z", "to_w", "to_depth"), "VEC4") | {"count": "INT"},
+    samplers={"vertices": "FLOAT_2D"},
+    corner="VEC2",
+    smooth={"depth": "FLOAT"},
 )
 FENCE = ShaderSource("fence")
 PRESENT = ShaderSource("present", samplers={"layer": "FLOAT_2D"}, corner="VEC2", smooth={"place": "VEC2"})
@@ -116,6 +123,13 @@ WEIGH = ShaderSource(
     written={"weights": "R32UI"},
 )
 COVER = ShaderSource("cover", samplers={"own": "FLOAT_2D"}, updated={"nearer": "R32F"})
+QUANTILES = ShaderSource(
+    "quantiles",
+    constants={"shares": "VEC3"},
+    samplers={"own": "FLOAT_2D", "opacity": "FLOAT_2D"},
+    written=dict.fromkeys(("front", "middle", "back"), "RG32F"),
+    updated={"nearer": "R32F"},
+)
 TOTAL = ShaderSource(
     "total",
     ("spans",),

@@ -22,7 +22,7 @@ FAULTS = [
     ("uploading", "common", "<< 16u);", "<< 15u);"),
     ("sorting", "keys.comp", "0x7FFFFFFFu - bits : bits", "bits : bits"),
     ("projecting", "project.comp", "- q.w * v", "+ q.w * v"),
-    ("blending", "draw.frag", "colour.rgb * alpha", "colour.rgb * alpha * 0.95"),
+    ("blending", "draw.frag", "paint * alpha", "paint * alpha * 0.95"),
     ("measuring", "weigh.comp", "light / 5.0", "light / 50.0"),
     ("compiling", "draw.vert", "void main()", "void main(int)"),
 ]
@@ -84,8 +84,9 @@ def test_rounding_cannot_change_the_known_picture(gpu_context, projection):
 
     expected = scene().picture(of_depth=False)
     assert 0.3 < expected[..., 3].mean() < 0.8
+    assert scene().is_decided.mean() > 0.85
     for seed in range(8):
         rounded = scene()
         noise = np.random.default_rng(seed).uniform(-0.5, 0.5, len(rounded.depths))
         vars(rounded)["depths"] = rounded.depths + noise * DEPTH_ROUNDING
-        assert np.abs(rounded.picture(of_depth=False) - expected).max() < 0.02
+        assert np.abs(rounded.picture(of_depth=False) - expected)[scene().is_decided].max() < 0.02

@@ -20,12 +20,18 @@ void main()
     drawn = alpha >= 0.5 * FAINTEST && squared <= limits.x * limits.x;
   }
 #endif
+  vec3 paint = colour.rgb;
+#if SLOPED
+  float deeper = dot(relief.xy, offset);
+  float depth = limits.y + deeper / max(1.0 - deeper * relief.z, 0.25);
+  paint = paint_depth != 0 ? vec3(depth, relief.w, 0.0) : paint;
+#endif
 #if OCCLUDED
   float surface = texelFetch(occluder, ivec2(gl_FragCoord.xy), 0).x;
-  drawn = drawn && limits.y <= surface;
+  drawn = drawn && dot(depth_mapping, vec3(1.0, depth, 1.0 / max(depth, 1e-20))) <= surface;
 #endif
   if (!drawn) {
     discard;
   }
-  result = vec4(colour.rgb * alpha, alpha);
+  result = vec4(paint * alpha, alpha);
 }

@@ -5,7 +5,7 @@ void main()
 {
   uint copy = uint(gl_InstanceID) * SPLATS_PER_INSTANCE + uint(corner.z);
   uint index = copy / uint(copies);
-  uint texel = 2u * min(index, uint(count) - 1u);
+  uint texel = uint(2 + SLOPED) * min(index, uint(count) - 1u);
   Footprint f = unpack_footprint(texelFetch(footprints, at(texel, FOOTPRINT_BITS), 0),
                                  texelFetch(footprints, at(texel + 1u, FOOTPRINT_BITS), 0));
   if (copy != index * uint(copies)) {
@@ -13,9 +13,11 @@ void main()
   }
 
   offset = corner.xy * (index < uint(count) ? f.cutoff : 0.0);
-  colour = paint_depth != 0 ? vec4(f.depth, 0.0, 0.0, f.colour.a) : f.colour;
-  /* The depth in the occluder's own terms, so that a fragment needs one comparison. */
-  limits = vec2(f.cutoff, dot(depth_mapping, vec3(1.0, f.depth, 1.0 / max(f.depth, 1e-20))));
+  colour = f.colour;
+  limits = vec2(f.cutoff, f.depth);
+#if SLOPED
+  relief = uintBitsToFloat(texelFetch(footprints, at(texel + 2u, FOOTPRINT_BITS), 0));
+#endif
   vec2 pixel = f.centre + offset.x * f.major + offset.y * minor_axis(f);
   gl_Position = vec4((pixel - region.xy) / region.zw * 2.0 - 1.0, 0.0, 1.0);
 }

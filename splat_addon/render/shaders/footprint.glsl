@@ -1,4 +1,5 @@
-/* A projected splat, as two texels. Lengths are in pixels of the whole picture. */
+/* A projected splat, as two texels and, where its depth matters, a third for its slope.
+ * Lengths are in pixels of the whole picture. */
 
 #define FAINTEST (1.0 / 255.0)
 /* exp(-4.5): the Gaussian is lowered so that it reaches zero at three standard deviations. */

@@ -32,27 +32,30 @@ vec3 rotate_back(vec4 q, vec3 v)
   return v + 2.0 * cross(q.xyz, cross(q.xyz, v) - q.w * v);
 }
 
-/* (xx, xy, yy) in square pixels. */
-vec3 screen_covariance(Splat s, float size)
+/* The columns are how far each of the splat's axes reaches along x and y, in pixels, and in depth. */
+mat3 screen_axes(Splat s, float size)
 {
 #if PROJECTION == PERSPECTIVE
   vec2 tangent = clamped_tangent(s);
   vec3 across = (s.right.xyz - tangent.x * s.forward.xyz) / s.depth;
   vec3 upward = (s.up.xyz - tangent.y * s.forward.xyz) / s.depth;
+  vec3 away = s.forward.xyz;
 #elif PROJECTION == ORTHOGRAPHIC
   vec3 across = s.right.xyz;
   vec3 upward = s.up.xyz;
+  vec3 away = s.forward.xyz;
 #else
   vec3 p = s.position / s.depth;
   float level = max(length(p.xz), 0.005); /* longitude is singular at the poles */
   vec3 across = (p.z * s.right.xyz - p.x * s.forward.xyz) / (level * level * s.depth);
   vec3 upward = (level * s.up.xyz - p.y / level * (p.x * s.right.xyz + p.z * s.forward.xyz)) / s.depth;
+  vec3 away = p.x * s.right.xyz + p.y * s.up.xyz + p.z * s.forward.xyz;
 #endif
   vec4 q = quaternion_xyzw(s);
   vec3 scale = splat_scale(s) * size;
   vec3 u = rotate_back(q, across * lens.x) * scale;
   vec3 v = rotate_back(q, upward * lens.y) * scale;
-  return vec3(dot(u, u), dot(u, v), dot(v, v));
+  return mat3(u, v, rotate_back(q, away) * scale);
 }
 
 float determinant_of(vec3 covariance)
@@ -77,13 +80,29 @@ vec3 splat_colour(Splat s, uint lane, vec4 gain, vec4 style)
   return colour;
 }
 
-Footprint project(uint number)
+/* Along a ray, a Gaussian is densest at a depth that is linear across its footprint: that of the
+ * regression of depth on the pixel. This is its change for one deviation along each axis. */
+vec2 depth_slope(mat3 axes, Footprint f, float largest)
 {
-  Splat s = load_splat(number, list_texel(2u * (number >> 6u)).x);
+  vec2 with_depth = vec2(dot(axes[2], axes[0]), dot(axes[2], axes[1]));
+  float shrunk = dot(f.major, f.major) / largest;
+  return shrunk * vec2(dot(with_depth, f.major) / dot(f.major, f.major),
+                       dot(with_depth, minor_axis(f)) / (f.minor * f.minor));
+}
+
+struct Projected {
+  Footprint footprint;
+  vec2 slope;
+};
+
+Projected project(Splat s, uint number)
+{
   vec4 gain = placement_texel(s.placement + 4u);  /* colour, opacity */
   vec4 style = placement_texel(s.placement + 5u); /* size, SH bands, points, overlay */
   float opacity = table_texel(s.table, byte_of(s.record.w, 3u)).w * gain.a;
-  vec3 bare = screen_covariance(s, style.x);
+  mat3 axes = screen_axes(s, style.x);
+  /* (xx, xy, yy) in square pixels. */
+  vec3 bare = vec3(dot(axes[0], axes[0]), dot(axes[0], axes[1]), dot(axes[1], axes[1]));
   if (style.z > 0.0) {
     bare = vec3(0.0);
     opacity = opacity > 0.05 ? 1.2 : 0.0;
@@ -126,7 +145,10 @@ Footprint project(uint number)
   bool is_finite = all_finite(vec4(f.centre, f.major)) && all_finite(vec4(larger, f.minor, f.cutoff, 0.0));
   bool is_usable = is_finite && larger < 1e18 && f.minor > 0.0 && abs(f.centre.x) + abs(f.centre.y) < 1e9;
   f.cutoff = is_usable ? f.cutoff : 0.0;
-  return f;
+  Projected projected;
+  projected.footprint = f;
+  projected.slope = style.z > 0.0 ? vec2(0.0) : depth_slope(axes, f, larger);
+  return projected;
 }
 
 void main()
@@ -138,13 +160,23 @@ void main()
   uint element = texelFetch(order, at(uint(first) + index, SORT_BITS), 0).x;
   uvec4 shape = uvec4(0u);
   uvec4 paint = uvec4(0u);
+  vec4 relief = vec4(0.0);
   if ((element >> 24u) != CULLED_BYTE) {
-    Footprint f = project(element & SPLAT_MASK);
+    uint number = element & SPLAT_MASK;
+    Splat s = load_splat(number, list_texel(2u * (number >> 6u)).x);
+    Projected projected = project(s, number);
+    Footprint f = projected.footprint;
     if (f.cutoff > 0.0) {
       shape = floatBitsToUint(vec4(f.centre, f.major));
       paint = pack_paint(f);
+      /* In perspective, it is the reciprocal of a plane's depth that is linear. */
+      relief = vec4(projected.slope, PROJECTION == PERSPECTIVE ? 1.0 / f.depth : 0.0, float(s.placement));
     }
   }
-  imageStore(footprints, at(2u * index, FOOTPRINT_BITS), shape);
-  imageStore(footprints, at(2u * index + 1u, FOOTPRINT_BITS), paint);
+  uint texel = uint(2 + SLOPED) * index;
+  imageStore(footprints, at(texel, FOOTPRINT_BITS), shape);
+  imageStore(footprints, at(texel + 1u, FOOTPRINT_BITS), paint);
+#if SLOPED
+  imageStore(footprints, at(texel + 2u, FOOTPRINT_BITS), floatBitsToUint(relief));
+#endif
 }

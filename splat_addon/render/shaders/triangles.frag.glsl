@@ -1,0 +1,4 @@
+void main()
+{
+  result = vec4(depth, 0.0, 0.0, 1.0);
+}
