@@ -15,6 +15,7 @@ from bpy.app.handlers import persistent
 from ..core.errors import SplatError
 from ..formats.opening import is_url
 from ..formats.registry import EXTENSIONS
+from . import private_urls
 from .objects import is_splat_object, splat_objects
 
 VARIABLE = "SPLAT_STREAM_PATH_MAP"
@@ -50,6 +51,12 @@ def saved_location(obj: bpy.types.Object) -> str:
 def location_of(obj: bpy.types.Object) -> str:
     """Where this machine finds the scene."""
     path = obj.splat_stream.filepath
+    if is_url(path) and private_urls.is_reference(path):
+        # A copy on disk needs no token.
+        if not is_url(mapped := remap(private_urls.public(path).partition("?")[0])):
+            return mapped
+        path = private_urls.whole(path, (other.splat_stream.filepath for other in splat_objects()))
+        return remap(path)
     # Another system's absolute path must meet the rules as it was written.
     if not path.startswith("//") and (mapped := remap(path)) != path:
         return mapped
@@ -115,6 +122,11 @@ def _rules() -> list[tuple[str, str]]:
     return rules
 
 
+def hide_secrets(settings: Any) -> None:
+    if is_url(path := settings.filepath) and (stored := private_urls.put_away(path)) != path:
+        settings.filepath = stored
+
+
 @persistent
 def before_save(target: str, *_: Any) -> None:
     _replaced.clear()
@@ -122,6 +134,8 @@ def before_save(target: str, *_: Any) -> None:
     first_save = not bpy.data.filepath and bpy.context.preferences.filepaths.use_relative_paths
     for obj in splat_objects():
         path = obj.splat_stream.filepath
+        if obj.is_editable:
+            hide_secrets(obj.splat_stream)
         if not _owns_path(obj) or not (first_save or path.startswith("//")):
             continue
         location = saved_location(obj)

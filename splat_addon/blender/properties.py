@@ -8,7 +8,7 @@ from typing import Any
 import bpy
 from bpy import props
 
-from . import brackets
+from . import brackets, paths
 from .redraw import redraw_viewports
 
 # As the coarsest level, this stands for however many levels the file has.
@@ -26,6 +26,11 @@ UP_AXIS_ITEMS = (
 
 def _changed(_self: Any, _context: bpy.types.Context) -> None:
     # Having a callback also makes Blender re-evaluate the owner when a script sets the property.
+    redraw_viewports()
+
+
+def _source_changed(self: Any, _context: bpy.types.Context) -> None:
+    paths.hide_secrets(self)
     redraw_viewports()
 
 
@@ -74,7 +79,7 @@ class SplatStreamObject(bpy.types.PropertyGroup):
         name="Source",
         description="The path or URL of the scene",
         subtype="FILE_PATH",
-        **{**_FIXED, "options": {"PATH_SUPPORTS_BLEND_RELATIVE"}},
+        **{**_FIXED, "update": _source_changed, "options": {"PATH_SUPPORTS_BLEND_RELATIVE"}},
     )
     bounds_low: props.FloatVectorProperty(
         name="Low Corner",
@@ -97,6 +102,18 @@ class SplatStreamObject(bpy.types.PropertyGroup):
         name="Proxy Up Axis",
         description="The up axis for which the object's mesh was built",
         items=UP_AXIS_ITEMS,
+        options={"HIDDEN"},
+    )
+    brackets_id: props.IntProperty(
+        name="Brackets ID",
+        description="The number that marks the vertices of the object's mesh",
+        options={"HIDDEN"},
+    )
+    applied_transform: props.FloatVectorProperty(
+        name="Applied Transform",
+        description="The last transform that the object's mesh was known to have, as three rows",
+        size=12,
+        default=(1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0),
         options={"HIDDEN"},
     )
     use_unnamed_environment: props.BoolProperty(
