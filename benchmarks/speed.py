@@ -15,7 +15,7 @@ from splat_addon.core.placement import Placement
 from splat_addon.core.quality import ALLOCATORS, Quality
 from splat_addon.formats.opening import open_asset
 
-from . import common, peers, viewport_frames
+from . import common, cycles_frame, peers, viewport_frames
 from .common import resident_splats
 from .selecting import selection
 from .synthetic import LEVELS, write_manifest
@@ -69,6 +69,7 @@ PARTS = {
     "bytes": bytes_per_splat,
     "python": viewport_frames.python_share,
     "viewport": viewport_frames.frame_times,
+    "cycles": cycles_frame.against_release,
     "frames": peers.frames,
     "track": peers.track,
     "native": peers.native,

@@ -61,10 +61,11 @@ def pytest_addoption(parser):
 
 @pytest.fixture(scope="session", autouse=True)
 def session_cache(tmp_path_factory):
-    """Keeps the tests, and the processes they start, out of the user's own cache."""
+    """Keeps the tests, and the processes they start, out of the user's own cache and settings."""
     folder = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPLAT_STREAM_CACHE", str(folder))
+        patch.setenv("BLENDER_USER_RESOURCES", str(tmp_path_factory.mktemp("user")))
         yield folder
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import bpy
 from bpy.app.handlers import persistent
 
-from . import doctor, objects, paths, reported_vram, running, timer
+from . import brackets, doctor, objects, paths, reported_vram, running, timer
 from .viewport import instance_cache, mesh_depth, state
 
 
@@ -14,6 +14,10 @@ from .viewport import instance_cache, mesh_depth, state
 def _after_update(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
     instance_cache.note_changes(depsgraph)
     mesh_depth.note_changes(depsgraph)
+    for change in depsgraph.updates:
+        obj = change.id.original
+        if change.is_updated_geometry and isinstance(obj, bpy.types.Object) and objects.is_splat_object(obj):
+            brackets.remember_transform(obj)
     if not running.engine():
         return
     if not bpy.app.background:

@@ -1,5 +1,6 @@
 """Which objects are splat scenes, and which of the objects that they name still exist."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import bpy
@@ -29,3 +30,15 @@ def drop_deleted_crops(*_: Any) -> None:
         for crop in obj.splat_stream.crops:
             if obj.is_editable and crop.object and is_deleted(crop.object):
                 crop.object = None
+
+
+def users_of(objects: Iterable[bpy.types.Object], through_scenes: bool = True) -> set[bpy.types.ID]:
+    """All that uses them, however indirectly: collections, node trees, instancers and scenes."""
+    pending: list[bpy.types.ID] = list(objects)
+    users = bpy.data.user_map() if pending else {}
+    found: set[bpy.types.ID] = set()
+    while pending:
+        fresh = users.get(pending.pop(), set()) - found
+        found |= fresh
+        pending += [block for block in fresh if through_scenes or not isinstance(block, bpy.types.Scene)]
+    return found

@@ -2,20 +2,30 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
 
 import bpy
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.asset import Asset
-from ..core.errors import SplatError
+from ..core.errors import SplatError, quoted
 from ..core.placement import Crop, Look, Placement
 from ..core.quality import Foveation, Quality
 from . import brackets
-from .objects import is_deleted, is_splat_object
+from .objects import is_deleted, splat_objects, users_of
 from .paths import location_if_known, location_of
 from .preferences import configure_engine
 from .properties import LAST_LEVEL
+
+
+@dataclass(frozen=True)
+class RayVisibility:
+    camera: bool = True
+    transmission: bool = True
+    holdout: bool = False
+    shadow_catcher: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +44,11 @@ class Instance:
     look: Look
     crops: tuple[Crop, ...]
     unnamed_environment: bool
+    rays: RayVisibility
+
+    @property
+    def file_middle(self) -> Array:
+        return np.linalg.solve(self.matrix, np.append(self.corners.mean(axis=0), 1))[:3]
 
     def placement(self, asset: Asset, look: Look) -> Placement:
         return Placement(
@@ -44,14 +59,14 @@ class Instance:
 @dataclass
 class Collected:
     placements: list[Placement] = field(default_factory=list)
-    objects: list[bpy.types.Object] = field(default_factory=list)  # the original behind each placement
+    instances: list[Instance] = field(default_factory=list)  # one for each placement
     # The rest stays empty for a render, which waits for each scene or fails.
     problems: dict[str, str] = field(default_factory=dict)  # by location
     pending: bool = False
 
 
 def collect(depsgraph: bpy.types.Depsgraph, for_render: bool) -> Collected:
-    return place(instances(depsgraph), for_render)
+    return place(instances(depsgraph, for_render=for_render), for_render)
 
 
 def place(found: Iterable[Instance], for_render: bool, overlay: str = "none") -> Collected:
@@ -75,7 +90,7 @@ def place(found: Iterable[Instance], for_render: bool, overlay: str = "none") ->
             if not for_render:
                 look = replace(look, points=instance.display == "POINTS", overlay=overlay)
             collected.placements.append(instance.placement(asset, look))
-            collected.objects.append(instance.object)
+            collected.instances.append(instance)
     return collected
 
 
@@ -91,34 +106,86 @@ def _open(instance: Instance, wait: bool) -> Asset | None:
     )
 
 
-def objects_in(depsgraph: bpy.types.Depsgraph) -> list[bpy.types.Object]:
-    """The originals of the splat objects that it evaluates, whether or not it shows them."""
-    originals = (block.original for block in depsgraph.ids if isinstance(block, bpy.types.Object))
-    return list(filter(is_splat_object, originals))
-
-
-def instances(
-    depsgraph: bpy.types.Depsgraph, objects: list[bpy.types.Object] | None = None
-) -> list[Instance]:
-    """Every appearance of a splat object; `objects` saves finding them again. Opens no file."""
-    candidates = {obj.session_uid for obj in (objects_in(depsgraph) if objects is None else objects)}
-    if not candidates:
-        return []
+def instances(depsgraph: bpy.types.Depsgraph, for_render: bool = False) -> list[Instance]:
+    """Every appearance of a splat object. Opens no file."""
+    # Not the depsgraph's own list, which lacks what only Geometry Nodes uses.
+    scans = splat_objects()
+    is_scan, from_file = set(scans).__contains__, cache(brackets.file_to_object)
+    copied: dict[int, list[tuple[bpy.types.Object, Array]]] = {}
     found = []
-    for entry in depsgraph.object_instances:
-        original = entry.object.original
-        if original.session_uid not in candidates or not entry.show_self:
+    for entry in depsgraph.object_instances if scans else ():
+        obj = entry.object
+        if obj.type != "MESH" or not entry.show_self:
             continue
+        original: Any = obj.original
         owner = entry.parent.original if entry.is_instance else original
-        # Geometry that the object's own modifiers instance is not another copy of the scene.
-        if entry.is_instance and owner == original:
+        if is_scan(original):
+            # Geometry that the object's own modifiers instance is not another copy of the scene.
+            copies = [] if entry.is_instance and owner == original else [(original, from_file(original))]
+            if for_render and len(brackets.ids_in(original.data)) > 1:
+                raise SplatError(
+                    f"object {quoted(original.name)}: two splat scenes cannot be joined into one"
+                )
+        elif brackets.MARK in obj.data.attributes:
+            if (pointer := obj.data.as_pointer()) not in copied:
+                copied[pointer] = _copies(obj.data, original, scans, for_render)
+            copies = copied[pointer]
+        else:
             continue
-        matrix = np.array(entry.matrix_world, np.float64)
-        if _has_volume(matrix):
-            path = tuple(entry.persistent_id) if entry.is_instance else ()
-            key = (original.session_uid, owner.session_uid, path)
-            found.append(_instance(depsgraph, original, owner, key, matrix))
-    return [instance for instance in found if _has_volume(instance.matrix)]
+        world, path = (
+            np.array(entry.matrix_world, np.float64),
+            tuple(entry.persistent_id) if entry.is_instance else (),
+        )
+        for number, (scan, matrix) in enumerate(copies):
+            if _has_volume(world @ matrix):
+                key, rays = (
+                    (scan.session_uid, owner.session_uid, path, number),
+                    _rays(depsgraph, entry, owner),
+                )
+                found.append(_instance(depsgraph, scan, owner, key, world @ matrix, from_file(scan), rays))
+    return found
+
+
+def _copies(
+    mesh: bpy.types.Mesh, maker: bpy.types.Object, scans: list[bpy.types.Object], for_render: bool
+) -> list[tuple[bpy.types.Object, Array]]:
+    """The scans whose brackets Geometry Nodes has copied into another object's mesh, with their matrices."""
+    found = []
+    for number in sorted(brackets.ids_in(mesh)):
+        sources = [scan for scan in scans if scan.splat_stream.brackets_id == number]
+        # A duplicate has the same marks.
+        if len(sources) > 1:
+            sources = [scan for scan in sources if maker in users_of([scan], through_scenes=False)]
+        copies = brackets.copies_in(mesh, sources[0]) if sources else []
+        if for_render and len(sources) > 1:
+            raise SplatError(
+                f"object {quoted(maker.name)} copies two duplicates of one splat scene: turn on As Instance"
+            )
+        if for_render and any(copy is None for copy in copies):
+            raise SplatError(
+                f"object {quoted(maker.name)} bends or cuts a splat scene, which can only be moved whole"
+            )
+        found += [(sources[0], copy) for copy in copies if copy is not None]
+    return found
+
+
+def _rays(
+    depsgraph: bpy.types.Depsgraph, entry: bpy.types.DepsgraphObjectInstance, owner: bpy.types.Object
+) -> RayVisibility:
+    """As each engine treats a mesh."""
+    engine, layer = str(depsgraph.scene.render.engine), depsgraph.view_layer
+    if depsgraph.mode != "RENDER" or engine == "BLENDER_WORKBENCH":
+        return RayVisibility()
+    both = (entry.object, entry.parent or entry.object)
+    holdout = owner.holdout_get(view_layer=layer) or any(obj.is_holdout for obj in both)
+    is_indirect = owner.indirect_only_get(view_layer=layer) and not holdout
+    is_hidden = is_indirect or not both[1].visible_camera
+    return RayVisibility(
+        camera=both[0].visible_camera and not (is_hidden and engine != "BLENDER_EEVEE"),
+        transmission=all(obj.visible_transmission for obj in both),
+        holdout=holdout,
+        shadow_catcher=engine == "CYCLES" and any(obj.is_shadow_catcher for obj in both),
+    )
 
 
 def _instance(
@@ -126,20 +193,21 @@ def _instance(
     original: bpy.types.Object,
     owner: bpy.types.Object,
     key: Hashable,
-    world: Array,
+    matrix: Array,
+    from_file: Array,
+    rays: RayVisibility,
 ) -> Instance:
     evaluated = original.evaluated_get(depsgraph)
     settings = evaluated.splat_stream
-    matrix = world @ brackets.file_to_object(original)
     coarsest = Placement.coarsest_level if settings.coarsest_level == LAST_LEVEL else settings.coarsest_level
     crops = [
         crop
         for crop in settings.crops
         if crop.enabled and crop.object and not is_deleted(crop.object.original)
     ]
-    own = np.array(evaluated.matrix_world, np.float64)
+    own = np.array(evaluated.matrix_world, np.float64) @ from_file
     # An instance takes its crops along.
-    carry = world @ np.linalg.inv(own) if crops and owner != original and _has_volume(own) else np.eye(4)
+    carry = matrix @ np.linalg.inv(own) if crops and owner != original and _has_volume(own) else np.eye(4)
     return Instance(
         object=original,
         owner=owner,
@@ -161,6 +229,7 @@ def _instance(
             for crop in crops
         ),
         unnamed_environment=settings.use_unnamed_environment,
+        rays=rays,
     )
 
 

@@ -1,9 +1,12 @@
 """Output files, which are whole or absent."""
 
+import glob
 import json
 import os
 import re
+import shutil
 import tempfile
+import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +19,11 @@ from PIL import Image
 from ..core.arrays import Array
 from ..core.errors import SplatError
 
+_PARTIAL = ".partial-"
+_ABANDONED_SECONDS = 3600
+# A name may be as long as the file system allows, which leaves no room for more.
+_NAME_CHARACTERS = 48
+
 
 def numbered(pattern: Path, frame: int) -> Path:
     """As in Blender: the last run of # becomes the number; without one, four digits are appended."""
@@ -24,9 +32,18 @@ def numbered(pattern: Path, frame: int) -> Path:
     return pattern.with_stem(f"{before}{frame:0{len(digits)}}{after}")
 
 
-def is_written(path: Path) -> bool:
-    """An empty file is another renderer's placeholder, or what is left of one that failed."""
-    return path.is_file() and path.stat().st_size > 0
+def partial_name(name: str) -> str:
+    """For a file that is still being written, beside where it will be."""
+    return f"{_PARTIAL}{uuid.uuid4().hex}-{name}"
+
+
+def sweep(folder: Path, name: str | None = None) -> None:
+    """Delete what killed jobs left of the frame `name`, which is now whole; or else all that is old."""
+    pattern = f"{_PARTIAL}*" if name is None else f"{_PARTIAL}{'?' * 32}-{glob.escape(name)}"
+    for path in folder.glob(pattern):
+        with suppress(OSError):
+            if name or time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def check_writable(path: Path) -> None:
@@ -61,7 +78,7 @@ def write_json(path: Path, document: dict[str, Any]) -> None:
 
 def _write(path: Path, write: Callable[[BinaryIO], object]) -> None:
     target = path.resolve()
-    partial = target.parent / f".{uuid.uuid4().hex}.partial"
+    partial = target.parent / partial_name(target.name[-_NAME_CHARACTERS:])
     try:
         if _is_stream(path):
             with path.open("wb") as file:
@@ -71,6 +88,7 @@ def _write(path: Path, write: Callable[[BinaryIO], object]) -> None:
             with partial.open("wb") as file:
                 write(file)
             partial.replace(target)
+            sweep(target.parent, target.name[-_NAME_CHARACTERS:])
     except OSError as error:
         raise _unwritable(path, error) from None
     finally:

@@ -1,10 +1,11 @@
 """Renders a .blend for the command line. A frame's file is whole or absent, so it is safe to skip."""
 
 import argparse
+import errno
+import hashlib
 import os
-import shutil
+import re
 import time
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
@@ -14,9 +15,11 @@ from typing import Any
 import bpy
 
 from .. import blender
-from ..blender.final import outcome
+from ..blender.final import outcome, stopping
+from ..blender.final.camera import view_names
 from ..blender.preferences import MEGABYTE, overriding
 from ..core.errors import SplatError
+from ..core.image_files import is_whole
 from ..engine.messages import totals
 from . import outputs
 from .console import progress_bar, say
@@ -83,7 +86,9 @@ def _call(args: argparse.Namespace, operator: Callable[..., object], **arguments
         operator(**arguments)
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[0].removeprefix("Error: ")
-        raise SplatError(outcome.latest.failure or f"{args.scene}: {cause}") from None
+        outcome.fail(SplatError(f"{args.scene}: {cause}"))
+    if outcome.latest.is_interrupted:
+        raise KeyboardInterrupt
     if outcome.latest.failure:
         raise SplatError(outcome.latest.failure)
 
@@ -134,7 +139,10 @@ def _targets(args: argparse.Namespace, scene: bpy.types.Scene) -> dict[int, Path
         targets = {scene.frame_current: still if is_named else Path(f"{still}{render.file_extension}")}
     else:
         targets = {number: _frame_path(scene, number) for number in args.frames or [scene.frame_current]}
-    return {n: path for n, path in targets.items() if not (args.skip_existing and outputs.is_written(path))}
+    skipped = {
+        n for n, path in targets.items() if args.skip_existing and all(map(is_whole, _files(scene, path)))
+    }
+    return {number: path for number, path in targets.items() if number not in skipped}
 
 
 def _frame_path(scene: bpy.types.Scene, number: int) -> Path:
@@ -144,40 +152,63 @@ def _frame_path(scene: bpy.types.Scene, number: int) -> Path:
     return Path(scene.render.frame_path(frame=number)).absolute()
 
 
+def _files(scene: bpy.types.Scene, path: Path) -> list[Path]:
+    """A frame has a file for each view of a stereo frame, unless they share one."""
+    render = scene.render
+    if not render.use_multiview or render.image_settings.views_format != "INDIVIDUAL":
+        return [path]
+    names = view_names(scene)
+    suffixes = [render.views[name].file_suffix for name in names] if len(names) > 1 else [""]
+    return [path.with_stem(path.stem + suffix) for suffix in suffixes]
+
+
 def _render_run(
     args: argparse.Namespace, scene: bpy.types.Scene, targets: dict[int, Path], written: Callable[[int], None]
 ) -> None:
-    """Render consecutive frames as one animation, into a folder beside their files."""
+    """Render consecutive frames as one animation, each under another name until it is whole."""
     render, first = scene.render, min(targets)
+    folder = targets[first].parent
     done: list[int] = []
-    problems: list[OSError] = []
+    problems: list[str] = []
 
     def move(rendered: bpy.types.Scene, *_arguments: object) -> None:
         number = scene.frame_current
-        if rendered != scene:
+        if rendered != scene or outcome.latest.failure:
             return
         try:
             targets[number].parent.mkdir(parents=True, exist_ok=True)
-            os.replace(render.frame_path(frame=number), targets[number])
+            partials = _files(scene, Path(render.frame_path(frame=number)))
+            for partial, target in zip(partials, _files(scene, targets[number]), strict=True):
+                if is_whole(partial):
+                    os.replace(partial, target)
+                # Another job that had the same frame may have swept this one's away.
+                elif partial.exists() or not is_whole(target):
+                    raise OSError(errno.ENOSPC, "it was cut short: the disk may be full")
+                outputs.sweep(folder, partial.name.split("-", 2)[2])
         except OSError as error:
-            problems.append(error)
+            problems.append(str(error.strerror))
+            stopping.stop_render()
         else:
             done.append(number)
             written(number)
 
     render.use_overwrite, render.use_placeholder, scene.frame_step = True, False, 1
-    # Not a temporary folder: on Windows, files that are made in one stay closed to other accounts.
-    folder = targets[first].parent / f".partial-{uuid.uuid4().hex}"
-    render.filepath = os.path.join(str(folder).replace("{", "{{").replace("}", "}}"), "####")
+    # Shots that share a folder must not take each other's frames for their own.
+    shot = hashlib.sha256(os.fsencode(re.sub(r"\d+", "", targets[first].name))).hexdigest()[:8]
+    prefix = outputs.partial_name(shot)
+    render.filepath = os.path.join(str(folder).replace("{", "{{").replace("}", "}}"), f"{prefix}-####")
+    render.use_file_extension = True
     bpy.app.handlers.render_write.append(move)
     try:
-        folder.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        outputs.sweep(folder)
         _call(args, bpy.ops.render.render, animation=True, frame_start=first, frame_end=max(targets))
     except OSError as error:
-        problems.append(error)
+        problems.append(str(error.strerror))
     finally:
         bpy.app.handlers.render_write.remove(move)
-        shutil.rmtree(folder, ignore_errors=True)
+        for path in folder.glob(f"{prefix}*"):
+            path.unlink(missing_ok=True)
     if missing := [number for number in targets if number not in done]:
-        cause = problems[0].strerror if problems else "Blender stopped before it"
+        cause = problems[0] if problems else "Blender stopped before it"
         raise SplatError(f"{targets[missing[0]]}: cannot be written: {cause}")

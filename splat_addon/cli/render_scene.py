@@ -9,6 +9,7 @@ from typing import Any
 
 from ..core.asset import Asset
 from ..core.errors import SplatError
+from ..core.image_files import is_whole
 from ..core.placement import Look, Placement, file_to_world
 from ..core.quality import Foveation, Quality
 from ..core.view import View
@@ -24,9 +25,7 @@ from .session import recycle_transfers, running_engine, start_gpu
 def render_frames(args: argparse.Namespace) -> None:
     jobs = _jobs(args)
     _check_outputs(args, list(jobs))
-    jobs = {
-        path: view for path, view in jobs.items() if not (args.skip_existing and outputs.is_written(path))
-    }
+    jobs = {path: view for path, view in jobs.items() if not (args.skip_existing and is_whole(path))}
     timed = Stopwatch()
     name = address.shown(address.checked(args.scene)) if is_url(args.scene) else LocalFile(args.scene).name
     reports: list[dict[str, Any]] = []

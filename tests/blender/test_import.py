@@ -25,7 +25,7 @@ def test_import_makes_one_selected_object_around_the_scene(bpy, add):
     assert list(bpy.data.objects) == bpy.context.selected_objects == [obj]
     assert obj.name == "ground"
     assert obj.dimensions[:2] == pytest.approx((8, 8), rel=0.15)
-    assert len(obj.data.polygons) == 0
+    assert len(obj.evaluated_get(bpy.context.evaluated_depsgraph_get()).data.polygons) == 0
 
 
 def test_the_default_up_axis_is_minus_y_and_can_be_changed(bpy, ground, placed):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support import SAMPLE
 from tests.support.pictures import assert_close, load_picture, psnr
@@ -134,13 +135,14 @@ def test_foveation_chooses_which_leaf_is_refined(render, tmp_path):
 def test_a_camera_track_equals_its_stills(command, render, markers, tmp_path):
     frames = [{"eye": [x, -4, 1], "target": [0, 0, 0], "up": [0, 0.1, 1], "fov_y": 40 + x} for x in range(3)]
     (tmp_path / "track.json").write_text(json.dumps({"frames": frames}))
-    (tmp_path / "f_02.png").write_bytes(b"done")
+    Image.new("RGB", (2, 2)).save(tmp_path / "f_02.png")
+    (tmp_path / "f_03.png").write_bytes((tmp_path / "f_02.png").read_bytes()[:-8])
     result = command(
         *("render", markers, "--output", "f_##.png", "--resolution", "48x32"),
         *("--camera-track", "track.json", "--skip-existing"),
     )
     assert result.returncode == 0
-    assert (tmp_path / "f_02.png").read_bytes() == b"done"
+    assert load_picture("f_02.png").shape == (2, 2, 3)
     camera = ["--eye=2,-4,1", "--target=0,0,0", "--camera-up=0,0.1,1", "--fov-y", 42]
     still, _ = render(markers, *camera, "--resolution", "48x32")
     assert np.array_equal(load_picture("f_03.png"), still)

@@ -23,3 +23,22 @@ def check_meshes_around_a_veil(picture):
         expected = opacity * np.array([0, 1, 0]) + (1 - opacity) * np.array(behind)
         np.testing.assert_allclose(picture[32, column], expected, atol=0.03)
     np.testing.assert_allclose(picture[32, 58], (1, 1, 0), atol=0.03)
+
+
+def read_passes(path):
+    import bpy
+
+    bpy.utils.expose_bundled_modules()
+    import OpenImageIO
+
+    channels = {}
+    for part in range(OpenImageIO.ImageBuf(str(path)).nsubimages):
+        image = OpenImageIO.ImageBuf(str(path), part, 0)
+        channels |= zip(image.spec().channelnames, np.moveaxis(image.get_pixels(), 2, 0), strict=True)
+    return channels
+
+
+def blurred(image, radius):
+    size = 2 * radius + 1
+    padded = np.pad(np.asarray(image, float), radius, mode="edge")
+    return np.lib.stride_tricks.sliding_window_view(padded, (size, size)).mean(axis=(2, 3))

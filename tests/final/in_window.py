@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 import traceback
 from pathlib import Path
 
@@ -18,9 +19,8 @@ def state():
     scene = bpy.context.scene
     layer = scene.view_layers[0]
     return [
-        [scene.render.use_render_cache, scene.render.film_transparent, layer.use_pass_z, layer.use_pass_mist],
-        bpy.context.preferences.filepaths.render_cache_directory,
-        bpy.data.scenes.keys(),
+        [scene.render.compositor_device, layer.aovs.keys(), bpy.data.objects.keys()],
+        [(each.name, each.users) for each in bpy.data.scenes],
         [len(tree.nodes) for tree in bpy.data.node_groups],
     ]
 
@@ -36,6 +36,26 @@ def render(**options):
     with bpy.context.temp_override(window=bpy.context.window_manager.windows[0]):
         bpy.ops.render.render("INVOKE_DEFAULT", **options)
     return (yield from until_rendered())
+
+
+def press_f12(name):
+    (folder / f"press-F12-for-{name}").touch()
+    yield from until_rendered()
+    bpy.data.images["Render Result"].save_render(str(folder / f"{name}.png"))
+
+
+def escape_while_loading(log):
+    """The data never comes, as from a silent server."""
+    loader = sys.modules["bl_ext.user_default.splat_stream.engine.loader"].Loader
+    real, started = loader._poll_until, time.monotonic()
+    loader._poll_until = lambda self, _: real(self, lambda: time.monotonic() > started + 60)
+    for count, _ in enumerate(render()):
+        log["steps while loading"] = count
+        if count == 15:
+            (folder / "press-Escape-while-loading").touch()
+        log["escaped while loading"] = ended[-1] if ended else None
+        yield
+    loader._poll_until, log["seconds to escape"] = real, time.monotonic() - started
 
 
 def script():
@@ -55,9 +75,7 @@ def script():
         scene.render.engine = engine
         for frame in (1, 2, 3):
             scene.frame_set(frame)
-            (folder / f"press-F12-for-{engine}{frame}").touch()
-            yield from until_rendered()
-            bpy.data.images["Render Result"].save_render(str(folder / f"{engine}{frame}.png"))
+            yield from press_f12(f"{engine}{frame}")
 
     scene.render.engine, scene.render.use_lock_interface = "CYCLES", True
     scene.frame_end, scene.render.filepath = 3, str(folder / "animation#")
@@ -72,11 +90,32 @@ def script():
     scene.render.filepath = str(folder / "broken#")
     log["broken"] = yield from render(animation=True)
     log["after"] = state()
+    (folder / "press-Escape-to-close-the-message").touch()
+    yield from range(20)
 
-    bpy.data.batch_remove([obj for obj in bpy.data.objects if obj.name.startswith((card.stem, veil.stem))])
-    yield
-    yield
-    log["without splats"] = [bpy.data.scenes.keys(), bpy.data.node_groups.keys()]
+    bpy.data.batch_remove([obj for obj in bpy.data.objects if obj != scene.camera])
+    with bpy.context.temp_override(window=bpy.context.window_manager.windows[0]):
+        stage.add_splats(card)
+    yield from escape_while_loading(log)
+
+    (space,) = (
+        a.spaces.active for a in bpy.context.window_manager.windows[0].screen.areas if a.type == "VIEW_3D"
+    )
+    space.use_local_camera = True
+    space.camera = stage.add_camera((1.5, -6, 0))
+    yield from press_f12("local")
+    space.use_local_camera = False
+
+    scene.view_layers[0].splat_stream_render.use_splats, scene.render.use_single_layer = False, True
+    bpy.context.window_manager.windows[0].view_layer = scene.view_layers.new("Scan")
+    yield from press_f12("single")
+
+    tree = scene.compositing_node_group = bpy.data.node_groups.new("Mine", "CompositorNodeTree")
+    tree.interface.new_socket("Image", in_out="OUTPUT", socket_type="NodeSocketColor")
+    layers = tree.nodes.new("CompositorNodeRLayers")
+    layers.scene, layers.layer = scene, "Scan"
+    tree.links.new(layers.outputs[0], tree.nodes.new("NodeGroupOutput").inputs[0])
+    yield from press_f12("composited")
     (folder / "log.json").write_text(json.dumps(log))
 
 

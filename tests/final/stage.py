@@ -46,20 +46,32 @@ def set_up(scene, engine, world=BLUE, samples=16):
 
 
 def add_camera(location=(0, -DISTANCE, 0)):
-    camera = _link(bpy.data.objects.new("Camera", bpy.data.cameras.new("Camera")))
+    camera = link(bpy.data.objects.new("Camera", bpy.data.cameras.new("Camera")))
     camera.location, camera.rotation_euler = location, (math.pi / 2, 0, 0)
     return camera
 
 
 def add_splats(path, **transform):
     bpy.ops.splat_stream.import_scene(filepath=str(path), up_axis="+Z")
-    return _placed(bpy.context.view_layer.objects.active, transform)
+    return placed(bpy.context.view_layer.objects.active, transform)
 
 
 def add_mesh_card(color=None, **transform):
     mesh = bpy.data.meshes.new("Card")
     mesh.from_pydata([(-1, 0, -1), (1, 0, -1), (1, 0, 1), (-1, 0, 1)], [], [(0, 1, 2, 3)])
     return _glowing(mesh, linear(CARD_COLOR) if color is None else color, transform)
+
+
+def add_unlit_card(**transform):
+    """Like a scan, it lights nothing and casts no shadow."""
+    card = lights_nothing(add_mesh_card(**transform))
+    card.data.materials[0].cycles.emission_sampling = "NONE"
+    return card
+
+
+def lights_nothing(obj):
+    obj.visible_diffuse = obj.visible_glossy = obj.visible_shadow = obj.visible_volume_scatter = False
+    return obj
 
 
 def add_cube(color=RED, **transform):
@@ -123,9 +135,9 @@ def keyframe(owner, path, values):
             point.interpolation = "LINEAR"
 
 
-def render_to(path):
+def render_to(path, **options):
     bpy.context.scene.render.filepath = str(path)
-    bpy.ops.render.render(write_still=True)
+    bpy.ops.render.render(write_still=True, **options)
     return path
 
 
@@ -136,17 +148,17 @@ def _glowing(mesh, color, transform):
     emission.inputs["Color"].default_value = (*color, 1)
     material.node_tree.links.new(emission.outputs[0], nodes["Material Output"].inputs["Surface"])
     mesh.materials.append(material)
-    obj = _link(bpy.data.objects.new(mesh.name, mesh))
-    obj.color = (*color, 1)
-    return _placed(obj, transform)
+    obj = link(bpy.data.objects.new(mesh.name, mesh))
+    obj.color = material.diffuse_color = (*color, 1)
+    return placed(obj, transform)
 
 
-def _link(obj):
+def link(obj):
     bpy.context.scene.collection.objects.link(obj)
     return obj
 
 
-def _placed(obj, transform):
+def placed(obj, transform):
     for name, value in transform.items():
         setattr(obj, name, value)
     return obj

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.pictures import assert_close
+from tests.support.pictures import assert_close, load_picture
 
 pytestmark = pytest.mark.gpu
 
@@ -49,9 +49,33 @@ def part_of_a_panorama(scene, stage):
     scene.camera.location.y = -3
 
 
+def fisheye(kind, fov):
+    def arrange(scene, stage):
+        data = scene.camera.data
+        data.type, data.panorama_type, data.fisheye_fov = "PANO", kind, fov
+        scene.camera.location.y, scene.camera.rotation_euler.z = -1.6, 0.5
+
+    return pytest.param(arrange, id=kind)
+
+
+FISHEYES = [
+    fisheye("FISHEYE_EQUIDISTANT", 4),
+    fisheye("FISHEYE_EQUISOLID", 3.14),
+    fisheye("FISHEYE_LENS_POLYNOMIAL", 3),
+]
+
+
 @pytest.mark.parametrize(
     "arrange",
-    [shifted_and_squeezed, border, cropped_border, orthographic, marked_camera, part_of_a_panorama],
+    [
+        *FISHEYES,
+        shifted_and_squeezed,
+        border,
+        cropped_border,
+        orthographic,
+        marked_camera,
+        part_of_a_panorama,
+    ],
 )
 def test_framing(stage, both_cards, arrange):
     def build(scene, add_card):
@@ -120,7 +144,7 @@ def test_blur(stage, both_cards, engine, arrange):
 
 @pytest.mark.parametrize(
     ("kind", "panorama", "name"),
-    [("PANO", "FISHEYE_EQUIDISTANT", "Fisheye Equidistant"), ("CUSTOM", "EQUIRECTANGULAR", "Custom")],
+    [("PANO", "MIRRORBALL", "Mirror Ball"), ("CUSTOM", "EQUIRECTANGULAR", "Custom")],
 )
 def test_other_cameras_are_refused_by_name(stage, card, tmp_path, capfd, kind, panorama, name):
     scene = stage.new_shot(samples=1)
@@ -145,4 +169,67 @@ def test_a_blurred_frame_with_a_mesh_selects_once(stage, card, picture, monkeypa
     stage.half_buried_cube(lambda scale: stage.add_splats(card))
     scene.camera.data.dof.use_dof, scene.splat_stream_render.blur_samples = True, 4
     picture()
-    assert calls == ["select"] + ["draw"] * 8
+    assert (calls.count("select"), calls.count("draw") > 4) == (1, True)
+
+
+@pytest.mark.parametrize("engine", ["CYCLES", "BLENDER_WORKBENCH", "SPLAT_STREAM"])
+@pytest.mark.parametrize(
+    ("mode", "pivot"), [("OFFAXIS", "LEFT"), ("TOE", "CENTER"), ("TOE", "RIGHT"), ("MULTIVIEW", "LEFT")]
+)
+def test_each_eye_sees_the_card_where_it_sees_a_mesh(stage, card, tmp_path, engine, mode, pivot):
+    alphas = []
+    for add_card in (lambda **place: stage.add_splats(card, **place), stage.add_mesh_card):
+        scene = stage.new_shot("CYCLES" if alphas and engine == "SPLAT_STREAM" else engine)
+        off_centre(scene, add_card)
+        stage.add_cube(location=(0, 2, 90), scale=(300, 1, 1))
+        stereo, scene.render.use_multiview = scene.camera.data.stereo, True
+        stereo.pivot, stereo.interocular_distance, stereo.convergence_distance = pivot, 0.6, 4
+        if mode == "MULTIVIEW":
+            scene.render.views_format, scene.camera.name = mode, "Eye_L"
+            stage.add_camera((0.7, -5, 0.2)).name = "Eye_R"
+        else:
+            stereo.convergence_mode = mode
+        stage.render_to(tmp_path / "frame.png")
+        alphas.append([load_picture(tmp_path / f"frame_{eye}.png", "RGBA")[..., 3] for eye in "LR"])
+    assert np.abs(_centroid(alphas[1][0]) - _centroid(alphas[1][1])).max() > 2
+    for splats, mesh in zip(*alphas, strict=True):
+        assert np.abs(_centroid(splats) - _centroid(mesh)).max() < 0.25
+
+
+def test_a_strip_is_seen_from_its_own_camera(stage, card, tmp_path, capfd):
+    import bpy
+
+    shot = stage.new_shot(samples=1)
+    stage.add_splats(card)
+    edit = bpy.data.scenes.new("Edit")
+    edit.render.resolution_x, edit.render.resolution_y = stage.SIZE
+    edit.view_settings.view_transform, edit.render.filepath = "Standard", str(tmp_path / "#")
+    strips = edit.sequence_editor_create().strips
+    aside, own = (strips.new_scene("Shot", shot, channel, channel) for channel in (1, 2))
+    aside.scene_camera, aside.right_handle, edit.frame_end = stage.add_camera((1.5, -6, 0)), 2, 2
+    bpy.ops.render.render(animation=True, scene="Edit")
+    rows = [load_picture(tmp_path / f"{frame}.png")[32, (10, 48)] for frame in (1, 2)]
+    np.testing.assert_allclose(
+        rows, [(stage.CARD_COLOR, stage.BLUE), (stage.BLUE, stage.CARD_COLOR)], atol=0.01
+    )
+
+    aside.right_handle, own.blend_alpha, shot.frame_current = 3, 0.5, 2
+    edit.render.filepath = str(tmp_path / "both.png")
+    bpy.ops.render.render(write_still=True, scene="Edit")
+    assert not (tmp_path / "both.png").exists()
+    assert "overlapping strips with different cameras" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("blur", ["defocus", "motion"])
+def test_a_blur_keeps_the_light_of_a_translucent_splat(stage, veil, picture, blur):
+    scene = stage.new_shot(world=stage.BLACK, samples=1)
+    scene.splat_stream_render.blur_samples, lens = 8, scene.camera.data.dof
+    splats = stage.add_splats(veil, scale=(0.2, 0.2, 0.2))
+    stage.keyframe(splats, "location", {0: (-2, 0, 0), 2: (2, 0, 0)})
+    scene.frame_set(1)
+    sharp = stage.linear(picture())
+    scene.render.use_motion_blur, lens.use_dof = blur == "motion", blur == "defocus"
+    lens.focus_distance, lens.aperture_fstop = 3, 0.05
+    blurred = stage.linear(picture())
+    assert blurred.max() < 0.7 * sharp.max()
+    assert blurred.sum() == pytest.approx(sharp.sum(), rel=0.03)

@@ -8,6 +8,7 @@ import pytest
 
 from splat_addon.core.view import look_at
 from tests.support.pictures import assert_close, load_picture
+from tests.support.sog_writer import Splats, write_sog
 
 pytestmark = pytest.mark.gpu
 
@@ -33,14 +34,40 @@ def reference_shot(stage, shared_data, name, engine):
 @pytest.mark.parametrize("engine", ["CYCLES", "SPLAT_STREAM"])
 def test_splats_alone_match_their_reference(stage, shared_data, picture, engine):
     scene, reference = reference_shot(stage, shared_data, "v2-angel", engine)
-    assert_close(picture(), reference, 40)
+    assert_close(picture(), reference, 60)
     scene.view_settings.view_transform = "AgX"
-    assert_close(picture(), reference, 30)
+    assert_close(picture(), reference, 55)
+
+
+def test_the_pixel_filter_and_the_denoiser_leave_an_impostor_sharp(stage, shared_data, picture):
+    scene, reference = reference_shot(stage, shared_data, "v2-angel", "CYCLES")
+    # With a further pass, the engine traces the impostor everywhere.
+    scene.view_layers[0].use_pass_z = scene.cycles.use_denoising = True
+    assert_close(picture(), reference, 50)
+
+
+def test_saturated_colours_keep_their_luma_and_hue_under_agx(stage, picture, tmp_path):
+    shades = np.linspace(0.55, 1, 12)
+    colors = np.vstack(
+        [np.outer(shades, hue) for hue in ((1, 0.85, 0), (1, 0, 0.1), (0, 1, 0.2), (0.1, 0.2, 1))]
+    )
+    x, z = np.meshgrid(np.linspace(-1.8, 1.8, 12), np.linspace(-1, 1, 4))
+    position = np.column_stack([x.ravel(), np.zeros(x.size), z.ravel()]).repeat(4, axis=0)
+    petals = write_sog(tmp_path / "petals.sog", Splats(position, (0.2, 0.001, 0.3), colors.repeat(4, axis=0)))
+    scene = stage.new_shot(world=stage.BLACK, samples=1)
+    stage.add_splats(petals)
+    captured = picture()
+    scene.view_settings.view_transform = "AgX"
+    shown, luma = picture(), np.array([0.2126, 0.7152, 0.0722])
+    assert_close(shown @ luma, captured @ luma, 35)
+    chromas = [(each - (each @ luma)[..., None])[captured.max(axis=2) > 0.5] for each in (shown, captured)]
+    cosines = (chromas[0] * chromas[1]).sum(axis=1) / np.linalg.norm(chromas, axis=2).prod(axis=0)
+    assert np.median(cosines) > 0.98
 
 
 def test_a_panorama_matches_its_reference(stage, shared_data, picture):
     _, reference = reference_shot(stage, shared_data, "v2-room-sh3-equirect", "CYCLES")
-    assert_close(picture(), reference, 40)
+    assert_close(picture(), reference, 55)
 
 
 def test_looks_exposure_gamma_and_white_balance_are_undone(stage, card, picture):

@@ -1,11 +1,12 @@
-"""What is added to the user's file: it is added once, it goes again, and the user's own nodes work."""
+"""The file is the user's: a render leaves nothing in it, and the user's own nodes see the scan."""
 
 from itertools import pairwise
 
 import numpy as np
 import pytest
 
-from tests.support.pictures import load_picture
+from tests.final.checks import read_passes
+from tests.support.pictures import assert_close, load_picture
 
 pytestmark = pytest.mark.gpu
 
@@ -20,7 +21,13 @@ def bpy(stage):
 def inventory(bpy):
     """Everything that a render or an import might change."""
     scene = bpy.context.scene
-    owners = [scene.render, *scene.view_layers, scene.world.mist_settings, bpy.context.preferences.filepaths]
+    owners = [
+        scene.render,
+        scene.cycles,
+        *scene.view_layers,
+        scene.world.mist_settings,
+        bpy.context.preferences.filepaths,
+    ]
     settings = [
         (p.identifier, getattr(owner, p.identifier))
         for owner in owners
@@ -41,7 +48,11 @@ def inventory(bpy):
     scenes = {
         scene.name: [(layer.name, layer.use) for layer in scene.view_layers] for scene in bpy.data.scenes
     }
-    return settings, trees, scenes, bpy.data.objects.keys()
+    kinds = ("objects", "meshes", "materials", "worlds", "images")
+    names = [set(getattr(bpy.data, kind).keys()) - {"Render Result", "Viewer Node"} for kind in kinds]
+    layers = [(layer.aovs.keys(), layer.world_override) for layer in scene.view_layers]
+    masks = [modifier.show_render for obj in scene.objects for modifier in obj.modifiers]
+    return settings, trees, scenes, layers, names, masks
 
 
 def users_tree(bpy, *kinds):
@@ -60,35 +71,26 @@ def users_tree(bpy, *kinds):
     return tree
 
 
-def delete(bpy, obj):
-    bpy.data.objects.remove(obj)
-    bpy.context.view_layer.update()
-
-
+@pytest.mark.parametrize("engine", ["CYCLES", "BLENDER_WORKBENCH"])
 @pytest.mark.parametrize("has_own_nodes", [False, True])
-def test_added_once_and_removed_with_the_last_splat_object(bpy, stage, card, picture, has_own_nodes):
-    stage.new_shot(samples=1)
+def test_importing_and_rendering_leave_nothing_behind(bpy, stage, card, picture, engine, has_own_nodes):
+    stage.new_shot(engine, samples=1).cycles.transparent_max_bounces = 0
+    stage.add_cube(is_shadow_catcher=True)
     if has_own_nodes:
         tree = users_tree(bpy, "CompositorNodeSetAlpha")
         tree.links.new(tree.nodes["Render Layers"].outputs["Alpha"], tree.nodes["Set Alpha"].inputs["Alpha"])
     before = inventory(bpy)
-    first = stage.add_splats(card)
-    with_one = inventory(bpy)
-    assert "Splat Stream Layer" in bpy.data.scenes
-    assert sum("Splat Stream" in tree.nodes for tree in bpy.data.node_groups) == 1
-    second = stage.add_splats(card)
-    delete(bpy, first)
-    picture()
-    assert inventory(bpy)[:3] == with_one[:3]
-    delete(bpy, second)
-    assert inventory(bpy) == before
+    stage.add_splats(card)
+    imported = inventory(bpy)
+    assert imported[:4] == before[:4]
+    np.testing.assert_allclose(picture()[32, 30], stage.CARD_COLOR, atol=0.03)
+    assert inventory(bpy) == imported
 
 
 def test_the_users_nodes_see_the_splats(bpy, stage, card, picture):
     scene = stage.new_shot(samples=1)
     stage.add_splats(card)
-    # Made after the import, in place of ours.
-    tree = users_tree(bpy, "CompositorNodeInvert")
+    users_tree(bpy, "CompositorNodeInvert")
     inverted = stage.linear(picture()[32, 48])
     np.testing.assert_allclose(inverted, 1 - stage.linear(stage.CARD_COLOR), atol=0.02)
 
@@ -97,34 +99,54 @@ def test_the_users_nodes_see_the_splats(bpy, stage, card, picture):
     np.testing.assert_allclose(picture()[32, 48], stage.CARD_COLOR, atol=0.01)
     assert inventory(bpy) == before
 
-    scene.render.use_compositing = tree.nodes["Splat Stream"].mute = True
+    scene.render.use_compositing, scene.view_layers[0].splat_stream_render.use_splats = True, False
     np.testing.assert_allclose(picture()[32, 48], stage.YELLOW, atol=0.01)
 
 
-def test_the_join_comes_after_a_denoiser(bpy, stage, card):
-    stage.new_shot()
-    tree = users_tree(bpy, "CompositorNodeDenoise")
+def test_the_users_denoiser_does_not_smear_the_scan(bpy, stage, row, picture):
+    stage.new_shot(samples=1).view_layers[0].use_pass_z = True
+    stage.add_splats(row)
+    plain = picture()
+    users_tree(bpy, "CompositorNodeDenoise")
+    assert_close(picture()[10:-10], plain[10:-10], 55)
+
+
+@pytest.mark.parametrize("engine", ["CYCLES", "BLENDER_WORKBENCH"])
+def test_the_compositor_gets_the_depth_of_splats_and_meshes(bpy, stage, card, tmp_path, engine):
+    scene = stage.new_shot(engine, samples=1)
     stage.add_splats(card)
-    assert tree.nodes["Splat Stream"].inputs["Image"].links[0].from_node == tree.nodes["Denoise"]
-    assert tree.nodes["Group Output"].inputs[0].links[0].from_node == tree.nodes["Splat Stream"]
+    stage.add_cube(location=(1, -1, 0))
+    scene.view_layers[0].use_pass_z = True
+    tree = users_tree(bpy)
+    tree.links.new(tree.nodes["Render Layers"].outputs["Depth"], tree.nodes["Group Output"].inputs[0])
+    scene.render.image_settings.file_format, scene.render.image_settings.color_depth = "OPEN_EXR", "32"
+    depth = read_passes(stage.render_to(tmp_path / "depth.exr"))["R"]
+    np.testing.assert_allclose(depth[32, (2, 40, 68)], (1e10, 6, 4.5), rtol=1e-3)
 
 
-def test_what_the_user_deletes_renames_or_bypasses_is_mended(bpy, stage, card, picture):
-    from splat_addon.blender.final import compositors
-
+def test_a_single_layer_render_is_of_that_layer(bpy, stage, card, tmp_path):
     scene = stage.new_shot(samples=1)
     stage.add_splats(card)
-    (tree,) = compositors.of(scene)
-    nodes = tree.nodes
-    for damage in (
-        lambda: bpy.data.scenes.remove(bpy.data.scenes["Splat Stream Layer"]),
-        lambda: nodes.remove(nodes["Splat Layer"]),
-        lambda: tree.links.new(nodes["Render Layers"].outputs[0], nodes["Group Output"].inputs[0]),
-        lambda: setattr(scene.view_layers[0], "name", "Splats"),
-    ):
-        damage()
-        np.testing.assert_allclose(picture()[32, 48], stage.CARD_COLOR, atol=0.01)
-        assert len(nodes) == 4
+    scene.view_layers[0].splat_stream_render.use_splats = False
+    scene.view_layers.new("Scan")
+
+    def by_keyword(layer):
+        bpy.ops.render.render(write_still=True, layer=layer)
+
+    for layer, color in (("Scan", stage.CARD_COLOR), ("", stage.BLUE), ("Scan", stage.CARD_COLOR)):
+        scene.render.filepath = str(tmp_path / "frame.png")
+        for render in (lambda **options: bpy.ops.render.render(write_still=True, **options), by_keyword):
+            render(layer=layer)
+            np.testing.assert_allclose(load_picture(tmp_path / "frame.png")[32, 48], color, atol=0.01)
+
+
+def test_persistent_data_gives_each_frame_its_own_splats(bpy, stage, row, tmp_path):
+    scene = stage.fly_past(row)
+    scene.frame_end, scene.view_layers[0].use_pass_z = 3, True
+    for is_kept in (False, True):
+        scene.render.use_persistent_data, scene.render.filepath = is_kept, str(tmp_path / f"{is_kept}#")
+        bpy.ops.render.render(animation=True)
+    assert_close(load_picture(tmp_path / "True3.png"), load_picture(tmp_path / "False3.png"), 45)
 
 
 def test_a_copy_of_the_scene_renders_its_own_splats(bpy, stage, card, picture):
@@ -149,10 +171,13 @@ def test_a_failed_frame_is_not_written_and_changes_nothing(bpy, stage, card, pic
     np.testing.assert_allclose(picture()[32, 48], stage.CARD_COLOR, atol=0.01)
 
 
-def test_a_file_saved_in_mid_render_is_put_right(bpy, stage, card, picture, tmp_path):
+@pytest.mark.parametrize("use_compositing", [False, True])
+def test_a_file_saved_in_mid_render_is_put_right(bpy, stage, card, picture, tmp_path, use_compositing):
     scene = stage.new_shot(samples=1)
     stage.add_splats(card)
-    scene.render.use_compositing = False
+    stage.add_cube()
+    users_tree(bpy, "CompositorNodeInvert")
+    scene.render.use_compositing = use_compositing
     before = inventory(bpy)
 
     def save(*_):

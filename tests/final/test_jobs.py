@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import stat
 from contextlib import suppress
 
 import numpy as np
@@ -36,25 +35,6 @@ def test_an_export_that_is_half_copied_between_two_frames_stops_the_job(stage, r
     assert os.listdir(tmp_path / "frames") == ["1.png"]
     assert "changed after the scene was opened" in capfd.readouterr().err
     assert stage.render_to(tmp_path / "again.png").exists()
-
-
-def test_frames_are_made_in_a_folder_that_others_can_read(stage, card, tmp_path, monkeypatch):
-    """On Windows a file keeps the access list of the folder that it was made in."""
-    import bpy
-
-    stage.new_shot("SPLAT_STREAM")
-    stage.add_splats(card)
-    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"))
-    (tmp_path / "plain").mkdir()
-    modes, real = {}, os.replace
-
-    def replace(old, new):
-        modes[str(new)] = stat.filemode(os.stat(os.path.dirname(old)).st_mode)
-        real(old, new)
-
-    monkeypatch.setattr(os, "replace", replace)
-    assert main(["render", str(tmp_path / "shot.blend"), "--output", str(tmp_path / "frame.png")]) == 0
-    assert modes[str(tmp_path / "frame.png")] == stat.filemode((tmp_path / "plain").stat().st_mode)
 
 
 @pytest.fixture

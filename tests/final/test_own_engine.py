@@ -3,20 +3,9 @@
 import numpy as np
 import pytest
 
+from tests.final.checks import read_passes
+
 pytestmark = pytest.mark.gpu
-
-
-def read_passes(path):
-    import bpy
-
-    bpy.utils.expose_bundled_modules()
-    import OpenImageIO
-
-    channels = {}
-    for part in range(OpenImageIO.ImageBuf(str(path)).nsubimages):
-        image = OpenImageIO.ImageBuf(str(path), part, 0)
-        channels |= zip(image.spec().channelnames, np.moveaxis(image.get_pixels(), 2, 0), strict=True)
-    return channels
 
 
 def test_a_known_plane_is_at_its_known_depth(stage, card, tmp_path):
@@ -29,28 +18,19 @@ def test_a_known_plane_is_at_its_known_depth(stage, card, tmp_path):
     card_pixels, corner = np.s_[18:46, 34:62], np.s_[:8, :8]
     np.testing.assert_allclose(passes["ViewLayer.Depth.Z"][card_pixels], stage.DISTANCE + 1.25, atol=0.002)
     assert (passes["ViewLayer.Depth.Z"][corner] == 1e10).all()
-    for alpha in ("ViewLayer.Combined.A", "ViewLayer.Opacity.X", "Composite.Combined.A"):
+    for alpha in ("ViewLayer.Combined.A", "ViewLayer.Opacity.X"):
         assert passes[alpha][card_pixels].min() > 0.98
         assert passes[alpha][corner].max() == 0
-    for layer in ("ViewLayer", "Composite"):
-        color = [passes[f"{layer}.Combined.{channel}"][32, 48] for channel in "RGB"]
-        np.testing.assert_allclose(color, stage.linear(stage.CARD_COLOR), atol=0.015)
+    color = [passes[f"ViewLayer.Combined.{channel}"][32, 48] for channel in "RGB"]
+    np.testing.assert_allclose(color, stage.linear(stage.CARD_COLOR), atol=0.015)
 
 
-def test_the_compositor_gets_the_depth_of_splats_and_meshes(stage, card, tmp_path):
-    from splat_addon.blender.final import compositors
-
-    scene = stage.new_shot(samples=1)
-    stage.add_splats(card)
-    stage.add_cube(location=(1, -1, 0))
-    scene.view_layers[0].use_pass_z = True
-    (tree,) = compositors.of(scene)
-    join = tree.nodes["Splat Stream"]
-    tree.links.new(tree.nodes["Render Layers"].outputs["Depth"], join.inputs["Depth"])
-    tree.links.new(join.outputs["Depth"], tree.nodes["Group Output"].inputs[0])
-    scene.render.image_settings.file_format, scene.render.image_settings.color_depth = "OPEN_EXR", "32"
-    depth = read_passes(stage.render_to(tmp_path / "depth.exr"))["R"]
-    np.testing.assert_allclose(depth[32, (2, 40, 68)], (1e10, 6, 4.5), rtol=1e-3)
+def test_a_holdout_scan_cuts_the_others(stage, card, picture):
+    stage.new_shot("SPLAT_STREAM")
+    stage.add_splats(card, scale=(3, 3, 3))
+    for x, y in ((-1.2, -1), (1.2, 1)):
+        stage.add_splats(card, location=(x, y, 0), scale=(0.5, 0.5, 0.5), is_holdout=True)
+    np.testing.assert_allclose(picture("RGBA")[32, (16, 48, 70), 3], (0, 1, 1), atol=0.02)
 
 
 def test_full_detail_is_the_default_and_a_budget_is_kept(stage, row, picture):

@@ -89,7 +89,11 @@ def test_f12_and_render_animation_in_a_window(program, card, veil, tmp_path):
     assert sorted(path.name for path in tmp_path.glob("broken*")) == ["broken1.png", "broken2.png"]
     assert "gone.sog" in result.stderr
     assert log["after"] == log["before"]
-    assert log["without splats"] == [["Scene"], []]
+    assert (log["escaped while loading"], log["seconds to escape"] < 20) == ("cancel", True)
+    assert log["steps while loading"] > 10
+    for name, columns in (("local", (10, 48)), ("single", (48, 10)), ("composited", (48, 10))):
+        shown = load_picture(tmp_path / f"{name}.png")[32, columns]
+        np.testing.assert_allclose(shown, [(0.2, 0.8, 0.4), (0, 0, 1)], atol=0.02, err_msg=name)
 
 
 def test_a_frame_depends_only_on_the_file_and_its_number(program, shots, tmp_path):
@@ -129,12 +133,11 @@ def test_a_deleted_chunk_fails_the_job(program, shots, tmp_path):
     assert not list(tmp_path.glob("last/*"))
 
 
-def test_the_meshes_render_without_the_add_on(program, shots, tmp_path):
-    arguments = [shots / "CYCLES.blend", "-o", tmp_path / "#", "-f", "3"]
+def test_without_the_add_on_a_scan_is_a_glaring_placeholder(program, shots, tmp_path):
+    arguments = [shots / "CYCLES.blend", "-o", tmp_path / "#", "-f", "1"]
     program.run("--factory-startup", *arguments, timeout=PATIENCE)
-    picture = load_picture(tmp_path / "3.png", "RGBA")
     np.testing.assert_allclose(
-        picture[32, (40, 50, 58)], [(1, 0, 0, 1), (0, 0, 1, 1), (1, 1, 0, 1)], atol=0.02
+        load_picture(tmp_path / "1.png")[32, (5, 48)], [(1, 0, 1), (1, 0, 0)], atol=0.02
     )
 
 

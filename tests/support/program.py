@@ -123,3 +123,13 @@ def _end_with_children(process):
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
     process.wait()
+
+
+def kill_tree(pid):
+    """A process and all that it started, as when its machine goes down. For Linux."""
+    with suppress(OSError):
+        os.kill(pid, signal.SIGSTOP)
+        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+            for child in listing.read_text().split():
+                kill_tree(int(child))
+        os.kill(pid, signal.SIGKILL)

@@ -1,13 +1,13 @@
-"""Final frames: the splat layer in Cycles, EEVEE and Workbench renders, and our own render engine.
+"""Final frames: scans in Cycles, EEVEE and Workbench renders, and our own render engine.
 
-`session` tells the order of events in a render, and `layer_passes` how the pictures are joined.
+`session` tells the order of events in a render, and `layer` how a scan gets into a view layer.
 """
 
 import bpy
 
-from . import handlers, main_thread, panels, properties, render_engine
+from . import handlers, keys, main_thread, panels, properties, render_engine
 
-_MODULES = (main_thread, properties, render_engine, panels, handlers)
+_MODULES = (main_thread, properties, render_engine, panels, keys, handlers)
 
 
 def register() -> None:

@@ -53,9 +53,9 @@ class Lens:
         focal = (view.focal[0] / float(move[0, 0]), view.focal[1] / float(move[1, 1]))
         return replace(view, camera_to_world=view.camera_to_world @ move, focal=focal)
 
-    def sky_blur_pixels(self, view: View) -> float:
-        """The radius of the circle that a point at infinity becomes."""
-        return view.focal[1] * self.radius / self.focus if view.projection == Projection.PERSPECTIVE else 0.0
+    def extremes(self) -> Array:
+        """The corners of a square that holds the aperture."""
+        return self.radius * np.array([(-1, -1), (-1, 1), (1, -1), (1, 1)]) * (1 / self.ratio, 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,20 +1,21 @@
 """A scene's compositor trees. Blender 5.2 has one tree; 5.3 has a stack of effects."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import bpy
+import numpy as np
 
-from . import overrides
-from .node_groups import ROLE
+from . import overrides, temporary
+from .graph import CompositorGraph
+from .joins import IMAGE
+from .temporary import ROLE
 
 _HAS_EFFECTS = bpy.app.version >= (5, 3)
-_OURS, _STAND_IN = "compositor", "stand_in"
-_DEVICE = "splat_stream_previous_device"
+_STAND_IN = "stand_in"
 
 
 def of(scene: bpy.types.Scene) -> list[bpy.types.NodeTree]:
-    """The trees that a render runs, in order."""
+    """The trees that a render runs, in order, if Compositing is on."""
     if _HAS_EFFECTS:
         return [e.node_group for e in scene.compositor_effects if e.enable_for_render and e.node_group]
     return [scene.compositing_node_group] if scene.compositing_node_group else []
@@ -28,77 +29,47 @@ def with_nested(tree: bpy.types.NodeTree) -> Iterator[bpy.types.NodeTree]:
             yield from with_nested(inner)
 
 
-def ensure(scene: bpy.types.Scene) -> None:
-    """Give a scene without a compositor one that passes its render through."""
-    if not of(scene):
-        tree = _attach_new(scene, _OURS)
+class StandIn:
+    """For a render with no tree. It gives the view layer that Blender would: see `shown_layer`."""
+
+    def __init__(self, scene: bpy.types.Scene) -> None:
+        overrides.change(scene, "render.use_compositing", True)
         # On the GPU it would take memory outside the budget, and refuse frames wider than 8192.
-        tree[_DEVICE] = scene.render.compositor_device
-        scene.render.compositor_device = "CPU"
-    for tree in filter(_is_untouched, of(scene)):
-        (node,) = (node for node in tree.nodes if node.type == "R_LAYERS" and not node.get(ROLE))
-        # A copy of a scene shares the original's compositor, and would render the original.
-        if node.scene != scene and tree.users > 1:
-            _detach(scene, tree)
-            _attach_new(scene, _OURS)[_DEVICE] = tree[_DEVICE]
-        elif node.scene and not node.scene.view_layers[node.layer].use:
-            node.layer = _first_layer(node.scene)
+        overrides.change(scene, "render.compositor_device", "CPU")
+        tree = bpy.data.node_groups.new("Splat Stream", "CompositorNodeTree")
+        add = CompositorGraph(temporary.marked(tree, _STAND_IN, is_saved=True))
+        self._names = scene.view_layers.keys()
+        layers = [add("CompositorNodeRLayers", scene=scene, layer=name) for name in self._names]
+        # Nothing says in advance which layer a single-layer render is of. A pixel tells the tree in time.
+        self._choice = temporary.new_image(IMAGE)
+        if len(layers) > 1:
+            pixel = add("CompositorNodeImage", image=self._choice)
+            number = add("CompositorNodeLevels", pixel, "Red")
+            for index, layer in enumerate(layers[1:], 1):
+                layers[0] = add("CompositorNodeSwitch", number > index - 0.5, layers[0], layer)
+        add.results(Image=layers[0])
+        if _HAS_EFFECTS:
+            for index in range(len(scene.compositor_effects)):
+                overrides.change(scene, f"compositor_effects[{index}].enable_for_render", False)
+            scene.compositor_effects.new("Splat Stream").node_group = tree
+        else:
+            scene.splat_stream_render.suspended_compositor = scene.compositing_node_group
+            scene.compositing_node_group = tree
 
-
-def remove_ours(scene: bpy.types.Scene) -> None:
-    """Undo `ensure`, unless the user has built on it."""
-    for tree in filter(_is_untouched, of(scene)):
-        if scene.render.compositor_device == "CPU":
-            scene.render.compositor_device = tree[_DEVICE]
-        _detach(scene, tree)
-
-
-def stand_in(scene: bpy.types.Scene) -> None:
-    """With Compositing switched off, run a pass-through tree in place of the user's, for one render."""
-    overrides.change(scene, "render.use_compositing", True)
-    if _HAS_EFFECTS:
-        for index in range(len(scene.compositor_effects)):
-            overrides.change(scene, f"compositor_effects[{index}].enable_for_render", False)
-    else:
-        scene.splat_stream_render.suspended_compositor = scene.compositing_node_group
-    _attach_new(scene, _STAND_IN)
+    def choose(self, layer: str) -> None:
+        temporary.fill(self._choice, np.full((1, 1, 4), self._names.index(layer)))
 
 
 def remove_stand_in(scene: bpy.types.Scene) -> None:
     for tree in of(scene):
         if tree.get(ROLE) == _STAND_IN:
-            _detach(scene, tree)
+            detach(scene, tree)
             if not _HAS_EFFECTS:
                 scene.compositing_node_group = scene.splat_stream_render.suspended_compositor
-                scene.splat_stream_render.suspended_compositor = None
+                scene.splat_stream_render.property_unset("suspended_compositor")
 
 
-def _is_untouched(tree: bpy.types.NodeTree) -> bool:
-    kinds = sorted(node.type for node in tree.nodes if not node.get(ROLE))
-    return tree.get(ROLE) == _OURS and kinds == ["GROUP_OUTPUT", "R_LAYERS"]
-
-
-def _first_layer(scene: bpy.types.Scene) -> str:
-    return next((layer for layer in scene.view_layers if layer.use), scene.view_layers[0]).name
-
-
-def _attach_new(scene: bpy.types.Scene, role: str) -> bpy.types.NodeTree:
-    tree: Any = bpy.data.node_groups.new("Compositor Nodes", "CompositorNodeTree")
-    tree[ROLE] = role
-    tree.interface.new_socket("Image", in_out="OUTPUT", socket_type="NodeSocketColor")
-    layers, output = tree.nodes.new("CompositorNodeRLayers"), tree.nodes.new("NodeGroupOutput")
-    layers.scene = scene
-    layers.layer = _first_layer(scene)
-    layers.location, output.location = (-400, 0), (400, 0)
-    tree.links.new(layers.outputs["Image"], output.inputs[0])
-    if _HAS_EFFECTS:
-        scene.compositor_effects.new("Splat Stream").node_group = tree
-    else:
-        scene.compositing_node_group = tree
-    return tree
-
-
-def _detach(scene: bpy.types.Scene, tree: bpy.types.NodeTree) -> None:
+def detach(scene: bpy.types.Scene, tree: bpy.types.NodeTree) -> None:
     if _HAS_EFFECTS:
         scene.compositor_effects.remove(next(e for e in scene.compositor_effects if e.node_group == tree))
     else:

@@ -1,52 +1,24 @@
-"""Blender's handlers: they keep the compositor joined, and open and close each render's session."""
+"""Blender's handlers, which open and close each render's session."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import signal
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import bpy
 from bpy.app.handlers import persistent
 
 from ...core.errors import SplatError
-from . import main_thread, outcome, rigging, session
-from .camera import ENGINE
+from . import main_thread, outcome, render_camera, session, shown_layer, temporary
 from .session import Session
 
-_WATCH_SECONDS = 0.5
-_editing = False
-_counts = (0, 0)
-
-
-@contextmanager
-def _edit() -> Iterator[None]:
-    """Our own edits come back as depsgraph updates."""
-    global _editing
-    before, _editing = _editing, True
-    try:
-        yield
-    finally:
-        _editing = before
-
-
-@persistent
-def _depsgraph_updated(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
-    global _counts
-    # A render is using the layer scenes.
-    if _editing or session.running or bpy.app.is_job_running("RENDER"):
-        return
-    counts = (len(bpy.data.objects), len(bpy.data.scenes))
-    if counts != _counts or depsgraph.id_type_updated("COLLECTION"):
-        with _edit():
-            rigging.update()
-        _counts = (len(bpy.data.objects), len(bpy.data.scenes))
+_WATCH_SECONDS = 0.2
 
 
 @persistent
 def _put_right(*_arguments: Any) -> None:
     if not session.running:
-        with _edit():
-            session.tidy()
-            rigging.update()
+        session.tidy()
 
 
 @persistent
@@ -67,11 +39,27 @@ def _loaded(*_arguments: Any) -> None:
 
 def _abandon() -> None:
     """An animation that cannot start, as when its video cannot be written, ends without a handler."""
-    while session.running:
-        session.running.pop().close()
+    session.running.clear()
+    if render_camera.runs_in_place() and signal.getsignal(signal.SIGINT) is _interrupted:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _interrupted(*_arguments: Any) -> None:
+    """Python's own answer is an exception, which Blender would print, and then write a blank frame."""
+    if not any(current.has_frames for current in session.running):
+        _abandon()
+        raise KeyboardInterrupt
+    outcome.latest.is_interrupted = True
+    session.running[0].fail(SplatError("interrupted"))
 
 
 def _watch() -> float | None:
+    done = session.running[-1].progress if session.running else None
+    for window in bpy.context.window_manager.windows:
+        with bpy.context.temp_override(window=window):
+            window.workspace.status_text_set(
+                None if done is None else f"Drawing splats: {done:.0%}. Esc cancels"
+            )
     if bpy.app.is_job_running("RENDER"):
         return _WATCH_SECONDS
     if session.running:
@@ -82,52 +70,69 @@ def _watch() -> float | None:
 
 @persistent
 def _render_begins(scene: bpy.types.Scene, *_arguments: Any) -> None:
+    if temporary.is_ours(scene):
+        return
     if session.running and not session.running[-1].has_frames:
         _abandon()
     if not session.running:
         outcome.reset()
-    current = Session(scene)
+    current = Session(scene, shown_layer.of_call(scene, sys._getframe().f_back))
     session.running.append(current)
 
     def begin() -> None:
-        with _edit():
-            session.tidy()
-            current.begin()
-        if not bpy.app.background and not bpy.app.timers.is_registered(_watch):
-            bpy.app.timers.register(_watch, first_interval=_WATCH_SECONDS)
+        session.tidy()
+        current.begin()
+        if not (current.is_idle or bpy.app.background or bpy.app.timers.is_registered(_watch)):
+            bpy.app.timers.register(_watch)
 
     with current.guarded():
         main_thread.call(begin)
-    current.stop_if_failed()
+
+
+def _in_session(work: Callable[[Session], None]) -> None:
+    if session.running:
+        with (current := session.running[-1]).guarded():
+            if not (current.failed or current.is_idle):
+                work(current)
 
 
 @persistent
 def _frame_begins(*_arguments: Any) -> None:
     if session.running:
-        session.running[-1].next_frame()
+        session.running[-1].has_frames = True
+        is_default = (
+            render_camera.runs_in_place() and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        )
+        if is_default and (outcome.is_quiet or not session.running[-1].is_idle):
+            signal.signal(signal.SIGINT, _interrupted)
+    _in_session(Session.next_frame)
 
 
 @persistent
 def _evaluated(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph | None = None) -> None:
-    current = session.running[-1] if session.running else None
-    if current and not current.is_idle and depsgraph and depsgraph.mode == "RENDER":
-        with current.guarded():
-            current.observe(scene, depsgraph)
-        # Our own engine evaluates the times within the shutter while it holds the GPU.
-        if scene.render.engine != ENGINE:
-            current.stop_if_failed()
+    if depsgraph and depsgraph.mode == "RENDER":
+        _in_session(lambda current: current.observe(scene, depsgraph))
+
+
+@persistent
+def _frame_ends(*_arguments: Any) -> None:
+    _in_session(Session.composited)
+
+
+@persistent
+def _frame_written(*_arguments: Any) -> None:
+    _in_session(Session.wrote)
 
 
 @persistent
 def _render_ends(*_arguments: Any) -> None:
-    if not session.running:
-        return
-    ended = session.running.pop()
-    try:
-        ended.end()
-    finally:
-        if not session.running:
-            main_thread.call_soon(_after_render)
+    if len(session.running) > 1:
+        session.running.pop()
+    elif session.running:
+        with (current := session.running[0]).guarded():
+            current.end()
+        _abandon()
+        main_thread.call_soon(_after_render)
 
 
 def _after_render() -> None:
@@ -136,16 +141,18 @@ def _after_render() -> None:
 
 
 _HANDLERS = (
-    ("depsgraph_update_post", _depsgraph_updated),
     ("load_pre", _leaving),
     ("exit_pre", _leaving),
     ("load_post", _loaded),
     ("load_post_fail", _loaded),
+    ("blend_import_post", _put_right),
     ("undo_post", _put_right),
     ("redo_post", _put_right),
     ("render_init", _render_begins),
     ("render_pre", _frame_begins),
     ("frame_change_post", _evaluated),
+    ("render_post", _frame_ends),
+    ("render_write", _frame_written),
     ("render_complete", _render_ends),
     ("render_cancel", _render_ends),
 )
@@ -158,7 +165,6 @@ def stop_render() -> bool:
     for current in session.running:
         if not current.is_idle:
             current.fail(SplatError("the add-on was disabled during the render"))
-            current.stop_if_failed()
     return True
 
 

@@ -1,16 +1,20 @@
-"""Puts the join node after each render in a compositor tree, and takes it out again."""
+"""Puts a join node after each render in a compositor tree, for one render, and takes it out again."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import bpy
+import numpy as np
 
-from . import layer_scenes, node_groups
-from .node_groups import JOIN, ROLE
+from ...core.arrays import Array
+from . import node_groups, overrides, temporary
+from .camera import view_names, whole_window, window_of
+from .graph import CompositorGraph, Term
+from .impostor import COLOR_PASS, MATTE_PASS
+from .temporary import ROLE
 
-_LAYER, _TRIGGER = "layer", "trigger"
-# The layer node's outputs, and the join node's inputs that take them.
-_WIRES = {"Image": "Far"} | {name: name for name in ("Near", "Backdrop", "Weights", "Splat Depth")}
+JOIN, IMAGE = "join", "join_image"
+_FEED = "feed"
 
 
 @dataclass(frozen=True)
@@ -19,82 +23,118 @@ class RenderSource:
 
     node: bpy.types.Node
     scene: bpy.types.Scene
-    layer: str
+    layer: bpy.types.ViewLayer
 
 
-@dataclass(frozen=True)
-class Join:
-    node: bpy.types.Node
-    source: RenderSource
+def needs_depth_test(scene: bpy.types.Scene, layer: bpy.types.ViewLayer) -> bool:
+    return str(scene.render.engine) == "BLENDER_WORKBENCH" or bool(layer.material_override)
 
-    @property
-    def is_active(self) -> bool:
-        return not self.node.mute and not self.source.node.mute
 
-    @property
-    def wants_depth(self) -> bool:
-        return self.node.outputs["Depth"].is_linked
+class Inputs:
+    """The images through which the join nodes get one view layer's splats, for each view."""
+
+    def __init__(self, scene: bpy.types.Scene, layer: bpy.types.ViewLayer, sized_by: bpy.types.Scene) -> None:
+        self._render = sized_by.render
+        self.is_depth_test = needs_depth_test(scene, layer)
+        count = 5 if self.is_depth_test else 3
+        self.images = {name: [temporary.new_image(IMAGE) for _ in range(count)] for name in view_names(scene)}
+        if self.is_depth_test:
+            overrides.change(scene, f"{layer.path_from_id()}.use_pass_z", True)
+        else:
+            if bpy.data.grease_pencils:
+                overrides.change(scene, f"{layer.path_from_id()}.use_pass_grease_pencil", True)
+            overrides.remember(scene, f"{layer.path_from_id()}.active_aov_index")
+            for name, kind in ((COLOR_PASS, "COLOR"), (MATTE_PASS, "VALUE")):
+                added: Any = layer.aovs.add()
+                added.name, added.type = name, kind
+        layer.update_render_passes()
+
+    def fill(self, view: str, pictures: list[Array]) -> None:
+        """`pictures` are of the border."""
+        border = window_of(self._render)
+        whole = border if self._render.use_crop_to_border else whole_window(self._render)
+        for image, picture in zip(self.images[view], pictures, strict=True):
+            pixels = np.zeros((whole.height, whole.width, 4), np.float32)
+            pixels[border.within(whole)] = picture
+            temporary.fill(image, pixels)
+
+    def clear(self) -> None:
+        """So that the joins leave the render as it is."""
+        for view, images in self.images.items():
+            self.fill(view, [np.zeros(1)] * len(images))
 
 
 def sources(tree: bpy.types.NodeTree, scene: bpy.types.Scene, is_first: bool) -> list[RenderSource]:
     """From Blender 5.3 on, the group input of a scene's first tree is a render too."""
     takes_render = is_first and bpy.app.version >= (5, 3)
     found = []
-    for node in tree.nodes:
-        if node.type == "R_LAYERS" and node.scene and layer_scenes.role(node.scene) == "USER":
-            found.append(RenderSource(node, node.scene, node.layer))
+    for node in (node for node in tree.nodes if not node.mute):
+        if node.type == "R_LAYERS" and node.scene and node.layer in node.scene.view_layers:
+            found.append(RenderSource(node, node.scene, node.scene.view_layers[node.layer]))
         elif node.type == "GROUP_INPUT" and takes_render and node.outputs[0].type == "RGBA":
-            found.append(RenderSource(node, scene, scene.view_layers[0].name))
+            found.append(RenderSource(node, scene, scene.view_layers[0]))
     return found
 
 
-def update(
-    tree: bpy.types.NodeTree,
-    wanted: list[RenderSource],
-    layer_scene: Callable[[bpy.types.Scene], bpy.types.Scene],
-) -> list[Join]:
-    """Leave one join after each of `wanted`, and no other."""
-    for node in _with_role(tree, JOIN):
-        if not _source_of(node, wanted) or not any(output.is_linked for output in node.outputs):
+def insert(tree: bpy.types.NodeTree, source: RenderSource, inputs: Inputs) -> None:
+    add, before = CompositorGraph(tree), set(tree.nodes)
+    passes = source.node
+    if passes.type != "R_LAYERS":
+        passes = add.node("CompositorNodeRLayers", scene=source.scene, layer=source.layer.name)
+    views = [[add("CompositorNodeImage", image=image) for image in own] for own in inputs.images.values()]
+    images = views[0]
+    if source.scene.render.use_multiview:
+        with bpy.context.temp_override(scene=source.scene):
+            images = [add("CompositorNodeSwitchView", *each) for each in zip(*views, strict=True)]
+    is_transparent = float(source.scene.render.film_transparent)
+    joins = []
+    for outlet in _outlets(source.node) or [source.node.outputs[0]]:
+        taken = {"Image": outlet, "Alpha": source.node.outputs.get("Alpha")}
+        if inputs.is_depth_test:
+            role, taken["Depth"] = node_groups.DEPTH_TEST, source.node.outputs.get("Depth")
+            feeds: list[Any] = [*images, Term(add, passes.outputs["Depth"])]
+        else:
+            own = {socket.name: Term(add, socket) for socket in passes.outputs if socket.enabled}
+            noisy, drawing = own.get("Noisy Image", own["Image"]), own.get("Grease Pencil", (0, 0, 0, 0))
+            role, feeds = node_groups.SHARPEN, [noisy, own[COLOR_PASS], drawing, *images, own[MATTE_PASS]]
+        links = [(name, link) for name, socket in taken.items() if socket for link in socket.links]
+        targets = [
+            (name, k.to_socket, k.is_muted)
+            for name, k in links
+            if k.to_node in before and not _is_denoised(k)
+        ]
+        arguments = (Term(add, outlet), *feeds, is_transparent)
+        joins.append(add.node("CompositorNodeGroup", *arguments, node_tree=node_groups.group(role)))
+        for name, target, is_muted in targets:
+            tree.links.new(joins[-1].outputs[name], target).is_muted = is_muted
+    for node in set(tree.nodes) - before:
+        node[ROLE], node.select, node.hide = JOIN if node in joins else _FEED, False, True
+        node.label, node.location = "Splat Stream", source.node.location_absolute
+
+
+def add_trigger(tree: bpy.types.NodeTree, scene: bpy.types.Scene) -> None:
+    """Have a temporary scene rendered after those that the tree names."""
+    # Each new node adds a user to the context's scene that Blender never takes back.
+    with bpy.context.temp_override(scene=scene):
+        CompositorGraph(tree).node("CompositorNodeRLayers", scene=scene)[ROLE] = _FEED
+
+
+def remove_all() -> None:
+    """Give the user's nodes their links back."""
+    for tree in bpy.data.node_groups:
+        for node in [node for node in tree.nodes if node.get(ROLE) == JOIN]:
             _dissolve(tree, node)
-    joined = [_source_of(node, wanted) for node in _with_role(tree, JOIN)]
-    for source in wanted:
-        if source not in joined:
-            for outlet in _outlets(source.node):
-                _insert(tree, outlet, source.node)
-    joins = [Join(node, found) for node in _with_role(tree, JOIN) if (found := _source_of(node, wanted))]
-    for join in joins:
-        _wire(tree, join, layer_scene(join.source.scene))
-    for node in _with_role(tree, _LAYER):
-        if not any(output.is_linked for output in node.outputs):
+        for node in [node for node in tree.nodes if temporary.is_ours(node)]:
             tree.nodes.remove(node)
-    return joins
+    temporary.remove(IMAGE, *node_groups.RECIPES)
+    for scene in bpy.data.scenes:
+        for layer in scene.view_layers:
+            for name in (COLOR_PASS, MATTE_PASS):
+                if name in layer.aovs:
+                    layer.aovs.remove(layer.aovs[name])
 
 
-def add_triggers(tree: bpy.types.NodeTree, scenes: list[bpy.types.Scene]) -> None:
-    """Have `scenes` rendered, in order, after those that the tree names already. The last is temporary."""
-    for scene in scenes:
-        # Each new node adds a user to the context's scene that Blender never takes back.
-        with bpy.context.temp_override(scene=scenes[-1]):
-            node = tree.nodes.new("CompositorNodeRLayers")
-        node[ROLE], node.scene, node.hide, node.select = _TRIGGER, scene, True, False
-        node.location = (min(n.location.x for n in tree.nodes), max(n.location.y for n in tree.nodes) + 60)
-
-
-def remove_triggers(tree: bpy.types.NodeTree) -> None:
-    for node in _with_role(tree, _TRIGGER):
-        tree.nodes.remove(node)
-
-
-def _with_role(tree: bpy.types.NodeTree, role: str) -> list[bpy.types.Node]:
-    return [node for node in tree.nodes if node.get(ROLE) == role]
-
-
-def _feed(socket: bpy.types.NodeSocket) -> bpy.types.NodeSocket | None:
-    return next((link.from_socket for link in socket.links), None)
-
-
-def _origin(node: bpy.types.Node) -> bpy.types.Node:
+def origin(node: bpy.types.Node) -> bpy.types.Node:
     """Follows the first input upstream."""
     passed = set()
     while node not in passed and node.inputs and (feed := _feed(node.inputs[0])) and feed.node:
@@ -103,9 +143,8 @@ def _origin(node: bpy.types.Node) -> bpy.types.Node:
     return node
 
 
-def _source_of(node: bpy.types.Node, among: list[RenderSource]) -> RenderSource | None:
-    origin = _origin(node)
-    return next((source for source in among if source.node == origin), None)
+def _feed(socket: bpy.types.NodeSocket) -> bpy.types.NodeSocket | None:
+    return next((link.from_socket for link in socket.links), None)
 
 
 def _outlets(source: bpy.types.Node) -> list[bpy.types.NodeSocket]:
@@ -123,49 +162,10 @@ def _is_denoised(link: bpy.types.NodeLink) -> bool:
     return link.to_node.bl_idname == "CompositorNodeDenoise" and link.to_socket == link.to_node.inputs[0]
 
 
-def _insert(tree: bpy.types.NodeTree, outlet: bpy.types.NodeSocket, source: bpy.types.Node) -> None:
-    node = tree.nodes.new("CompositorNodeGroup")
-    node[ROLE], node.node_tree, node.name = JOIN, node_groups.group(JOIN), "Splat Stream"
-    node.select = False
-    x, y = outlet.node.location_absolute[:]
-    node.location = (x + outlet.node.width + 80, y + 320)
-    passes = {name: source.outputs.get(name) for name in ("Alpha", "Depth") if source.type == "R_LAYERS"}
-    for name, socket in {"Image": outlet, **passes}.items():
-        targets = [link.to_socket for link in socket.links if not _is_denoised(link)] if socket else []
-        for target in targets:
-            if target.node.get(ROLE) != JOIN:
-                tree.links.new(node.outputs[name], target)
-        if targets and name in node.inputs:
-            tree.links.new(socket, node.inputs[name])
-
-
-def _wire(tree: bpy.types.NodeTree, join: Join, scene: bpy.types.Scene) -> None:
-    """A Blender without the add-on drops these links, and a user may delete the layer node or scene."""
-    feed = _feed(join.node.inputs["Far"])
-    node = feed.node if feed else None
-    if not node or node.get(ROLE) != _LAYER:
-        node = tree.nodes.new("CompositorNodeRLayers")
-        node[ROLE], node.name, node.label, node.select = _LAYER, "Splat Layer", "Splat Layer", False
-        node.show_preview = False
-        x, y = join.node.location_absolute[:]
-        node.location = (x - node.width - 80, y + 140)
-    layer = layer_scenes.layer_for(scene, join.source.layer).name
-    if node.scene != scene or node.layer != layer:
-        node.scene = scene
-        node.layer = layer
-    for output, name in _WIRES.items():
-        if not join.node.inputs[name].is_linked:
-            tree.links.new(node.outputs[output], join.node.inputs[name])
-
-
 def _dissolve(tree: bpy.types.NodeTree, node: bpy.types.Node) -> None:
-    """Remove a join, and give its users back what it took from them."""
-    if node.node_tree:
-        feeds = {socket.name: _feed(socket) for socket in node.inputs}
-        origin = _origin(node)
-        feeds["Alpha"] = origin.outputs.get("Alpha") if origin != node else None
-        for output in node.outputs:
-            if feed := feeds.get(output.name):
-                for target in [link.to_socket for link in output.links]:
-                    tree.links.new(feed, target)
+    source = origin(node)
+    for output in node.outputs if source != node else ():
+        feed = _feed(node.inputs[0]) if output.name == "Image" else source.outputs.get(output.name)
+        for target, is_muted in [(link.to_socket, link.is_muted) for link in output.links if feed]:
+            tree.links.new(feed, target).is_muted = is_muted
     tree.nodes.remove(node)

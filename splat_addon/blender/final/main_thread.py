@@ -10,21 +10,22 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from typing import Any
 
 import bpy
 
 _IDLE_SECONDS = 0.1
-_RENDERING_SECONDS = 0.01
+_RENDERING_SECONDS = 0.002
 # The main thread fires no timers while it waits for a render to stop. Handlers announce the usual
 # reasons, quitting and loading a file, through `is_away`. For the others, its silence is the only sign.
 is_away = False
 _PATIENCE_SECONDS = 20.0
 # In a script it is far more likely to be busy than waiting.
 _SCRIPT_PATIENCE_SECONDS = 600.0
-_queue: deque[tuple[Callable[[], object], Future[None]]] = deque()
+_queue: deque[tuple[Callable[[], object], Future[Any]]] = deque()
 
 
-def call(work: Callable[[], object]) -> None:
+def call[T](work: Callable[[], T]) -> T:
     """Do `work` on the main thread, and wait for it."""
     future = _submit(work)
     started = time.monotonic()
@@ -35,9 +36,8 @@ def call(work: Callable[[], object]) -> None:
         wait([future], 0.1)
     if future.cancel():
         # The main thread is waiting for this one, so the data is safe to edit from here.
-        work()
-    else:
-        future.result()
+        return _synced(work)
+    return future.result()
 
 
 def call_soon(work: Callable[[], object]) -> None:
@@ -52,8 +52,8 @@ def discard_waiting() -> None:
         _queue.popleft()[1].cancel()
 
 
-def _submit(work: Callable[[], object]) -> Future[None]:
-    future: Future[None] = Future()
+def _submit[T](work: Callable[[], T]) -> Future[T]:
+    future: Future[T] = Future()
     if bpy.app.background or threading.current_thread() is threading.main_thread():
         _run(work, future)
     else:
@@ -61,14 +61,22 @@ def _submit(work: Callable[[], object]) -> Future[None]:
     return future
 
 
-def _run(work: Callable[[], object], future: Future[None]) -> None:
+def _run(work: Callable[[], object], future: Future[Any]) -> None:
     if future.set_running_or_notify_cancel():
         try:
-            work()
+            future.set_result(_synced(work))
         except Exception as error:
             future.set_exception(error)
-        else:
-            future.set_result(None)
+
+
+def _synced[T](work: Callable[[], T]) -> T:
+    try:
+        return work()
+    finally:
+        # Reading this brings a view layer up to date. A render copies its scene without, and would crash.
+        for scene in bpy.data.scenes:
+            for layer in scene.view_layers:
+                layer.objects.active  # noqa: B018
 
 
 def _empty_queue() -> float:

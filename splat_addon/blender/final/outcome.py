@@ -9,12 +9,11 @@ import bpy
 
 from ...core.errors import SplatError, printable
 
-SINGLE_LAYER = "Render Single Layer makes Blender skip the splats; turn it off in the View Layer properties"
-
 
 @dataclass
 class RenderOutcome:
     failure: str = ""
+    is_interrupted: bool = False
     warnings: list[str] = field(default_factory=list)
     # The engine's report on the latest view layer.
     reports: list[dict[str, Any]] = field(default_factory=list)
@@ -26,7 +25,7 @@ is_quiet = False
 
 
 def reset() -> None:
-    latest.failure, latest.warnings, latest.reports = "", [], []
+    latest.failure, latest.is_interrupted, latest.warnings, latest.reports = "", False, [], []
 
 
 def fail(error: Exception) -> None:

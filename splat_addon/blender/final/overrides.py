@@ -11,30 +11,25 @@ import bpy
 
 # The record comes from the .blend, and must not reach any other setting.
 _NAMES = {
-    *(
-        "use_compositing",
-        "enable_for_render",
-        "use_render_cache",
-        "film_transparent",
-        "film_transparent_glass",
-    ),
-    *("use_pass_z", "use_pass_environment", "use_pass_mist", "start", "depth", "falloff"),
+    *("use_compositing", "enable_for_render", "compositor_device", "use_pass_z", "active_aov_index"),
+    *("use_pass_grease_pencil", "transparent_max_bounces"),
+    # Version 0.1.0 changed these too.
+    *("use_render_cache", "film_transparent", "film_transparent_glass", "use_pass_environment"),
+    *("use_pass_mist", "start", "depth", "falloff"),
 }
 
 
 def change(scene: bpy.types.Scene, path: str, value: bool | float | str) -> None:
     """Set the property at the data path `path` until `give_back`."""
-    if (current := scene.path_resolve(path)) != value:
-        if path.startswith("world."):
-            # Another scene in this render may have changed the same world.
-            for other in bpy.data.scenes:
-                current = _borrowed(other).get(path, current) if other.world == scene.world else current
-        scene.splat_stream_render.borrowed_settings = json.dumps({path: current} | _borrowed(scene))
+    if scene.path_resolve(path) != value:
+        remember(scene, path)
         _set(scene, path, value)
 
 
-def users_value(scene: bpy.types.Scene, path: str) -> Any:
-    return _borrowed(scene).get(path, scene.path_resolve(path))
+def remember(scene: bpy.types.Scene, path: str) -> None:
+    scene.splat_stream_render.borrowed_settings = json.dumps(
+        {path: scene.path_resolve(path)} | _borrowed(scene)
+    )
 
 
 def give_back(scene: bpy.types.Scene) -> None:

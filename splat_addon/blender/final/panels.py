@@ -4,7 +4,7 @@ import bpy
 
 from ..objects import is_splat_object
 from ..widgets import Section, sentence
-from . import layer_scenes, outcome, ray_traced
+from . import outcome, ray_traced
 from .camera import ENGINE
 
 
@@ -20,7 +20,7 @@ class _OwnEnginePanel(_PropertiesPanel):
 
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:
-        return context.engine == ENGINE and layer_scenes.role(context.scene) == "USER"
+        return context.engine == ENGINE
 
 
 class SPLAT_STREAM_PT_final(_PropertiesPanel):
@@ -29,11 +29,6 @@ class SPLAT_STREAM_PT_final(_PropertiesPanel):
 
     def draw(self, context: bpy.types.Context) -> None:
         layout, scene = self.form(animated=False), context.scene
-        if layer_scenes.role(scene) != "USER":
-            sentence(
-                context, layout, "This scene carries splats to the compositor. It needs no editing.", "INFO"
-            )
-            return
         settings = scene.splat_stream_render
         column = layout.column()
         column.prop(settings, "use_full_detail")
@@ -44,8 +39,7 @@ class SPLAT_STREAM_PT_final(_PropertiesPanel):
         layout.prop(settings, "blur_samples")
         if ray_traced.IS_AVAILABLE and context.engine == "CYCLES":
             layout.prop(settings, "ray_traced_budget")
-        if scene.render.use_single_layer and layer_scenes.find(scene):
-            sentence(context, layout, outcome.SINGLE_LAYER)
+        layout.column(heading="View Layer").prop(context.view_layer.splat_stream_render, "use_splats")
         if outcome.latest.failure:
             sentence(context, layout, f"The last render failed: {outcome.latest.failure}")
 
@@ -84,7 +78,7 @@ class SPLAT_STREAM_PT_final_panorama(_PropertiesPanel):
         layout, camera = self.form(animated=False), context.camera
         layout.prop(camera, "panorama_type", text="Type")
         if camera.panorama_type != "EQUIRECTANGULAR":
-            sentence(context, layout, "Splats need the Equirectangular type.")
+            sentence(context, layout, "This engine needs the Equirectangular type.")
             return
         for angle in ("latitude", "longitude"):
             column = layout.column(align=True)

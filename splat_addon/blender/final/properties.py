@@ -1,4 +1,4 @@
-"""What a .blend stores about final frames: `Scene.splat_stream_render` and `Object.splat_stream_render`.
+"""What a .blend stores about final frames: `splat_stream_render` of a scene, a view layer and an object.
 
 The property names and the enum numbers are a file format. Add to them; never rename or renumber.
 """
@@ -51,7 +51,7 @@ class SplatStreamSceneRender(bpy.types.PropertyGroup):
         options=set(),
     )
 
-    # The rest is bookkeeping, which no panel shows.
+    # The rest is bookkeeping, which no panel shows. `role` and `source` mark version 0.1.0's own scenes.
     role: EnumProperty(
         items=(
             ("USER", "User", "One of the user's scenes", 0),
@@ -63,6 +63,12 @@ class SplatStreamSceneRender(bpy.types.PropertyGroup):
     source: PointerProperty(type=bpy.types.Scene, options={"HIDDEN"})
     borrowed_settings: StringProperty(options={"HIDDEN"})
     suspended_compositor: PointerProperty(type=bpy.types.NodeTree, options={"HIDDEN"})
+
+
+class SplatStreamLayerRender(bpy.types.PropertyGroup):
+    use_splats: BoolProperty(
+        name="Splats", description="Render the splat scenes of this view layer", default=True, options=set()
+    )
 
 
 class SplatStreamObjectRender(bpy.types.PropertyGroup):
@@ -78,6 +84,8 @@ class SplatStreamObjectRender(bpy.types.PropertyGroup):
 def register() -> None:
     bpy.utils.register_class(SplatStreamSceneRender)
     bpy.utils.register_class(SplatStreamObjectRender)
+    bpy.utils.register_class(SplatStreamLayerRender)
+    bpy.types.ViewLayer.splat_stream_render = PointerProperty(type=SplatStreamLayerRender)
     bpy.types.Scene.splat_stream_render = PointerProperty(type=SplatStreamSceneRender)
     bpy.types.Object.splat_stream_render = PointerProperty(
         type=SplatStreamObjectRender, override={"LIBRARY_OVERRIDABLE"}
@@ -87,5 +95,7 @@ def register() -> None:
 def unregister() -> None:
     del bpy.types.Object.splat_stream_render
     del bpy.types.Scene.splat_stream_render
+    del bpy.types.ViewLayer.splat_stream_render
+    bpy.utils.unregister_class(SplatStreamLayerRender)
     bpy.utils.unregister_class(SplatStreamObjectRender)
     bpy.utils.unregister_class(SplatStreamSceneRender)

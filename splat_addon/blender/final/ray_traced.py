@@ -1,6 +1,6 @@
 """Ray-traced mode: a frame's selection as Blender's own splats, for Cycles to light and reflect with.
 
-The camera does not see these clouds. It sees our layer, which is faster and true to the capture.
+The camera does not see these clouds. It sees the impostor, which is faster and true to the capture.
 """
 
 from dataclasses import replace
@@ -14,10 +14,10 @@ from ...core.arrays import Array
 from ...core.chunk import SH_C0, SH_COEFFICIENTS, Splats
 from ...core.errors import SplatError, quoted
 from ...core.placement import Look, Placement
+from ..placements import Instance
 from ..preferences import configure_engine
-from . import main_thread
-from .frame_inputs import FrameInputs
-from .node_groups import ROLE
+from . import main_thread, temporary
+from .shot import Shot
 
 IS_AVAILABLE = bpy.app.version >= (5, 3)
 _CLOUD = "ray_traced"
@@ -29,39 +29,39 @@ def is_ray_traced(obj: bpy.types.Object) -> bool:
     return obj.is_property_set("splat_stream_render") and obj.splat_stream_render.use_ray_tracing
 
 
-def update(scene: bpy.types.Scene, shot: FrameInputs | None, splat_budget: int) -> None:
-    """Replace the clouds by those of `shot`. Blender evaluates the depsgraph again after a handler."""
-    pairs = zip(shot.frame.placements, shot.objects, strict=True) if shot else ()
-    chosen = [(placement, obj) for placement, obj in pairs if is_ray_traced(obj)]
+def update(scene: bpy.types.Scene, shot: Shot | None, splat_budget: int) -> None:
+    """Replace the clouds by those of `shot`."""
+    placements = shot.placements if shot and str(scene.render.engine) == "CYCLES" else []
+    chosen = [
+        (p, shot.instances[p.key]) for p in placements if shot and is_ray_traced(shot.instances[p.key].object)
+    ]
     clouds = []
     if shot and chosen:
         if not IS_AVAILABLE:
-            raise SplatError(f"object {quoted(chosen[0][1].name)}: Ray Traced needs Blender 5.3 or later")
-        placements = [placement for placement, _ in chosen]
-        quality = replace(shot.budgeted_quality, splat_budget=splat_budget)
-        rows = configure_engine().extract(placements, shot.frame.view, quality)
-        clouds = list(zip(placements, rows, strict=True))
-    if clouds or _clouds():
-        main_thread.call(partial(_replace, scene, clouds))
+            raise SplatError(
+                f"object {quoted(chosen[0][1].object.name)}: Ray Traced needs Blender 5.3 or later"
+            )
+        quality, view = (
+            replace(shot.budgeted_quality, splat_budget=splat_budget),
+            next(iter(shot.views.values())),
+        )
+        rows = configure_engine().extract([placement for placement, _ in chosen], view, quality)
+        clouds = [(*pair, own) for pair, own in zip(chosen, rows, strict=True)]
+    main_thread.call(partial(_replace, scene, clouds))
 
 
 def remove() -> None:
-    for data in _clouds():
-        bpy.data.pointclouds.remove(data)
+    temporary.remove(_CLOUD)
 
 
-def _clouds() -> list[bpy.types.PointCloud]:
-    return [data for data in bpy.data.pointclouds if data.get(ROLE) == _CLOUD]
-
-
-def _replace(scene: bpy.types.Scene, clouds: list[tuple[Placement, Splats]]) -> None:
+def _replace(scene: bpy.types.Scene, clouds: list[tuple[Placement, Instance, Splats]]) -> None:
     remove()
-    for placement, rows in clouds:
-        data = bpy.data.pointclouds.new("Splat Stream Rays")
-        data[ROLE] = _CLOUD
-        obj = bpy.data.objects.new(data.name, data)
-        # Blender leaves runtime data out of a file, even one that is saved in mid-render.
-        data.is_runtime_data = obj.is_runtime_data = True
+    for placement, instance, rows in clouds:
+        data = temporary.marked(bpy.data.pointclouds.new("Splat Stream Rays"), _CLOUD)
+        obj = temporary.marked(bpy.data.objects.new(data.name, data), _CLOUD)
+        for kind in ("diffuse", "glossy", "transmission", "volume_scatter", "shadow"):
+            name = f"visible_{kind}"
+            setattr(obj, name, getattr(instance.object, name) and getattr(instance.owner, name))
         # Blender keeps single precision, which survey coordinates would use up.
         to_file = np.eye(4)
         to_file[:3, 3] = np.median(rows.position, axis=0) if len(rows.position) else 0

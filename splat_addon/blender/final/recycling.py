@@ -5,22 +5,30 @@ Until then they add up, outside any budget. So an empty Workbench scene is rende
 
 import bpy
 
+from . import temporary
 
-def new_scene(camera: bpy.types.Object) -> bpy.types.Scene:
-    scene = bpy.data.scenes.new("Splat Stream Recycling")
+_ROLE = "recycling"
+
+
+def new_scene() -> bpy.types.Scene:
+    scene = temporary.marked(bpy.data.scenes.new("Splat Stream Recycling"), _ROLE)
     scene.render.engine = "BLENDER_WORKBENCH"  # type: ignore[assignment]
     scene.render.resolution_x = scene.render.resolution_y = 4
     scene.display.render_aa = "OFF"
-    scene.camera = camera
+    # Blender refuses a scene with no camera, but takes any object for one.
+    scene.camera = temporary.marked(bpy.data.objects.new("Camera", None), _ROLE)
+    # Blender 5.2.2 crashes on compositing a new scene that has never been evaluated.
     scene.view_layers[0].update()
     return scene
 
 
 def recycle() -> None:
     """Between frames that are drawn outside any of Blender's renders."""
-    camera = bpy.data.objects.new("Camera", bpy.data.cameras.new("Camera"))
-    scene = new_scene(camera)
     try:
-        bpy.ops.render.render(scene=scene.name)
+        bpy.ops.render.render(scene=new_scene().name)
     finally:
-        bpy.data.batch_remove([scene, camera.data, camera])
+        remove()
+
+
+def remove() -> None:
+    temporary.remove(_ROLE)

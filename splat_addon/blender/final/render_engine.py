@@ -1,19 +1,19 @@
-"""The Splat Stream render engine: frames of splats alone, and the layer for other engines' frames."""
+"""The Splat Stream render engine: frames of splats alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 
 import bpy
 import numpy as np
-from mathutils import Color
 
 from ...core.arrays import Array
-from ...engine.messages import Picture
-from . import blur, layer_passes, layer_scenes, mesh_passes, outcome, session
+from ...core.view import Window
+from . import outcome, session
 from .camera import ENGINE, window_of
-from .frame_inputs import FrameInputs
 from .session import Cancelled, Session
+from .shot import Canvas, Capture, Shot
 
-_OWN_PASSES = (("Combined", "RGBA", "COLOR"), ("Depth", "Z", "VALUE"), ("Opacity", "X", "VALUE"))
+_PASSES = (("Combined", "RGBA", "COLOR"), ("Depth", "Z", "VALUE"), ("Opacity", "X", "VALUE"))
 # As in Cycles and EEVEE.
 _BACKGROUND_DEPTH = 1e10
 _SHUTTER_MOMENTS = 9
@@ -22,97 +22,80 @@ _SHUTTER_MOMENTS = 9
 class SplatStreamEngine(bpy.types.RenderEngine):
     bl_idname = ENGINE
     bl_label = "Splat Stream"
-    bl_use_gpu_context = True
     bl_use_eevee_viewport = True
     bl_use_shading_nodes_custom = False
 
     def update_render_passes(self, scene: bpy.types.Scene, renderlayer: bpy.types.ViewLayer) -> None:
-        role = layer_scenes.role(scene)
-        passes: Sequence[tuple[str, str, str]]
-        if role == "USER":
-            passes = _OWN_PASSES
-        elif role == "LAYER" and layer_scenes.source_layer(renderlayer):
-            passes = layer_passes.PASSES
-        elif role == "LAYER" and scene.splat_stream_render.source:
-            passes = mesh_passes.passes_of(scene.splat_stream_render.source, renderlayer.name)
-        else:
-            passes = _OWN_PASSES[:1]
-        for name, channels, kind in passes:
+        for name, channels, kind in _PASSES:
             self.register_pass(scene, renderlayer, name, len(channels), channels, kind)
 
     def render(self, depsgraph: bpy.types.Depsgraph) -> None:
         if not session.running:
             return
-        current, scene = session.running[-1], depsgraph.scene
-        role = layer_scenes.role(scene)
+        current = session.running[-1]
         with current.guarded():
-            if role == "USER":
-                self._write(depsgraph, scene, self._splats_alone(current, depsgraph))
-            elif role == "LAYER" and (name := layer_scenes.source_layer(depsgraph.view_layer)):
-                source = scene.splat_stream_render.source
-                self._write(
-                    depsgraph, current.scene, current.passes(self, source, name, self._progress(current))
-                )
-        if current.failed and role == "USER":
+            if not current.failed:
+                self._render(current, depsgraph)
+        if outcome.latest.failure:
             self.report({"ERROR"}, outcome.latest.failure)
             self.error_set(outcome.latest.failure)
 
-    def render_frame_finish(self) -> None:
-        if session.running:
-            session.running[-1].stop_if_failed()
-
-    def _splats_alone(self, current: Session, depsgraph: bpy.types.Depsgraph) -> dict[str, Array]:
-        scene, name = depsgraph.scene, depsgraph.view_layer.name
-        shot = FrameInputs(depsgraph, self.camera_override.original)
-        shot.prefetch()
-        render = depsgraph.scene_eval.render
-        if render.use_motion_blur and depsgraph.view_layer.use_motion_blur:
-            frame = shot.frame.time
-            for time in (*np.linspace(*blur.shutter_interval(render, frame), _SHUTTER_MOMENTS), frame):
+    def _render(self, current: Session, depsgraph: bpy.types.Depsgraph) -> None:
+        layer, window = depsgraph.view_layer, window_of(depsgraph.scene_eval.render)
+        shot = Shot(depsgraph, self.camera_override.original, self._progress(current))
+        colors, is_on = current.colors(depsgraph), layer.splat_stream_render.use_splats
+        if shot.shutter is not None:
+            for time in (*np.linspace(shot.opens, shot.closes, _SHUTTER_MOMENTS), shot.time):
                 self.frame_set(int(time // 1), float(time % 1))
                 shot.add_moment(depsgraph)
-        (layer,) = shot.draw([None], True, self._progress(current))
-        current.offer(scene, name, shot, layer)
-        assert layer.depth is not None
-        return {
-            "Combined": _scene_linear(layer, scene.render.film_transparent),
-            "Depth": np.minimum(layer.depth, _BACKGROUND_DEPTH),
-            "Opacity": layer.color[..., 3],
-        }
+        for name in shot.views:
+            held, limit = np.zeros((window.height, window.width), np.float32), None
+            if is_on and any(each.rays.camera and each.rays.holdout for each in shot.instances.values()):
+                cut = shot.draw(
+                    name,
+                    lambda each: each.rays.camera and each.rays.holdout,
+                    window,
+                    partial(_drawn, window, None),
+                )
+                held, limit = (
+                    cut.color[..., 3] * cut.share,
+                    np.where(cut.color[..., 3] > 0.5, cut.depth, np.inf),
+                )
+            color, share, depth = shot.draw(
+                name,
+                lambda each: is_on and each.rays.camera and not each.rays.holdout,
+                window,
+                partial(_drawn, window, limit),
+            )
+            assert depth is not None
+            opacity = color[..., 3] * share
+            alpha = opacity if colors.is_transparent else 1 - held * (1 - opacity)
+            combined = np.dstack([colors.alone(color) * share[..., None], alpha])
+            self._write(layer.name, name, window, [combined, np.minimum(depth, _BACKGROUND_DEPTH), opacity])
+        current.drew((depsgraph.scene.session_uid, layer.name), shot)
 
     def _progress(self, current: Session) -> Callable[[float], None]:
         self.update_stats("", "Drawing splats")
 
         def progress(done: float) -> None:
             self.update_progress(done)
-            if self.test_break() or current.failed:
+            if current.failed or self.test_break():
                 raise Cancelled
 
         return progress
 
-    def _write(
-        self, depsgraph: bpy.types.Depsgraph, sized_by: bpy.types.Scene, passes: dict[str, Array]
-    ) -> None:
-        """Passes that are not given are zero."""
-        window = window_of(sized_by.render)
-        result = self.begin_result(0, 0, window.width, window.height, layer=depsgraph.view_layer.name)
+    def _write(self, layer: str, view: str, window: Window, passes: list[Array]) -> None:
+        result = self.begin_result(0, 0, window.width, window.height, layer=layer, view=view)
         try:
-            for name, pixels in passes.items():
-                result.layers[0].passes[name].rect.foreach_set(
-                    np.ravel(pixels).astype(np.float32, copy=False)
-                )
+            for (name, _, _), pixels in zip(_PASSES, passes, strict=True):
+                target = result.layers[0].passes.find_by_name(name, view)
+                target.rect.foreach_set(np.ravel(pixels).astype(np.float32, copy=False))
         finally:
             self.end_result(result)
 
 
-def _scene_linear(layer: Picture, transparent: bool) -> Array:
-    """The layer as premultiplied light, over black or over nothing."""
-    alpha = layer.color[..., 3:] if transparent else np.ones_like(layer.color[..., 3:])
-    shown = (layer.color[..., :3] / np.maximum(alpha, 1e-12)).clip(0)
-    linear = np.where(shown <= 0.04045, shown / 12.92, ((shown + 0.055) / 1.055) ** 2.4)
-    primaries = [Color(primary).from_rec709_linear_to_scene_linear() for primary in np.eye(3)]
-    to_working = np.array(primaries, np.float32)
-    return np.concatenate([linear @ to_working * alpha, alpha], axis=-1)
+def _drawn(window: Window, limit: Array | None, canvas: Canvas) -> Capture:
+    return canvas.blurred(window, limit, with_depth=True)
 
 
 def _common_panels() -> list[type[bpy.types.Panel]]:

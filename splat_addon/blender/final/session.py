@@ -1,45 +1,50 @@
 """One render, of a still or an animation, from Blender's first handler to its last.
 
-begin     join nodes are checked; passes, the result file and the layer scenes are switched on
-observe   for each view layer: splat objects and the camera are noted, and their data starts loading
-          (Cycles, EEVEE or Workbench renders the meshes)
-passes    our engine, in the layer scene, draws the splats against this frame's depth
-          (the check scene stops a failed frame; the compositor joins a good one)
-tidy      everything that `begin` changed is put back
+begin     placeholders are hidden, and join nodes are put in the compositor
+observe   for each view layer: the splats are drawn, and an impostor is built (`layer`)
+          (the engine renders, the compositor sharpens, and Blender writes the frame)
+wrote     a file that is not whole is deleted
+tidy      everything that was added or changed is put back
 """
 
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 
 import bpy
 
-from ...core.arrays import Array
 from ...core.asset import Edition
-from ...core.errors import changed
+from ...core.errors import SplatError, changed, quoted
 from ...core.view import View
-from ...engine.messages import Picture
 from ...streaming import budget
-from ..placements import instances, objects_in
+from .. import brackets
+from ..objects import splat_objects, users_of
+from ..placements import instances
 from . import (
     compositors,
+    impostor,
     joins,
-    layer_passes,
-    layer_scenes,
+    keys,
     main_thread,
-    mesh_engines,
-    mesh_passes,
     outcome,
     overrides,
     ray_traced,
-    rigging,
+    recycling,
+    render_camera,
+    stopping,
+    upgrade,
+    view_transform,
+    written,
 )
 from .camera import ENGINE
-from .frame_inputs import FrameInputs
-from .matte import Meshes
+from .colors import Colors
+from .layer import LayerRender
+from .shot import Shot
 
 type Key = tuple[int, str]  # a scene's session_uid, and one of its view layers
+
+_ENGINES = ("CYCLES", "BLENDER_EEVEE", "BLENDER_WORKBENCH", ENGINE)
 
 # The sequencer renders a scene strip within the render of the edit.
 running: list["Session"] = []
@@ -49,142 +54,148 @@ class Cancelled(Exception):
     """The user has stopped the render."""
 
 
-@dataclass
-class _Frame:
-    shots: dict[Key, tuple[FrameInputs, Meshes] | None] = field(default_factory=dict)  # None: no splats
-    drawn: dict[Key, Picture] = field(default_factory=dict)  # by our own engine
-    scenes: set[int] = field(default_factory=set)  # those whose render has begun
-
-
 class Session:
-    def __init__(self, scene: bpy.types.Scene) -> None:
-        self.scene = scene
+    def __init__(self, scene: bpy.types.Scene, shown_layer: str | None) -> None:
+        self.scene, self._shown_layer = scene, shown_layer
+        self.is_idle = True  # no scan can be in it
         self.failed = False
         self.has_frames = False
-        self._frame = _Frame()
-        self._joined: dict[Key, bool] = {}  # whether the compositor uses the splats' depth
+        self._is_stopped = self._has_video = False
+        self.progress: float | None = None  # while splats are being drawn
+        self._is_in_place = render_camera.runs_in_place()
+        self._camera: bpy.types.Object | None = None  # that replaces the scene's
+        self._stand_in: compositors.StandIn | None = None
+        self._inputs: dict[Key, joins.Inputs] = {}
+        self._layers: dict[Key, LayerRender | None] = {}  # of this frame; None has no splats
         self._last_views: dict[Key, View] = {}
-        self._editions: dict[str, Edition | None] = {}  # by the scene's name
-        self._check: bpy.types.Scene | None = None
-        self._files: mesh_passes.ResultFiles | None = None
-        self._user_caches: bool = scene.render.use_render_cache
-
-    @property
-    def is_idle(self) -> bool:
-        return not self._check
+        self._editions: dict[str, Edition | None] = {}  # by the scan's name
+        self._started = 0.0
 
     def begin(self) -> None:
         """On the main thread."""
-        scene, holding = self.scene, rigging.holders()
-        if not holding:
+        scene, holding = self.scene, users_of(splat_objects())
+        self.is_idle = scene not in holding
+        if self.is_idle:
             return
-        if not scene.render.use_compositing:
-            if scene not in holding:
-                return
-            compositors.stand_in(scene)
-        further: list[bpy.types.Scene] = []
-        try:
-            further = self._join(holding)
-        finally:
-            if (further or scene in holding) and (trees := compositors.of(scene)):
-                self._check = layer_scenes.new_check(next(iter(holding.values())))
-                if further and budget.KEEPS_TRANSFERS and bpy.app.background:
-                    further.append(layer_scenes.new_recycling(self._check.camera))
-                joins.add_triggers(trees[-1], [*further, self._check])
-
-    def _join(self, holding: rigging.Holders) -> list[bpy.types.Scene]:
-        """Returns the layer scenes that are to be rendered."""
-        found = rigging.rig(self.scene, holding, edit_linked=True)
-        if found and self.scene.render.use_single_layer and not bpy.app.background:
-            layer_scenes.disown_results()
-            outcome.warn(outcome.SINGLE_LAYER)
-            outcome.pop_up(outcome.SINGLE_LAYER)
-            return []
-        if self.scene in holding and not found:
-            outcome.warn("the compositor does not use the render's Image, so the splats have nothing to join")
-        active = [join for join in found if join.is_active]
-        for join in active:
-            key = (join.source.scene.session_uid, join.source.layer)
-            if key not in self._joined:
-                self._switch_on(join.source.scene, join.source.layer)
-            self._joined[key] = self._joined.get(key, False) or join.wants_depth
-        sources = dict.fromkeys(join.source.scene for join in active)
-        return [layer_scenes.ensure(source, holding[source]) for source in sources]
-
-    def _switch_on(self, source: bpy.types.Scene, name: str) -> None:
-        layer_scene = layer_scenes.find(source)
-        layer_scenes.layer_for(layer_scene, name).use = True
-        if source.render.engine == ENGINE:
+        for obj in splat_objects():
+            brackets.hide_placeholder(obj, True)
+        if self is running[0]:
+            keys.watch_escape()
+        if _is_edit(scene):
             return
-        layer_scenes.add_reader(layer_scene, name)
-        mesh_engines.switch_on_passes(source, name)
-        overrides.change(self.scene, "render.use_render_cache", True)
-        self._files = self._files or mesh_passes.ResultFiles()
+        if len(running) > 1:
+            self._camera, layers = render_camera.of_strip(scene, running[-2].scene)
+            self._shown_layer = layers.pop() if len(layers) == 1 else None
+        else:
+            self._camera = render_camera.of_viewport(scene, self._is_in_place)
+        has_tree = scene.render.use_compositing and compositors.of(scene)
+        # Without knowing the layer, Blender is left to show its own, with the impostor in it.
+        if scene.render.engine != ENGINE and not has_tree and self._shown_layer is not None:
+            self._stand_in = compositors.StandIn(scene)
+        elif not has_tree and any(joins.needs_depth_test(scene, layer) for layer in scene.view_layers):
+            raise SplatError(
+                f"scene {quoted(scene.name)}: with Workbench or a Material Override, splats cannot tell "
+                "which view layer is asked for; switch the others off"
+            )
+        roots = compositors.of(scene) if scene.render.use_compositing else []
+        for tree in dict.fromkeys(inner for root in roots for inner in compositors.with_nested(root)):
+            for source in joins.sources(tree, scene, tree == roots[0]):
+                if source.scene in holding and source.scene.render.engine in _ENGINES[:3]:
+                    key = (source.scene.session_uid, source.layer.name)
+                    if key not in self._inputs:
+                        self._inputs[key] = joins.Inputs(source.scene, source.layer, scene)
+                    joins.insert(tree, source, self._inputs[key])
+        if self._inputs:
+            view_transform.follow(running[0].scene)
+        if budget.KEEPS_TRANSFERS and bpy.app.background and (roots or self._shown_layer is not None):
+            if not roots:
+                self._stand_in = compositors.StandIn(scene)
+            joins.add_trigger(compositors.of(scene)[-1], recycling.new_scene())
 
     def next_frame(self) -> None:
-        self._frame, self.has_frames = _Frame(), True
+        self._layers, self.has_frames, self._started = {}, True, time.time()
+        for inputs in self._inputs.values():
+            main_thread.call(inputs.clear)
 
     def observe(self, scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
-        """An engine has evaluated a view layer: first at the frame, then at times within the shutter."""
-        if self._files and scene.session_uid not in self._frame.scenes:
-            self._frame.scenes.add(scene.session_uid)
-            self._files.expect(scene)
-        key = (scene.session_uid, depsgraph.view_layer.name)
-        if self.failed or scene.render.engine == ENGINE or layer_scenes.role(scene) != "USER":
+        """An engine has evaluated a view layer: first at the frame, then at other times."""
+        layer = depsgraph.view_layer
+        key = (scene.session_uid, layer.name)
+        if self._stand_in and not self._layers:
+            main_thread.call(partial(self._stand_in.choose, self._shown_layer or layer.name))
+        if key in self._layers:
+            if known := self._layers[key]:
+                with self._drawing(key, known.shot):
+                    known.follow(depsgraph)
             return
-        if key not in self._frame.shots:
-            self._frame.shots[key] = None
-            self._note(key, scene, depsgraph)
-        elif noted := self._frame.shots[key]:
-            noted[0].add_moment(depsgraph)
-        noted = self._frame.shots[key]
-        mesh_engines.adjust(depsgraph, noted[0].frame.view if noted else None)
+        self._layers[key] = render = None
+        if (
+            scene.render.engine != ENGINE
+            and layer.splat_stream_render.use_splats
+            and instances(depsgraph, for_render=True)
+        ):
+            if scene.render.engine not in _ENGINES:
+                raise SplatError(f"splats cannot be rendered by the engine {quoted(scene.render.engine)}")
+            camera = (self._camera if scene == self.scene else None) or scene.camera
+            shot = Shot(depsgraph, camera, self._report)
+            render = LayerRender(depsgraph, shot, self.colors(depsgraph), self._inputs.get(key), camera)
+        # From here on the depsgraph lists freed objects, until Blender evaluates it again after the handler.
+        cloud_budget = depsgraph.scene_eval.splat_stream_render.ray_traced_budget
+        main_thread.call(impostor.remove)
+        ray_traced.update(scene, render and render.shot, cloud_budget)
+        if render:
+            self._layers[key] = render
+            with self._drawing(key, render.shot):
+                render.begin()
 
-    def _note(self, key: Key, scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
-        shot = FrameInputs(depsgraph, scene.camera) if instances(depsgraph, objects_in(depsgraph)) else None
-        if shot and key in self._joined:
-            self._frame.shots[key] = shot, mesh_engines.describe(depsgraph)
-            shot.prefetch()
-        # Last: it frees objects that the depsgraph lists until it is evaluated again.
-        if str(scene.render.engine) == "CYCLES":
-            ray_traced.update(scene, shot, depsgraph.scene_eval.splat_stream_render.ray_traced_budget)
+    def colors(self, depsgraph: bpy.types.Depsgraph) -> Colors:
+        output = depsgraph.scene_eval if depsgraph.scene == running[0].scene else running[0].scene
+        return Colors.of(output, depsgraph.scene_eval.render.film_transparent)
 
-    def offer(self, scene: bpy.types.Scene, name: str, shot: FrameInputs, layer: Picture) -> None:
-        """Our own engine has drawn a view layer. The join node will give it its colours."""
-        key = (scene.session_uid, name)
-        self._frame.drawn[key] = layer
-        self._finished(key, shot)
+    @contextmanager
+    def _drawing(self, key: Key, shot: Shot) -> Iterator[None]:
+        drawn = len(shot.reports)
+        try:
+            yield
+        finally:
+            self.progress = None
+        if len(shot.reports) > drawn:
+            self.drew(key, shot)
 
-    def passes(
-        self,
-        engine: bpy.types.RenderEngine,
-        source: bpy.types.Scene,
-        name: str,
-        progress: Callable[[float], None],
-    ) -> dict[str, Array]:
-        """What the layer scene gives for a view layer of `source`."""
-        key = (source.session_uid, name)
-        if layer := self._frame.drawn.pop(key, None):
-            return layer_passes.alone(layer, source.render.film_transparent)
-        noted = self._frame.shots.pop(key, None)
-        if self.failed or not noted or not self._files:
-            return {}
-        shot, meshes = noted
-        rendered = self._files.read(engine, source, name, shot.window)
-        passes = layer_passes.with_meshes(shot, meshes, rendered, self._joined[key], progress)
-        self._finished(key, shot)
-        return passes
-
-    def _finished(self, key: Key, shot: FrameInputs) -> None:
-        for placement in shot.frame.placements:
-            # Each frame opens its scenes anew, and may find a new export half copied.
-            scene = placement.asset
-            if self._editions.setdefault(scene.name, scene.edition) != scene.edition:
-                raise changed(scene.name)
+    def drew(self, key: Key, shot: Shot) -> None:
+        for placement in shot.placements:
+            # Each frame opens its scans anew, and may find a new export half copied.
+            asset = placement.asset
+            if running[0]._editions.setdefault(asset.name, asset.edition) != asset.edition:
+                raise changed(asset.name)
         outcome.drew(shot.reports)
         if previous := self._last_views.get(key):
             shot.prefetch(previous)
-        self._last_views[key] = shot.frame.view
+        self._last_views[key] = next(iter(shot.views.values()))
+
+    def composited(self) -> None:
+        written.check_file_outputs(self.scene, self._started)
+
+    def wrote(self) -> None:
+        if self.scene.render.is_movie_format:
+            self._has_video = True
+            written.check_video(self.scene)
+        else:
+            written.check_frame(self.scene, self._started)
+
+    def end(self) -> None:
+        """Blender has closed the video, if there is one."""
+        if self._has_video:
+            try:
+                written.check_video(self.scene)
+            except SplatError:
+                written.delete_video(self.scene)
+                raise
+
+    def _report(self, done: float) -> None:
+        self.progress = done
+        if keys.is_escaped or main_thread.is_away or self.failed:
+            raise Cancelled
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
@@ -192,43 +203,37 @@ class Session:
         try:
             yield
         except Cancelled:
-            pass
+            self.failed = True
         except Exception as error:
             self.fail(error)
+        if self.failed and not self._is_stopped:
+            self._is_stopped = True
+            stopping.stop_render()
 
     def fail(self, error: Exception) -> None:
-        self.failed = True
+        for each in running:
+            each.failed = True
         outcome.fail(error)
 
-    def stop_if_failed(self) -> None:
-        """Not while an engine holds the GPU: the main thread may be waiting for it, to draw a viewport."""
-        if self.failed and self._check and self._check.camera:
-            main_thread.call(partial(setattr, self._check, "camera", None))
 
-    def end(self) -> None:
-        """On the render's thread; `tidy` follows on the main one."""
-        # Without a window only the operator heeds this setting, and -f and -a do not.
-        if self.scene.render.use_single_layer and not self.failed and any(self._frame.shots.values()):
-            outcome.warn(outcome.SINGLE_LAYER)
-        try:
-            if self._files and self._user_caches:
-                self._files.keep_for_user(self.scene)
-        finally:
-            self.close()
-
-    def close(self) -> None:
-        if self._files:
-            self._files.close()
+def _is_edit(scene: bpy.types.Scene) -> bool:
+    """Whether its frames come from the sequencer. A strip of it is rendered from its camera all the same."""
+    editor = scene.sequence_editor
+    strips = editor.strips if editor and scene.render.use_sequencer and len(running) == 1 else ()
+    return any(s.type != "SOUND" and not s.mute and not editor.channels[s.channel].mute for s in strips)
 
 
 def tidy() -> None:
     """Put back what renders have changed, here or before the file was saved."""
-    for tree in bpy.data.node_groups:
-        if tree.type == "COMPOSITING":
-            joins.remove_triggers(tree)
-    rigging.unrig_linked()
-    for scene in layer_scenes.with_role("USER"):
+    upgrade.note_muted_joins()
+    joins.remove_all()
+    impostor.remove()
+    ray_traced.remove()
+    recycling.remove()
+    for scene in bpy.data.scenes:
         compositors.remove_stand_in(scene)
         overrides.give_back(scene)
-    layer_scenes.rest()
-    ray_traced.remove()
+    upgrade.remove_helpers()
+    # The add-on's other half is gone while a render that outlived it winds down.
+    for obj in splat_objects() if hasattr(bpy.types.Object, "splat_stream") else ():
+        brackets.hide_placeholder(obj, False)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import bpy
 
-from ..objects import is_splat_object
-from ..placements import Instance, instances, objects_in
+from ..objects import is_splat_object, splat_objects
+from ..placements import Instance, instances
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,7 @@ _caches: dict[int, InstanceCache] = {}
 def of(depsgraph: bpy.types.Depsgraph) -> InstanceCache:
     cached = _caches.get(depsgraph.as_pointer())
     if cached is None:
-        objects = objects_in(depsgraph)
-        found = instances(depsgraph, objects)
+        objects, found = splat_objects(), instances(depsgraph)
         others = [obj for obj in depsgraph.view_layer.objects if not is_splat_object(obj)] if found else []
         crops = [crop.object for obj in objects for crop in obj.splat_stream.crops if crop.object]
         involved = {obj.session_uid for obj in objects + crops}
