@@ -8,14 +8,14 @@ from collections.abc import Callable
 import bpy
 
 from . import clicking, doctor, final, importing, lifecycle, operators, panels, preferences, properties
-from .viewport import handler
+from .viewport import handler, playblast
 
 _CLASSES = [
     cls
     for module in (properties, preferences, importing, operators, clicking, doctor, panels)
     for cls in module.classes
 ]
-_HOOKED = (properties, importing, lifecycle, handler, clicking, final)
+_HOOKED = (properties, importing, lifecycle, handler, playblast, clicking, final)
 _commands: list[object] = []
 
 

@@ -111,6 +111,68 @@ def test_outlines_show_over_the_splats_and_x_ray_shows_buried_wires(blender):
     assert orange_pixels_near(blender, buried_edge) >= 4
 
 
+@pytest.mark.usefixtures("buried_cube")
+@pytest.mark.parametrize("display", ["SOLID", "WIRE"])
+@pytest.mark.parametrize("other_display", ["SOLID", "WIRE"])
+def test_only_the_wires_of_what_is_in_front_show_through(blender, display, other_display):
+    blender("other = add_cube((2.6, 0, 0), 1.6); other.display_type = display", display=other_display)
+    blender("cube.display_type, cube.show_in_front = display, True", display=display)
+    blender("cube.select_set(True); window().view_layer.objects.active = cube")
+    blender("space().overlay.show_overlays = True")
+    picture = blender.picture()[::-1]
+    expected = {(0.4, -1, -1): True, (2.6, -0.8, 0.8): True}
+    # The other cube's buried edge, and the X axis.
+    for point, is_seen in (expected | {(2.6, -0.8, -0.8): False, (-2.5, 0, 0): False}).items():
+        x, y = map(int, blender("pixel_of(point)", point=point))
+        assert (not is_ground(picture[y - 2 : y + 3, x]).all()) == is_seen, point
+
+
+@pytest.mark.parametrize("view", ["None", "ops('view3d.view_persportho')"])
+def test_a_clipping_region_clips_splats(blender, ground, view):
+    blender("add(path)", path=ground)
+    blender(view)
+    (left, bottom), (right, top) = (map(int, blender(f"pixel_of({p})")) for p in ((-1, -1, 0), (2, 1, 0)))
+    points = ((0.5, 0, 0), (-2, 0, 0), (3, 0, 0), (0, -2, 0), (0, 2.4, 0))
+    assert is_ground(blender.colours_at(*points)).all()
+    blender(f"ops('view3d.clip_border', xmin={left}, xmax={right}, ymin={bottom}, ymax={top})")
+    blender("area().tag_redraw()")
+    assert is_ground(blender.colours_at(*points)).tolist() == [True, False, False, False, False]
+
+
+@pytest.mark.usefixtures("buried_cube")
+def test_what_a_rendered_viewport_cannot_show_is_refused_by_name(blender):
+    blender("scene = window().scene; scene.cycles.preview_samples = 1; scene.render.engine = 'CYCLES'")
+    blender("shading.type = 'RENDERED'; ops('object.grease_pencil_add', type='MONKEY')")
+    blender.until("'Suzanne' in str(state().problems) and not state().status")
+    blender("space().overlay.show_overlays = True")
+    blender.until("not state().problems and bool(state().status)")
+    blender("ops('object.camera_add'); scene.camera = window().view_layer.objects.active")
+    blender("scene.camera.data.type = 'PANO'; ops('view3d.view_camera')")
+    blender.until("'panoramic' in str(state().problems) and not state().status")
+
+
+def test_the_view_menu_refuses_a_viewport_render_only_while_it_would_lack_splats(blender, ground):
+    # The last of the three entries. UILayout.introspect would tell, but crashes Blender.
+    entries = """
+        def draw(menu, context):
+            sys.setprofile(note)
+            menu.layout.menu_contents("VIEW3D_MT_view")
+            sys.setprofile(None)
+        def note(frame, event, result):
+            if event == "return" and frame.f_code.co_name == "draw" and "props" in frame.f_locals:
+                found.append(frame.f_locals["props"].bl_rna.identifier)
+        found = []
+        with bpy.context.temp_override(window=window(), area=area(), region=regions()[0]):
+            bpy.context.window_manager.popup_menu(draw)
+        send("ESC", "PRESS", (5, 5))
+        found
+    """
+    blender("obj = add(path)", path=ground)
+    assert blender(entries) == ["SPLAT_STREAM_OT_render_viewport"]
+    blender("obj.hide_set(True)")
+    assert blender(entries) == ["RENDER_OT_opengl"]
+
+
 def test_the_depth_is_not_read_when_nothing_could_hide_a_splat(blender, ground):
     blender("add(path); space().overlay.show_overlays = True", path=ground)
     blender.settle()

@@ -1,18 +1,19 @@
 """The draw handlers: one step of streaming per redraw."""
 
 import time
+from typing import Any
 
 import bpy
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.errors import SplatError
+from ...core.errors import SplatError, quoted
 from ...core.placement import Placement
 from ...core.view import View
 from ...engine.messages import Redraw
 from .. import placements, preferences, running, timer
 from ..placements import scene_quality
-from . import instance_cache, occlusion, overlays, state
+from . import clipping, instance_cache, mesh_depth, occlusion, overlays, state
 
 # A view that has not moved for this long is at rest.
 _REST_SECONDS = 0.2
@@ -40,7 +41,7 @@ def _draw_splats() -> None:
     region.is_stale = running.is_rendering()
     region.view = region_view(context, depsgraph)
     overlay = context.scene.splat_stream.overlay.lower()
-    collected = placements.place(instances, for_render=False, overlay=overlay)
+    collected = placements.place(clipping.clipped(context, instances), for_render=False, overlay=overlay)
     region.problems, region.opening = list(collected.problems.values()), collected.pending
     if collected.placements:
         _draw_placements(context, found, region, collected.placements)
@@ -60,10 +61,16 @@ def _draw_placements(
     placed: list[Placement],
 ) -> None:
     assert region.view
+    if refusal := _refusal(context, found):
+        region.status = None
+        region.problems.append(refusal)
+        return
     region.occluder = occlusion.read(context, found, region.view, region.occluder)
     region.wires, lifted = None, []
     if occlusion.wires_show_through(context, found):
         lifted = [overlays.lift_wires(context, region.view.whole)]
+        if region.occluder:
+            lifted = [overlays.in_front(overlays.without_axes(context, lifted[0]), region.occluder.depth)]
         region.wires = lifted[0].pixels
     elif context.space_data.overlay.show_overlays:
         lifted = overlays.lift_markers(context)
@@ -76,6 +83,22 @@ def _draw_placements(
         overlays.draw_xrayed_faces(opacity)
     for part in lifted:
         overlays.put_back(context, part)
+
+
+def _refusal(context: bpy.types.Context, found: instance_cache.InstanceCache) -> str:
+    space, engine = context.space_data, str(context.scene.render.engine)
+    camera: Any = space.camera.data if space.camera and space.camera.type == "CAMERA" else None
+    is_traced = space.shading.type == "RENDERED" and engine == "CYCLES"
+    if (
+        is_traced
+        and context.region_data.view_perspective == "CAMERA"
+        and camera
+        and camera.type in ("PANO", "CUSTOM")
+    ):
+        return "A Rendered viewport cannot show splats through a panoramic or custom camera: press F12"
+    if mesh_depth.is_missing(context.scene, space) and (name := mesh_depth.left_out(context)):
+        return f"{quoted(name)} cannot hide splats in this shading with overlays off: turn them on"
+    return ""
 
 
 def _step(context: bpy.types.Context, region: state.RegionState, placed: list[Placement]) -> None:
@@ -106,7 +129,7 @@ def _step(context: bpy.types.Context, region: state.RegionState, placed: list[Pl
 def _draw_messages() -> None:
     context = bpy.context
     region = state.regions.get(context.region.as_pointer())
-    if region and (context.space_data.overlay.show_overlays or (region.status and region.status.failed)):
+    if region and (context.space_data.overlay.show_overlays or not region.status or region.status.failed):
         partial = region.status.messages if region.status and region.status.partial else []
         if messages := region.problems + partial:
             overlays.draw_messages(context, messages)

@@ -27,7 +27,6 @@ def xray_opacity(space: bpy.types.SpaceView3D) -> float | None:
 
 def wires_show_through(context: bpy.types.Context, cached: InstanceCache) -> bool:
     space = context.space_data
-    # Pixels do not say whose they are, so one object that is In Front brings the others' wires along.
     shown_through = cached.in_front if xray_opacity(space) is None else cached.others
     has_wires = space.overlay.show_overlays or space.shading.type == "WIREFRAME"
     return has_wires and any(is_visible(context, obj) for obj in shown_through)

@@ -27,6 +27,9 @@ _XRAY_STRENGTH = 0.7
 # Just short of the far plane, so that only pixels with a face in them pass the depth test.
 _BEHIND_EVERYTHING = 1 - 1e-6
 _MOST_MESSAGES = 3
+_WIRE_PIXELS, _AXIS_PIXELS, _DEPTH_STEP = 3, 1.5, 5e-7
+# Blender gives a solid that is In Front this depth, or less.
+_IN_FRONT_DEPTH = 0.01
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,32 @@ def lift_wires(context: bpy.types.Context, window: Window) -> Lifted:
     dark = np.array(context.preferences.themes[0].view_3d.grid)[:3].min() * 255 / 2
     is_wire = (alpha > _OPAQUE) | (most - least > _COLOURFUL) | (most < dark)
     return Lifted(np.column_stack([columns + window.x, rows + window.y])[is_wire], colours[is_wire])
+
+
+def in_front(wires: Lifted, depth: Array) -> Lifted:
+    """Those of objects that are In Front. The others' wires and outlines leave a step in the depth."""
+    columns, rows = wires.pixels.T
+    steps = np.arange(-_WIRE_PIXELS, _WIRE_PIXELS + 1)[:, None]
+    across = depth[rows, (columns + steps).clip(0, depth.shape[1] - 1)]
+    along = depth[(rows + steps).clip(0, depth.shape[0] - 1), columns]
+    lines = np.stack([across, along])
+    is_flat = np.abs(np.diff(lines, 2, axis=1)).max(axis=(0, 1)) < _DEPTH_STEP
+    is_kept = is_flat | (lines.min(axis=(0, 1)) < _IN_FRONT_DEPTH)
+    return Lifted(wires.pixels[is_kept], wires.colours[is_kept])
+
+
+def without_axes(context: bpy.types.Context, wires: Lifted) -> Lifted:
+    """They belong to the grid, but are as colourful as a wire."""
+    region, overlay = context.region, context.space_data.overlay
+    to_screen = np.array(context.region_data.perspective_matrix, np.float64)[[0, 1, 3]]
+    to_pixels = np.array([(region.width, 0, region.width), (0, region.height, region.height), (0, 0, 2)])
+    *directions, origin = (to_pixels @ to_screen).T
+    is_kept = np.ones(len(wires.pixels), bool)
+    for name, direction in zip("xyz", directions, strict=True):
+        if getattr(overlay, f"show_axis_{name}"):
+            line = np.cross(origin, direction)
+            is_kept &= np.abs((wires.pixels + 0.5) @ line[:2] + line[2]) >= _AXIS_PIXELS * np.hypot(*line[:2])
+    return Lifted(wires.pixels[is_kept], wires.colours[is_kept])
 
 
 def lift_markers(context: bpy.types.Context) -> list[Lifted]:
