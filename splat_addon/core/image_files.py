@@ -3,12 +3,15 @@
 import mmap
 import os
 import struct
+import warnings
 from pathlib import Path
+from typing import BinaryIO
 
 # Their decoders make do with a part of a file, so it is the end that tells.
 _ENDINGS = {b"\x89PNG": b"IEND\xaeB`\x82", b"\xff\xd8\xff": b"\xff\xd9"}
 _EXR = b"v/1\x01"
 _EXR_MULTI_PART = 0x1000
+_TIFF = (b"II*\0", b"MM\0*")
 
 
 def is_whole(path: Path) -> bool:
@@ -19,13 +22,27 @@ def is_whole(path: Path) -> bool:
                     return data[-len(ending) :] == ending
             if data[:4] == _EXR:
                 return _exr_end(data) <= len(data)
+            if data[:4] in _TIFF:
+                return _tiff_end(file) <= len(data)
         if path.suffix.lower() == ".png":
             return False
         import imbuf
 
         return bool(imbuf.load(os.fspath(path)))
-    except (OSError, ValueError, IndexError, struct.error):
+    except (OSError, ValueError, LookupError, struct.error):
         return False
+
+
+def _tiff_end(file: BinaryIO) -> int:
+    """Where its last strip ends. Blender fills in the strips that are missing."""
+    from PIL import TiffImagePlugin as tiff
+
+    directory = tiff.ImageFileDirectory_v2(file.read(8))
+    file.seek(directory.next)
+    with warnings.catch_warnings(action="ignore"):
+        directory.load(file)
+    strips = zip(directory[tiff.STRIPOFFSETS], directory[tiff.STRIPBYTECOUNTS], strict=True)
+    return int(max(map(sum, strips)))
 
 
 def _exr_end(data: mmap.mmap) -> int:

@@ -9,10 +9,10 @@ from splat_addon.cli import console
 @pytest.mark.parametrize(("interval", "total", "prints"), [(0, 2, True), (0, 1, False), (5, 2, False)])
 def test_a_log_gets_whole_lines_and_only_of_long_work(capsys, monkeypatch, interval, total, prints):
     monkeypatch.setattr(console, "_LOG_INTERVAL_SECONDS", interval)
-    threads = threading.active_count()
+    threads = set(threading.enumerate())
     with console.progress_bar("Work", total) as show:
         show(1)
-        assert threading.active_count() == threads
+        assert set(threading.enumerate()) <= threads
     lines = capsys.readouterr().err.splitlines()
     assert any(line.startswith("Work  50%") and "ETA" in line for line in lines) if prints else not lines
 

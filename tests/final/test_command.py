@@ -93,7 +93,7 @@ def test_a_file_that_is_cut_short_is_known_in_every_format(stage, tmp_path, kind
     path = stage.render_to(tmp_path / f"frame{scene.render.file_extension}")
     data = path.read_bytes()
     assert is_whole(path)
-    for length in (len(data) // 2, 9, 0):
+    for length in (len(data) * 3 // 4, len(data) // 2, 9, 0):
         path.write_bytes(data[:length])
         assert not is_whole(path), length
 

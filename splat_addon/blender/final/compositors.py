@@ -6,7 +6,7 @@ import bpy
 import numpy as np
 
 from . import overrides, temporary
-from .graph import CompositorGraph
+from .graph import CompositorGraph, Term
 from .joins import IMAGE
 from .temporary import ROLE
 
@@ -39,7 +39,7 @@ class StandIn:
         tree = bpy.data.node_groups.new("Splat Stream", "CompositorNodeTree")
         add = CompositorGraph(temporary.marked(tree, _STAND_IN, is_saved=True))
         self._names = scene.view_layers.keys()
-        layers = [add("CompositorNodeRLayers", scene=scene, layer=name) for name in self._names]
+        layers = [Term(add, add.render_layers(scene, name).outputs[0]) for name in self._names]
         # Nothing says in advance which layer a single-layer render is of. A pixel tells the tree in time.
         self._choice = temporary.new_image(IMAGE)
         if len(layers) > 1:

@@ -86,6 +86,14 @@ class Graph:
 
 
 class CompositorGraph(Graph):
+    def render_layers(self, scene: bpy.types.Scene, layer: str) -> bpy.types.Node:
+        # A new node of this kind adds a user to the context's scene that Blender never takes back.
+        spare = bpy.data.scenes.new("Splat Stream")
+        with bpy.context.temp_override(scene=spare):
+            node = self.node("CompositorNodeRLayers", scene=scene, layer=layer)
+        bpy.data.scenes.remove(spare)
+        return node
+
     def inputs(self, colors: tuple[str, ...], numbers: tuple[str, ...] = ()) -> list[Term]:
         for name in (*colors, *numbers):
             self.tree.interface.new_socket(

@@ -80,7 +80,7 @@ def insert(tree: bpy.types.NodeTree, source: RenderSource, inputs: Inputs) -> No
     add, before = CompositorGraph(tree), set(tree.nodes)
     passes = source.node
     if passes.type != "R_LAYERS":
-        passes = add.node("CompositorNodeRLayers", scene=source.scene, layer=source.layer.name)
+        passes = add.render_layers(source.scene, source.layer.name)
     views = [[add("CompositorNodeImage", image=image) for image in own] for own in inputs.images.values()]
     images = views[0]
     if source.scene.render.use_multiview:
@@ -114,9 +114,7 @@ def insert(tree: bpy.types.NodeTree, source: RenderSource, inputs: Inputs) -> No
 
 def add_trigger(tree: bpy.types.NodeTree, scene: bpy.types.Scene) -> None:
     """Have a temporary scene rendered after those that the tree names."""
-    # Each new node adds a user to the context's scene that Blender never takes back.
-    with bpy.context.temp_override(scene=scene):
-        CompositorGraph(tree).node("CompositorNodeRLayers", scene=scene)[ROLE] = _FEED
+    CompositorGraph(tree).render_layers(scene, scene.view_layers[0].name)[ROLE] = _FEED
 
 
 def remove_all() -> None:
