@@ -20,9 +20,9 @@ class OpensScene:
     """
 
     def execute(self: Any, context: bpy.types.Context) -> set[Any]:
+        from ..engine.open_assets import OPENING_PRIORITY
         from ..streaming.decoding import open_with_bounds
         from ..streaming.jobs import Job
-        from ..streaming.open_assets import OPENING_PRIORITY
 
         try:
             self._location = self.location(context)

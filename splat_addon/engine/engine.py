@@ -20,10 +20,10 @@ from ..streaming.budget import MB, WITHOUT_SIGNAL, AllocationError, Budget, auto
 from ..streaming.chunk_store import ChunkStore
 from ..streaming.jobs import Job, JobPool
 from ..streaming.memory_plan import SMALLEST_BUDGET, TARGET_SHARE, MemoryPlan, divide, sharing
-from ..streaming.open_assets import OpenAssets
 from .extract import extract
 from .fitting import ViewInputs, Viewpoint
 from .messages import Frame, OnGpu, Redraw, Report, Settings, Status, Usage
+from .open_assets import OpenAssets
 from .page_pool import PagePool
 from .view_session import Use, ViewSession
 

@@ -6,7 +6,7 @@ import pytest
 
 from splat_addon.core.asset import Leaves, ReadOptions, RowTree
 from splat_addon.formats.opening import open_asset
-from splat_addon.formats.rad.packing import fit_table
+from splat_addon.formats.quantising import fit_table
 from tests.rad.helpers import SH_C0, degrees_between, load, load_rows
 from tests.support.rad_writer import EXACT, build_tree, write_rad
 from tests.support.sog_writer import Splats, random_splats

@@ -9,12 +9,12 @@ import pytest
 
 from splat_addon.core.asset import ReadOptions
 from splat_addon.core.errors import SplatError
+from splat_addon.engine.open_assets import OpenAssets
 from splat_addon.formats.opening import open_asset
 from splat_addon.streaming import worker
 from splat_addon.streaming.chunk_store import ChunkStore
 from splat_addon.streaming.decoding import open_with_bounds
 from splat_addon.streaming.jobs import Job, JobPool, JobState
-from splat_addon.streaming.open_assets import OpenAssets
 from splat_addon.streaming.worker import pipe
 from tests.support import ROOT, SAMPLE
 from tests.support.sog_writer import random_splats, write_sog

@@ -13,9 +13,9 @@ from ...core.chunk import (
     Chunk,
     Coding,
     Model,
-    PositionGrid,
     Rotation,
 )
+from ..quantising import ENTRIES, fit_grid, fit_table, smallest_three
 from .blocks import Coded, quaternions
 from .header import Header
 from .splats import RadSplats, density
@@ -23,10 +23,6 @@ from .splats import RadSplats, density
 # Its exponential is 0 in float32.
 _LOG_OF_ZERO = -120.0
 _BRIGHTEST = 1000.0
-_SAMPLED_ROWS = 4096
-_POSITION_STEPS = 65535
-ENTRIES = 256
-_RELAXATIONS = 12
 
 
 def pack(splats: RadSplats, header: Header, links: dict[str, Array]) -> Chunk:
@@ -37,7 +33,7 @@ def pack(splats: RadSplats, header: Header, links: dict[str, Array]) -> Chunk:
     records, extras = padded_records[:count].T, padded_extras[:count]
     tables = np.zeros((2, ENTRIES, 4), np.float32)
 
-    grid, sixteenths = _positions(splats.centre, drawn)
+    grid, sixteenths = fit_grid(splats.centre, drawn)
     records[0:3], records[4:7] = sixteenths >> 4 & 255, sixteenths >> 12
     for axis in range(3):
         extras |= (sixteenths[axis] & 15) << (FINE_POSITION_SHIFT + 4 * axis)
@@ -108,69 +104,9 @@ def _indexed(
     return table, nearest[codes]
 
 
-def _positions(centre: Array, drawn: Array) -> tuple[PositionGrid, Array]:
-    """A grid that is even across most rows and logarithmic beyond, so floaters cost little precision."""
-    kept = centre[:, drawn] if drawn.any() else np.zeros((3, 1), np.float32)
-    sample = kept[:, :: kept.shape[1] // _SAMPLED_ROWS + 1]
-    origin = np.median(sample, axis=1, keepdims=True).astype(np.float64)
-    unit = float(np.quantile(np.abs(sample - origin).max(axis=0), 0.75)) or 1.0
-    offset = np.where(drawn, centre - origin, 0) / unit
-    t = np.copysign(np.log1p(np.abs(offset)), offset)
-    low = t.min(axis=1, keepdims=True)
-    step = (t.max(axis=1, keepdims=True) - low) / _POSITION_STEPS
-    sixteenths = np.rint((t - low) * (16 / np.where(step > 0, step, 1))).astype(np.uint32)
-    return PositionGrid(_triple(low), _triple(step), _triple(origin), unit), sixteenths
-
-
-def _triple(column: Array) -> tuple[float, float, float]:
-    x, y, z = column.ravel().tolist()
-    return x, y, z
-
-
 def _rotations(orientation: Array, drawn: Array) -> tuple[Rotation, Array, Array]:
     """The kind, three bytes a row and the left-out component."""
     if orientation.dtype == np.uint8:
         return Rotation.OCTAHEDRAL, orientation, np.zeros(len(drawn), np.uint32)
-    wxyz = quaternions(np.where(drawn, orientation, 0)).T
-    left_out = np.abs(wxyz).argmax(axis=1)
-    is_largest = np.arange(4) == left_out[:, None]
-    kept = wxyz[~is_largest].reshape(-1, 3).T * np.sign(wxyz[is_largest])
-    stored = np.rint((kept * 2**0.5 + 1) * 127.5).clip(0, 255).astype(np.uint8)
-    return Rotation.SMALLEST_THREE, stored, left_out.astype(np.uint32)
-
-
-def fit_table(levels: Array, uses: Array, entries: int = ENTRIES) -> tuple[Array, Array]:
-    """A table, and each level's nearest entry as uint8. Exact when the levels in use fit."""
-    used = uses > 0
-    values, which = np.unique(levels[used], return_inverse=True)
-    if len(values) > entries:
-        values = _cluster(values, np.bincount(which, uses[used]), entries)
-    elif not len(values):
-        values = np.zeros(1)
-    nearest = np.searchsorted((values[:-1] + values[1:]) / 2, levels).astype(np.uint8)
-    return np.pad(values, (0, ENTRIES - len(values)), mode="edge"), nearest
-
-
-def _cluster(values: Array, weights: Array, entries: int) -> Array:
-    """k-means on sorted values. Splitting the worst cells first gives each outlier an entry of its own."""
-    # Dampened, or a rare value would count for nothing beside one that half the rows share.
-    weights = np.sqrt(weights)
-    sums = np.zeros((3, len(values) + 1))
-    np.cumsum([weights, weights * values, weights * values**2], axis=1, out=sums[:, 1:])
-
-    def cells(edges: Array) -> tuple[Array, Array]:
-        weight, first, second = np.diff(sums[:, edges], axis=1)
-        means = np.clip(first / weight, values[edges[:-1]], values[edges[1:] - 1])
-        return means, second - first * means
-
-    edges = np.array([0, len(values)])
-    while (count := len(edges) - 1) < entries:
-        means, errors = cells(edges)
-        divisible = np.flatnonzero(np.diff(edges) > 1)
-        worst = divisible[np.argsort(-errors[divisible])[: min(count // 8 + 1, entries - count)]]
-        cuts = np.searchsorted(values, means[worst]).clip(edges[worst] + 1, edges[worst + 1] - 1)
-        edges = np.union1d(edges, cuts)
-    for _ in range(_RELAXATIONS):
-        means = cells(edges)[0]
-        edges = np.union1d(edges[[0, -1]], np.searchsorted(values, (means[:-1] + means[1:]) / 2))
-    return cells(edges)[0]
+    stored, left_out = smallest_three(quaternions(np.where(drawn, orientation, 0)).T)
+    return Rotation.SMALLEST_THREE, np.rint(stored).astype(np.uint8), left_out

@@ -7,8 +7,8 @@ from contextlib import suppress
 from ..core.asset import Asset
 from ..core.errors import SplatError
 from ..formats.opening import open_asset
-from .chunk_store import ChunkStore
-from .jobs import Job, JobState
+from ..streaming.chunk_store import ChunkStore
+from ..streaming.jobs import Job, JobState
 
 # An interactive view comes before any chunk.
 OPENING_PRIORITY = 10.0
