@@ -93,7 +93,12 @@ class DepthLayers:
             own -= ((own[1] + own[2] - 2 * own[0]) / (2 * step)).clip(-_STEEPEST, _STEEPEST)
         between = np.where(is_split, (near.min(axis=0) + far.max(axis=0)) / 2, -np.inf)
         far = np.maximum(far, np.where(has_mesh, most + _CLEARANCE, -np.inf))
-        near = np.minimum(near, np.where(has_mesh, least, far) - _CLEARANCE)
+        # Joining takes a neighbour's far surface behind the mesh too, so its splats are divided as well.
+        cells = [np.arange(size) for size in has_mesh.shape]
+        is_divided = np.isfinite(least) & _extreme(
+            has_mesh, cells, range(-is_joined, is_joined + 1), np.maximum
+        )
+        near = np.minimum(near, np.where(is_divided, least, far) - _CLEARANCE)
         if is_joined:
             near, far = _joined(near, np.minimum), _joined(far, np.maximum)
         else:
@@ -102,8 +107,13 @@ class DepthLayers:
                 np.maximum(far, far.max(axis=0) - steepest),
             )
 
-        limits = (_per_pixel(np.where(has_mesh, each, between), nodes) for each in (least, most))
+        limits = (_per_pixel(np.where(is_divided, each, between), nodes) for each in (least, most))
         boundary = np.clip(mesh, *limits)
+        # Where a pane comes out in front of the splats, the near surface may still lie before it.
+        is_over_pane = _per_pixel(near.min(axis=0), nodes) < _in_pixels(clear, view)
+        boundary[
+            (clear < meshes) & is_over_pane & (mesh > boundary) & _per_pixel(is_divided, nodes)
+        ] = -np.inf
         boundary = np.where(np.isfinite(boundary), _from_pixels(boundary, view), -1e30).astype(np.float32)
         depths = _from_pixels(np.array([near, far]), view).clip(view.near * 1.0005, view.far * 0.9995)
         owners = np.array([pair[0].min(axis=0), pair[1].max(axis=0)]) & ((1 << _OWNER_BITS) - 1)

@@ -5,6 +5,7 @@ SPLAT_STREAM_SHOTS=100 runs that many for each engine.
 
 import os
 import random
+import re
 from functools import partial
 
 import numpy as np
@@ -19,6 +20,13 @@ SHOTS = [
     (e, seed)
     for e, count in COUNTS.items()
     for seed in range(int(os.environ.get("SPLAT_STREAM_SHOTS", count)))
+]
+# Each of these has shown a fault: a seam under blur, a pane between two scans, two eyes' impostors in one
+# plane, and an instancer that is a holdout.
+SHOTS += [
+    shot
+    for shot in (("CYCLES", 114), ("CYCLES", 109), ("CYCLES", 117), ("BLENDER_EEVEE", 23))
+    if shot not in SHOTS
 ]
 WAYS = (
     "plain",
@@ -48,8 +56,8 @@ PROPS = ("lit_cube", "lit_cube", "holdout_cube", "pane", "blended_pane", "glass"
 CAMERAS = ("plain", "plain", "plain", "orthographic", "fisheye", "stereo", "defocus", "motion")
 
 
-def build(stage, engine, seed, add_card, folder):
-    """Returns the render operator's options, and what is in the shot."""
+def build(stage, engine, seed, add_card, folder, is_bare=False):
+    """Returns the render operator's options, and what is in the shot. A bare one has only its cards."""
     import bpy
 
     from tests.final import props
@@ -57,7 +65,7 @@ def build(stage, engine, seed, add_card, folder):
     dice = random.Random(f"{engine} {seed}")
     scene = stage.new_shot(engine, [dice.random() for _ in range(3)], 8 if "EEVEE" in engine else 24)
     render, layer, words = scene.render, scene.view_layers[0], []
-    render.film_transparent = dice.random() < 0.3
+    render.film_transparent = dice.random() < 0.3 or is_bare
     scene.splat_stream_render.color_mode = dice.choice(("CAPTURED", "LINEAR"))
     scene.splat_stream_render.blur_samples = 12
     stage.link(bpy.data.objects.new("Sun", bpy.data.lights.new("Sun", "SUN"))).rotation_euler = (1, 0, 0.5)
@@ -73,7 +81,7 @@ def build(stage, engine, seed, add_card, folder):
         }
 
     for name in dice.choices(PROPS, k=dice.randrange(4)):
-        getattr(props, name)(**anywhere(dice.uniform(0.5, 0.9)))
+        getattr(props, name)(**anywhere(dice.uniform(0.5, 0.9))).hide_render = is_bare
         words.append(name)
     camera, data = dice.choice(CAMERAS), scene.camera.data
     for number in range(dice.choice((1, 1, 2))):
@@ -94,7 +102,7 @@ def build(stage, engine, seed, add_card, folder):
         stage.placed(owner, transform).color = (*stage.linear(stage.CARD_COLOR), 1)
         stage.lights_nothing(owner)
         home = props.into_collection(owner)
-        if switch:
+        if switch and not (is_bare and "holdout" in switch):
             target = owner if hasattr(owner, switch) else layer.layer_collection.children[home.name]
             setattr(target, switch, not switch.startswith("visible"))
         if camera == "motion":
@@ -143,18 +151,21 @@ def test_a_scan_changes_only_what_a_glowing_mesh_would(stage, card, tmp_path, ca
     for kind, add_card in {
         "none": None,
         "mesh": stage.add_unlit_card,
+        "bare": stage.add_unlit_card,
         "scan": partial(stage.add_splats, card),
     }.items():
         (folder := tmp_path / kind).mkdir()
-        options, words = build(stage, engine, seed, add_card, folder)
+        options, words = build(stage, engine, seed, add_card, folder, kind == "bare")
         stage.render_to(folder / "frame", **options)
         files = sorted(folder.glob("*.exr"))
         renders[kind] = {
             f"{path.stem}/{name}": each for path in files for name, each in read_passes(path).items()
         }
-    none, mesh, scan = renders.values()
-    if "WORKBENCH" in engine and "pane" in " ".join(words) and not scan:
-        assert "Workbench cannot show splats through it" in capfd.readouterr().err
+    none, mesh, bare, scan = renders.values()
+    if "WORKBENCH" in engine and {"pane", "blended_pane", "drawing"} & set(words) and not scan:
+        assert re.search(
+            "Workbench cannot show splats through it|among Grease Pencil", capfd.readouterr().err
+        )
         return
     assert none.keys() <= scan.keys(), (words, capfd.readouterr().err)
 
@@ -166,6 +177,8 @@ def test_a_scan_changes_only_what_a_glowing_mesh_would(stage, card, tmp_path, ca
     for stem in {name.partition("/")[0] for name in none}:
         names = [name for name in none if name.startswith(f"{stem}/")]
         is_changed = np.any([np.abs(mesh[name] - none[name]) > 1e-4 for name in names], axis=0)
+        # Where a mesh is just hidden, or black on black, a scan's softer outline may still show.
+        is_changed |= np.any([bare[name] > 0 for name in names if name[-1] == "A"], axis=0)
         is_apart = blurred(is_changed, 5) == 0
         for name in names:
             # A stray sample may find the card's faint rim through glass, and Workbench's depth has only one.

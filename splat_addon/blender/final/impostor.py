@@ -21,6 +21,7 @@ ROLE = "impostor"
 # The passes in which it reports its own share of each pixel.
 COLOR_PASS, MATTE_PASS = "Splat Stream Color", "Splat Stream Matte"
 _FACE_FLAGS = ("is_near", "has_far")
+_APART = 2e-5
 _UNSEEN_BY = ("diffuse", "glossy", "shadow", "volume_scatter")
 
 
@@ -44,7 +45,12 @@ class Impostor:
     """One object for each scan, so that each has its own matte and motion. For the main thread."""
 
     def __init__(
-        self, layer: bpy.types.ViewLayer, surfaces: Surfaces, rays: Rays, is_one_of_several: bool
+        self,
+        layer: bpy.types.ViewLayer,
+        surfaces: Surfaces,
+        rays: Rays,
+        is_one_of_several: bool,
+        earlier: int,
     ) -> None:
         scene: Any = layer.id_data
         self._pose, self._alpha_threshold = surfaces.layers.view.camera_to_world, layer.pass_alpha_threshold
@@ -55,6 +61,9 @@ class Impostor:
         self._parts: dict[Hashable, tuple[bpy.types.Object, Array]] = {}
         material = self._material(rays, is_one_of_several)
         faces, owners = _faces(surfaces)
+        # Cycles meets only one of two faces that coincide, as those of two eyes may.
+        is_parallel = surfaces.layers.view.projection == Projection.ORTHOGRAPHIC
+        faces["position"][..., 2 * is_parallel :] *= 1 + _APART * earlier
         for number in np.unique(owners):
             instance, own = surfaces.instances[number], owners == number
             mesh = _mesh({name: values[own] for name, values in faces.items()})

@@ -144,6 +144,9 @@ class LayerRender:
             raise SplatError(f"{name}: with {cause}, splats cannot be in the layers of a Multi-Layer EXR")
         if is_workbench and around.see_through:
             raise SplatError(f"object {quoted(around.see_through)}: Workbench cannot show splats through it")
+        # The Depth pass that is needed would change what hides the strokes.
+        if around.has_drawing:
+            raise SplatError(f"{name}: with {cause}, splats cannot be among Grease Pencil; use EEVEE")
         if Rays.HOLDOUT in self._rays:
             raise SplatError(f"{name}: with {cause}, splats cannot be a holdout")
         if not is_workbench and (self._is_blurred or not self._can_sharpen) and self._inputs:
@@ -217,7 +220,7 @@ class LayerRender:
             raise SplatError(
                 f"scene {quoted(scene.name)} is linked: make it local to render splats among its meshes"
             )
-        self._impostors.append(Impostor(self._layer, surfaces, rays, views > 1))
+        self._impostors.append(Impostor(self._layer, surfaces, rays, views > 1, len(self._impostors)))
         if self._is_cycles:
             least = 2 * len(self._impostors) + 1
             overrides.change(

@@ -21,7 +21,7 @@ class Neighbours:
     def __init__(self, depsgraph: bpy.types.Depsgraph) -> None:
         self.is_empty = True
         self.is_anywhere = False  # something has no bounds that can be trusted
-        self.has_shadow_catcher = self.has_holdout = False
+        self.has_shadow_catcher = self.has_holdout = self.has_drawing = False
         self.see_through = ""  # an object to which Workbench gives no depth
         self.boxes: dict[Hashable, Array] = {}  # the corners of each, in the world
         self._materials: set[bpy.types.Material] = set()
@@ -67,6 +67,7 @@ class Neighbours:
             self.is_empty = False
             self._materials.update(slot.material for slot in obj.material_slots)
             self.has_shadow_catcher |= is_cycles and (obj.is_shadow_catcher or owner.is_shadow_catcher)
+            self.has_drawing |= obj.type == "GREASEPENCIL"
             self.has_holdout |= obj.is_holdout or owner.holdout_get(view_layer=depsgraph.view_layer)
             if not self.see_through and _is_see_through(obj, shading):
                 self.see_through = obj.name

@@ -57,6 +57,7 @@ class SplatStreamEngine(bpy.types.RenderEngine):
                     window,
                     partial(_drawn, window, None),
                 )
+                assert cut.depth is not None
                 held, limit = (
                     cut.color[..., 3] * cut.share,
                     np.where(cut.color[..., 3] > 0.5, cut.depth, np.inf),

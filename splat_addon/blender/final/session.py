@@ -142,7 +142,7 @@ class Session:
         # From here on the depsgraph lists freed objects, until Blender evaluates it again after the handler.
         cloud_budget = depsgraph.scene_eval.splat_stream_render.ray_traced_budget
         main_thread.call(impostor.remove)
-        ray_traced.update(scene, render and render.shot, cloud_budget)
+        ray_traced.update(scene, render.shot if render else None, cloud_budget)
         if render:
             self._layers[key] = render
             with self._drawing(key, render.shot):
