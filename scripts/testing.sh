@@ -25,7 +25,9 @@ run_test_part() {
     is_linux || first=METAL second=METAL
     case $1 in
     wheel-5.2) SPLAT_STREAM_EXPECT_BACKEND=$first "$DEV/bpy52/bin/python" -P -m pytest -m "not program" "${ARGUMENTS[@]}" ;;
-    wheel-5.3) SPLAT_STREAM_EXPECT_BACKEND=$second "$DEV/bpy53/bin/python" -P -m pytest -m "gpu and not program" "${ARGUMENTS[@]}" ;;
+    # In two processes, because one can draw only so much on software Vulkan: see render/mappings.py.
+    pictures-5.3) SPLAT_STREAM_EXPECT_BACKEND=$second "$DEV/bpy53/bin/python" -P -m pytest -m "picture and not program" "${ARGUMENTS[@]}" ;;
+    wheel-5.3) SPLAT_STREAM_EXPECT_BACKEND=$second "$DEV/bpy53/bin/python" -P -m pytest -m "gpu and not picture and not program" "${ARGUMENTS[@]}" ;;
     program) "$DEV/bpy52/bin/python" -P -m pytest -m program "${ARGUMENTS[@]}" ;;
     # pytest exits with 5 when the arguments select no test of this part.
     esac || { (($? == 5)) && ((${#ARGUMENTS[@]} > 1)) && touch "$EMPTY_PARTS/$1"; }
@@ -41,9 +43,9 @@ run_tests() {
     ARGUMENTS=(--color=no "$@")
     EMPTY_PARTS=$(mktemp -d)
     trap 'rm -r "$EMPTY_PARTS"' EXIT
-    note "running the tests in three parts, two at a time; each prints when it ends"
-    two_at_a_time run_test_part program wheel-5.2 wheel-5.3
-    (($(ls "$EMPTY_PARTS" | wc -l) < 3)) || fail "these arguments select no test"
+    note "running the tests in four parts, two at a time; each prints when it ends"
+    two_at_a_time run_test_part wheel-5.2 program wheel-5.3 pictures-5.3
+    (($(ls "$EMPTY_PARTS" | wc -l) < 4)) || fail "these arguments select no test"
 }
 
 # check_pictures BACKEND PATH COMMAND...: the command must run pytest.
@@ -68,7 +70,7 @@ check_platform() {
         check_pictures VULKAN software "${program[@]}" && check_pictures VULKAN hardware "${program[@]}"
         ;;
     shipped)
-        "$DEV/shipped/bin/python" "${pytest[@]}" -q -m "not program" tests/{formats,lod,rad,streaming} \
+        "$DEV/shipped/bin/python" "${pytest[@]}" -q -m "not program" tests/{flat,formats,lod,rad,streaming} \
             tests/render/test_{auto,drawing,viewport}.py tests/final/test_meshes.py
         ;;
     windows | metal | validation) "$DEV/bpy52/bin/python" "${pytest[@]}" -q "tests/platforms/test_$1.py" ;;

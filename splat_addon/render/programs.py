@@ -11,7 +11,7 @@ import gpu
 import numpy as np
 
 from ..streaming.sizes import BLOCK, FOOTPRINT_BITS, LIST_BITS, PLACEMENT_BITS, SORT_BITS
-from . import device
+from . import device, mappings
 from .textures import Texture
 
 SPLATS_PER_INSTANCE = 256
@@ -69,6 +69,7 @@ class Call:
         self._unbind()
 
     def _bind(self, integers: dict[str, int]) -> None:
+        mappings.check()
         self.shader.bind()
         for name, handle in self.samplers.items():
             self.shader.uniform_sampler(name, handle)

@@ -1,4 +1,5 @@
 import sys
+from contextlib import nullcontext
 
 import pytest
 
@@ -48,3 +49,18 @@ def test_only_a_success_is_remembered(device, monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "platform", "win32")
     monkeypatch.setattr(device, "_succeeds", lambda _: answers.pop())
     assert [device._driver_works(DiskCache(tmp_path)) for _ in range(3)] == [False, True, True]
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
+def test_a_process_that_runs_out_of_mappings_on_vulkan_says_so(gpu_context, monkeypatch):
+    from splat_addon.render import mappings
+
+    def draw_many():
+        for _ in range(1024):
+            mappings.check()
+
+    draw_many()
+    monkeypatch.setattr(mappings, "most_mappings", lambda: 4096)
+    with pytest.raises(SplatError, match="use OpenGL") if gpu_context == "VULKAN" else nullcontext():
+        draw_many()
