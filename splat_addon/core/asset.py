@@ -25,9 +25,15 @@ class RowSample(NamedTuple):
     chunk: int
     rows: Array
     weights: Array  # how much of the asset each row stands for
+    stride: int  # and how many rows of its own level
 
 
 class Hierarchy:
+    @property
+    def kind(self) -> type["Hierarchy"]:
+        """Its class that comes straight under this one, for which there is a selector."""
+        return type(self).__mro__[-3]
+
     @cached_property
     def facts(self) -> dict[str, Any]:
         """What is known without decoding anything, ready for JSON."""
@@ -84,7 +90,9 @@ class Leaves(Hierarchy):
             taken = -(-count[inside] // stride)
             steps, leaf = expand_ranges(np.zeros_like(taken), taken)
             samples.append(
-                RowSample(number, offset[inside][leaf] + steps * stride, (weight[inside] / taken)[leaf])
+                RowSample(
+                    number, offset[inside][leaf] + steps * stride, (weight[inside] / taken)[leaf], stride
+                )
             )
         unread &= (self.high - self.low).max(axis=1) < UNBOUNDED
         return samples, (self.low[unread] + self.high[unread]) / 2, weight[unread]
@@ -127,7 +135,7 @@ class RowTree(Hierarchy):
         for number, first in enumerate(range(0, min(self.count, 1 << 17), self.chunk_rows or 1)[:16]):
             count = min(self.chunk_rows, self.count - first)
             rows = np.arange(0, count, stride := 1 + count // _SAMPLES_PER_CHUNK)
-            samples.append(RowSample(number, rows, np.full(len(rows), float(stride))))
+            samples.append(RowSample(number, rows, np.full(len(rows), float(stride)), stride))
         return samples, np.zeros((0, 3)), np.zeros(0)
 
 
@@ -189,6 +197,14 @@ class Environment:
     named: bool
 
 
+@dataclass(frozen=True)
+class Upright:
+    """Which of the file's axes points up, as far as the file tells."""
+
+    axis: str = "-Y"
+    is_stated: bool = False  # otherwise it is only the habit of its format
+
+
 @dataclass(frozen=True, eq=False)
 class Asset:
     name: str  # safe to show: it holds no credentials
@@ -198,3 +214,5 @@ class Asset:
     environment: Environment | None = None
     has_dense_splats: bool = False  # see `Model.SPARK`
     edition: Edition | None = None
+    upright: Upright = Upright()
+    warnings: tuple[str, ...] = ()  # clauses

@@ -9,9 +9,11 @@ A row is 20 bytes and stays quantised; the shader does the look-ups. `records` i
 
 `extras` is uint32: bits 0-17 the SH label, 18-19 the left-out quaternion component of
 `Rotation.SMALLEST_THREE`, 20-31 four further position bits for each of x, y and z.
+With `Rotation.REFINED` there is no label. Bits 0-8 then add eighths of a step to the three scale
+indices, and bits 9-17 to the three rotation bytes.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -22,6 +24,7 @@ from .arrays import Array, Columns
 PAGE_ROWS = 64
 SH_C0 = 0.28209479177387814
 LABEL_MASK = (1 << 18) - 1
+FINE_ROTATION_SHIFT = 9
 LEFT_OUT_SHIFT = 18
 FINE_POSITION_SHIFT = 20
 SH_COEFFICIENTS = (0, 3, 8, 15, 24)
@@ -38,6 +41,7 @@ class Rotation(IntEnum):
     SMALLEST_THREE = 0  # SOG 1 and 2
     ROTATION_VECTOR = 1  # SOG 3
     OCTAHEDRAL = 2  # RAD's oct88r8
+    REFINED = 3  # SMALLEST_THREE with further bits, as in the levels that we build
 
 
 class Model(IntEnum):
@@ -131,6 +135,10 @@ def positions(chunk: Chunk, rows: Array) -> Array:
     return chunk.coding.grid.positions(records[:, 0:3] + 256.0 * records[:, 4:7] + fine / 16)
 
 
+def without_harmonics(chunk: Chunk) -> Chunk:
+    return replace(chunk, coding=replace(chunk.coding, sh_bands=0))
+
+
 def unpack(chunk: Chunk, rows: Array, palette_owner: Chunk | None = None) -> Splats:
     """`palette_owner` is the chunk that `coding.palette_chunk` names, if it names one.
 
@@ -138,6 +146,9 @@ def unpack(chunk: Chunk, rows: Array, palette_owner: Chunk | None = None) -> Spl
     """
     records, tables = chunk.records[rows], chunk.coding.tables
     scale = tables[0][records[:, 8:11], _AXES]
+    if chunk.coding.rotation is Rotation.REFINED:
+        following = tables[0][np.minimum(records[:, 8:11], 254) + 1, _AXES]
+        scale += (following - scale) * _eighths(chunk.extras[rows])
     drawn = (scale >= 0).all(axis=1)
     return Splats(
         position=positions(chunk, rows),
@@ -149,9 +160,15 @@ def unpack(chunk: Chunk, rows: Array, palette_owner: Chunk | None = None) -> Spl
     )
 
 
+def _eighths(bits: Array) -> Array:
+    return (bits[:, None] >> (3 * _AXES).astype(np.uint32) & 7).astype(np.float32) / 8
+
+
 def _rotations(kind: Rotation, stored: Array, extras: Array) -> Array:
     values = stored.astype(np.float32)
-    if kind is Rotation.SMALLEST_THREE:
+    if kind is Rotation.REFINED:
+        values += _eighths(extras >> FINE_ROTATION_SHIFT)
+    if kind in (Rotation.SMALLEST_THREE, Rotation.REFINED):
         wxyz = _from_smallest_three(values, extras >> LEFT_OUT_SHIFT & 3)
     elif kind is Rotation.ROTATION_VECTOR:
         vector = (values - 128) / 127

@@ -8,7 +8,7 @@ import numpy as np
 
 from .arrays import Array, expand_ranges
 from .asset import Asset
-from .chunk import PAGE_ROWS, Chunk, Model
+from .chunk import PAGE_ROWS, Chunk, Model, Rotation
 
 _FARTHEST = 1e15
 _REACH_IN_DEVIATIONS = 3.0
@@ -117,6 +117,8 @@ def page_bounds(chunk: Chunk) -> Array:
         ]
     first, last = np.clip(ends, -_FARTHEST, _FARTHEST)
     largest_up_to = np.maximum.accumulate(np.maximum(coding.tables[0, :, :3], 0), axis=0)
+    if coding.rotation is Rotation.REFINED:
+        largest_up_to[:-1] = largest_up_to[1:]
     deviation = largest_up_to[channels(scales).max(0)[:, :3], np.arange(3)].max(1)
     is_dense = coding.model == Model.SPARK and coding.tables[0, :, 3].max() > 1
     reach = deviation * (_SPARK_REACH_IN_DEVIATIONS if is_dense else _REACH_IN_DEVIATIONS)

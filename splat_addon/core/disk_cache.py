@@ -5,6 +5,7 @@ An entry appears by an atomic rename, so it is whole or absent. Any entry may va
 
 import hashlib
 import os
+import shutil
 import time
 import uuid
 from array import array
@@ -38,6 +39,15 @@ class DiskCache:
     folder: Path = field(default_factory=default_folder)
     limit_bytes: int = 8 << 30
 
+    @property
+    def builds(self) -> Path:
+        """Of levels of detail. They do not count towards the limit, but are cleared with the rest."""
+        return self.folder / "splatbuilds"
+
+    def make_folder(self) -> None:
+        # A folder that the user named may be meant for several accounts.
+        self.folder.mkdir(0o700 if self.folder == _users_own_folder() else 0o777, parents=True, exist_ok=True)
+
     def path(self, key: str) -> Path:
         digest = hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
         return self.folder / (digest[:40] + _ENTRY)
@@ -57,9 +67,7 @@ class DiskCache:
         path = self.path(key)
         partial = self.folder / (uuid.uuid4().hex + _PARTIAL)
         try:
-            # A folder that the user named may be meant for several accounts.
-            mode = 0o700 if self.folder == _users_own_folder() else 0o777
-            self.folder.mkdir(mode, parents=True, exist_ok=True)
+            self.make_folder()
             with partial.open("wb") as file:
                 write(file)
                 size = file.tell()
@@ -85,8 +93,16 @@ class DiskCache:
     def size_bytes(self) -> int:
         return sum(size for _, size, _ in self._files(_ENTRY))
 
+    def build_bytes(self) -> int:
+        size = 0
+        with suppress(OSError):
+            for path in self.builds.rglob("*"):
+                size += path.stat().st_size
+        return size
+
     def clear(self) -> None:
         self._trim(0)
+        shutil.rmtree(self.builds, ignore_errors=True)
         with suppress(OSError):
             (self.folder / _LEDGER).unlink()
 

@@ -41,6 +41,10 @@ class Undelivered(SplatError):
     """A file's bytes could not be had, so nothing is known of their content."""
 
 
+class NotSplats(SplatError):
+    """A sound file of a mesh or points, which Blender's own importer can open."""
+
+
 class Misplaced(SplatError):
     """A hierarchy and a chunk disagree on where splats lie."""
 

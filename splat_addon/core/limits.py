@@ -23,3 +23,10 @@ INFLATION_RATIO = 100
 INFLATED_BYTES = 256 * MB
 # A file that has to be taken whole because its server ignores byte ranges.
 DOWNLOAD_BYTES = 8192 * MB
+
+# A PLY, SPZ, .splat, .ksplat or glTF.
+FLAT_SPLATS = 500_000_000
+HEADER_BYTES = 1 * MB
+ROW_BYTES = 4096
+ROWS_OF_LISTS = 1_000_000
+SECTIONS = 10_000

@@ -1,7 +1,6 @@
 """From a path or URL to an asset. A file's first bytes say what it is, so its name does not matter."""
 
 import os
-import posixpath
 import re
 import zlib
 from collections.abc import Callable
@@ -20,6 +19,7 @@ from ..sources.url import open_url
 from .diagnosis import conversion_advice, failed_download
 from .documents import GZIP_MAGIC
 from .edition import LocalEdition, RemoteEdition, stamps_of
+from .flat.scan import FlatFile
 from .registry import EXTENSIONS, READERS
 from .sog.reader import open_single
 
@@ -28,6 +28,8 @@ _OTHER_URL = re.compile(r"\s*(?!file:)[A-Za-z][A-Za-z0-9+.-]+://")
 # A zip of a .sog, or of a download's zip, is common. A zip can also hold itself.
 _NESTED_ZIPS = 3
 _BINARY = [extension for extension in EXTENSIONS if extension != ".json"]
+# In a folder, these come before the flat file from which they may have been made.
+_STREAMED = (".sog", ".rad")
 _WRAPPING_FOLDERS = 4
 # JSON files under other names that are read to see whether one is the scene.
 _JSON_FILES_TRIED = 16
@@ -38,12 +40,12 @@ def is_url(location: str) -> bool:
     return location.lstrip().lower().startswith(("http://", "https://"))
 
 
-def open_asset(location: str, options: ReadOptions) -> Asset:
+def open_asset(location: str, options: ReadOptions) -> Asset | FlatFile:
     """Read what describes the scene, and none of its splats. Raises only SplatError."""
     return with_refetch(is_url(location), partial(_open_location, location), options)
 
 
-def _open_location(location: str, options: ReadOptions) -> Asset:
+def _open_location(location: str, options: ReadOptions) -> Asset | FlatFile:
     file = _remote_file(location, options) if is_url(location) else _local_file(location, options)
     with enough_memory(file.name, "open"):
         if file.is_remote:
@@ -51,7 +53,10 @@ def _open_location(location: str, options: ReadOptions) -> Asset:
             return replace(_open(file, options, _NESTED_ZIPS), edition=edition)
         top = stamps_of([file.local_path])
         asset = _open(file, options, _NESTED_ZIPS)
-        paths = {path for chunk in asset.chunks for path in chunk.local_paths}
+        if isinstance(asset, FlatFile):
+            paths = {each.local_path for each in asset.files}
+        else:
+            paths = {path for chunk in asset.chunks for path in chunk.local_paths}
         return replace(asset, edition=LocalEdition.of(top, paths))
 
 
@@ -59,7 +64,7 @@ def _remote_file(location: str, options: ReadOptions) -> Source:
     url = address.checked(location)
     # Such files run to gigabytes, so the name is reason enough not to fetch one.
     name = address.shown(url)
-    if not folded(name).endswith(EXTENSIONS) and (cause := conversion_advice(name, b"")):
+    if cause := conversion_advice(name):
         raise SplatError(f"{name}: {cause}")
     return open_url(url, options)
 
@@ -81,24 +86,24 @@ def _local_file(location: str, options: ReadOptions) -> Source:
     return source_of(find_asset(printable(path), folder_names(path), source_of, options))
 
 
-def _open(file: Source, options: ReadOptions, zips_left: int) -> Asset:
+def _open(file: Source, options: ReadOptions, zips_left: int) -> Asset | FlatFile:
     head = file.read_range(options, 0, _HEAD_BYTES)
     if is_zip(head):
         return _open_zip(file, options, zips_left)
     if cause := failed_download(head):
         raise SplatError(f"{file.name}: {cause}")
+    if cause := conversion_advice(file.name):
+        raise SplatError(f"{file.name}: {cause}")
     for reader in READERS:
         if reader.recognises(file.name, head):
             return reader.read_asset(file, options)
-    if cause := conversion_advice(file.name, head):
-        raise SplatError(f"{file.name}: {cause}")
     if head.startswith((b"RADC", b"RIFF")):
         whole = "the .rad file" if head.startswith(b"RADC") else "the meta.json"
         raise SplatError(f"{file.name}: it is only a part of a scene; open {whole} beside it")
     raise SplatError(f"{file.name}: it is not a zip, or any of {', '.join(EXTENSIONS)}")
 
 
-def _open_zip(file: Source, options: ReadOptions, zips_left: int) -> Asset:
+def _open_zip(file: Source, options: ReadOptions, zips_left: int) -> Asset | FlatFile:
     if not zips_left:
         raise SplatError(f"{file.name}: zips are nested deeper than the limit of {_NESTED_ZIPS}")
     member = find_asset(file.name, open_archive(file, options).names(), partial(ZipMember, file), options)
@@ -142,14 +147,15 @@ def find_asset(place: str, names: list[str], source_of: Callable[[str], Source],
         if found := [name for name in others if _describes_splats(source_of(name), options)]:
             return found
         backdrops = set(ending(layer, "/environment.sog"))
-        return [name for name in ending(layer, *_BINARY) if name not in backdrops]
+        return [name for name in ending(layer, *_STREAMED) if name not in backdrops]
 
     for search in (
         lambda layer: ending(layer, "/lod-meta.json"),
         assets,
-        lambda layer: ending(layer, *_BINARY, ".zip"),
+        lambda layer: ending(layer, *_STREAMED, ".zip"),
+        lambda layer: ending(layer, *_BINARY),
         # Opening one of these gives the command that converts it.
-        lambda layer: [name for name in layer if conversion_advice(posixpath.basename(name), b"")][:1],
+        lambda layer: [name for name in layer if conversion_advice(name)][:1],
     ):
         for layer in layers:
             found = search(layer)
@@ -160,9 +166,7 @@ def find_asset(place: str, names: list[str], source_of: Callable[[str], Source],
                 raise SplatError(
                     f"{place}: it holds {len(found)} scenes, such as {examples}; open one of them"
                 )
-    raise SplatError(
-        f"{place}: it holds no lod-meta.json, meta.json, {' or '.join(sorted(_BINARY, reverse=True))} file"
-    )
+    raise SplatError(f"{place}: it holds no lod-meta.json or meta.json, and none of {', '.join(_BINARY)}")
 
 
 def _describes_splats(file: Source, options: ReadOptions) -> bool:

@@ -31,7 +31,7 @@ def _triple(column: Array) -> tuple[float, float, float]:
 
 
 def smallest_three(wxyz: Array) -> tuple[Array, Array]:
-    """Of (n, 4) unit quaternions: the kept components as (3, n) values from 0 to 255, and the one left out."""
+    """Of (n, 4) unit quaternions: the kept components, (3, n) from 0 to 255, and the one left out."""
     left_out = np.abs(wxyz).argmax(axis=1)
     is_largest = np.arange(4) == left_out[:, None]
     kept = wxyz[~is_largest].reshape(-1, 3).T * np.sign(wxyz[is_largest])

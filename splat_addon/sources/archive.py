@@ -66,6 +66,10 @@ class Archive:
         return data
 
     def read_range(self, member: str, start: int, length: int) -> bytes:
+        return b"".join(self.blocks(member, start, start + length, max(length, 1)))
+
+    def blocks(self, member: str, start: int, end: int, size: int) -> Iterator[bytes]:
+        """In one pass: a seek in a deflated entry begins again at its start."""
         info, name = self.entry(member), self.name_of(member)
         if info.flag_bits & _ENCRYPTED:
             raise SplatError(f"{name}: the zip needs a password; unpack it first")
@@ -76,7 +80,8 @@ class Archive:
             raise too_large(name, limits.INFLATED_BYTES, "what it unpacks to")
         with _zip_errors(name), self._zip.open(info) as file:
             file.seek(start)
-            return file.read(length)
+            for at in range(start, end, size):
+                yield file.read(min(size, end - at))
 
 
 def open_archive(source: Source, options: ReadOptions) -> Archive:
@@ -122,6 +127,9 @@ class ZipMember:
 
     def read_range(self, options: ReadOptions, start: int, length: int) -> bytes:
         return open_archive(self.archive, options).read_range(self.member, start, length)
+
+    def blocks(self, options: ReadOptions, start: int, end: int, size: int) -> Iterator[bytes]:
+        return open_archive(self.archive, options).blocks(self.member, start, end, size)
 
 
 class _RangeFile(io.BufferedIOBase):

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from splat_addon.streaming.decoding import open_with_bounds
+from splat_addon.building.opening import open_with_outline
 from tests.support.sog_writer import Splats, join, random_splats, write_sog, write_streamed
 
 
 def bounds(path, read_options):
-    return np.array(open_with_bounds(str(path), read_options, lambda _: None)[1])
+    return open_with_outline(str(path), read_options, "+Z", False, lambda _: None)[1].bounds
 
 
 @pytest.mark.parametrize("streamed", [False, True])

@@ -204,18 +204,9 @@ def test_an_environment_beside_the_manifest_is_offered(manifest, read_options, c
     assert content(manifest, read_options) == clean
 
 
-@pytest.mark.parametrize(
-    ("name", "data"),
-    [
-        ("my scan.PLY", b"ply\n"),
-        ("my scan.spz", gzip.compress(b"NGSP")),
-        ("my scan.splat", b"{1"),
-        ("a b", b"ply\n"),
-    ],
-)
-def test_other_splat_files_get_the_converter_command(tmp_path, read_options, name, data):
-    (tmp_path / name).write_bytes(data)
-    assert f"npx @playcanvas/splat-transform '{name}' " in refusal(tmp_path / name, read_options)
+def test_an_lcc_gets_the_converter_command(tmp_path, read_options):
+    (tmp_path / "my scan.LCC").write_text("{}")
+    assert "npx @playcanvas/splat-transform 'my scan.LCC' " in refusal(tmp_path / "my scan.LCC", read_options)
 
 
 def test_a_folder_of_several_scenes_is_not_guessed_at(tmp_path, read_options):

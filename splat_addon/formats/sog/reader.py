@@ -15,7 +15,6 @@ from ...sources import Source
 from ...sources.archive import Archive, is_zip, open_archive
 from ...sources.base import contained_name, digest, folded, with_refetch
 from .. import documents
-from ..diagnosis import conversion_advice
 from ..documents import Fields
 from .decoding import ImageReader, check_image, decode
 from .meta import Meta, read_meta, read_model
@@ -140,7 +139,7 @@ def _bundled_meta(name: str, archive: Archive) -> tuple[str, Meta]:
 def recognises(name: str, head: bytes) -> bool:
     """JSON, plain or gzipped. A .sog is a zip, and is recognised by the meta.json in it."""
     is_json = b"{" in head.lstrip()[:16] or head.startswith((b"[", documents.GZIP_MAGIC))
-    return name.lower().endswith(".json") or (is_json and not conversion_advice(name, head))
+    return name.lower().endswith(".json") or is_json
 
 
 def read_asset(file: Source, options: ReadOptions) -> Asset:

@@ -6,7 +6,8 @@
 vec4 quaternion_xyzw(Splat s)
 {
   vec3 b = vec3(uvec3(s.record.x, s.record.y, s.record.z) >> 24u);
-  if (s.rotation == 0) {
+  if (s.rotation == 0 || s.rotation == REFINED) {
+    b += eighths(s.rotation == REFINED ? s.extra >> 9u : 0u);
     vec3 kept = (b * (2.0 / 255.0) - 1.0) * 0.70710678;
     float rest = sqrt(max(0.0, 1.0 - dot(kept, kept)));
     uint left_out = (s.extra >> 18u) & 3u;

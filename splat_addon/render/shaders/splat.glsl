@@ -1,9 +1,10 @@
-/* Reads a quantised row (formats/chunk.py) and places its centre in the picture.
+/* Reads a quantised row (core/chunk.py) and places its centre in the picture.
  * lens = (focal, centre); picture = (width, height, near, far); region = (x, y, width, height). */
 
 #define PERSPECTIVE 0
 #define ORTHOGRAPHIC 1
 #define EQUIRECTANGULAR 2
+#define REFINED 3
 
 struct Splat {
   uvec4 record;
@@ -91,11 +92,24 @@ Splat load_splat(uint number, uint slot)
   return s;
 }
 
+vec3 eighths(uint bits)
+{
+  return vec3((uvec3(bits) >> uvec3(0u, 3u, 6u)) & 7u) / 8.0;
+}
+
+vec3 table_scale(int table, uvec3 index)
+{
+  return vec3(table_texel(table, index.x).x, table_texel(table, index.y).y, table_texel(table, index.z).z);
+}
+
 vec3 splat_scale(Splat s)
 {
-  return vec3(table_texel(s.table, byte_of(s.record.z, 0u)).x,
-              table_texel(s.table, byte_of(s.record.z, 1u)).y,
-              table_texel(s.table, byte_of(s.record.z, 2u)).z);
+  uvec3 index = (uvec3(s.record.z) >> uvec3(0u, 8u, 16u)) & 255u;
+  vec3 scale = table_scale(s.table, index);
+  if (s.rotation == REFINED) {
+    scale += (table_scale(s.table, min(index + 1u, uvec3(255u))) - scale) * eighths(s.extra);
+  }
+  return scale;
 }
 
 vec2 splat_pixel(Splat s)
@@ -110,7 +124,7 @@ vec2 splat_pixel(Splat s)
   return lens.zw + lens.xy * p;
 }
 
-/* Where the Jacobian is taken (lod/view.py). */
+/* Where the Jacobian is taken (core/view.py). */
 vec2 clamped_tangent(Splat s)
 {
   return clamp(s.position.xy / s.depth, tangent_limits.xy, tangent_limits.zw);

@@ -1,0 +1,1 @@
+"""Files that are one list of splats, with no levels. They are read by rows, for `building`."""
