@@ -11,7 +11,20 @@ import pytest
 from tests.support import ROOT
 
 # Each may import only those before it.
-LAYERS = ["core", "sources", "formats", "lod", "streaming", "render", "engine", "doctor", "blender", "cli"]
+LAYERS = [
+    "core",
+    "sources",
+    "formats",
+    "lod",
+    "streaming",
+    "survey",
+    "building",
+    "render",
+    "engine",
+    "doctor",
+    "blender",
+    "cli",
+]
 NEED_BLENDER = ("render", "blender", "doctor.drawing", "cli.render_blend")
 DRAWING_DRIVERS = ("engine.frame", "engine.viewport")
 PACKAGE = ROOT / "splat_addon"

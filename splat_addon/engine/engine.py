@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ..building.build import Build
 from ..core.arrays import Array
 from ..core.asset import Asset
 from ..core.chunk import Splats
@@ -31,6 +32,9 @@ from .view_session import Use, ViewSession
 if TYPE_CHECKING:
     from .frame import FinalFrame
     from .viewport import Viewport
+
+# Of the whole VRAM budget, for a splat with no SH.
+_BYTES_PER_SPLAT = 40
 
 
 class Engine:
@@ -65,7 +69,12 @@ class Engine:
     @property
     def busy(self) -> bool:
         with self._turn() as mine:
-            return not mine or self._results_told != self.jobs.results or self.jobs.busy
+            return (
+                not mine
+                or self._results_told != self.jobs.results
+                or self.jobs.busy
+                or self.assets.is_building
+            )
 
     def configure(self, settings: Settings) -> None:
         with self._turn() as mine:
@@ -88,17 +97,45 @@ class Engine:
                 return False
             self.chunks.poll()
             told, self._results_told = self._results_told, self.jobs.results
-            return self.assets.forget_changed() or told != self.jobs.results
+            has_built = self.assets.advance_builds()
+            return self.assets.forget_changed() or has_built or told != self.jobs.results
 
     # Assets
 
-    def open(self, location: str) -> Asset:
+    def open(
+        self,
+        location: str,
+        splat_budget: int | None = None,
+        progress: Callable[[float], None] = lambda _: None,
+    ) -> Asset:
+        """For a final frame. It waits for the levels that the budget needs; no budget means full detail."""
         with self._lock:
-            return self.assets.open(location)
+            return self.assets.open(location, splat_budget, progress)
 
-    def try_open(self, location: str) -> Asset | None:
+    def try_open(self, location: str, splat_budget: int | None = None) -> Asset | None:
+        """For a viewport with this budget, or a panel."""
         with self._turn() as mine:
-            return self.assets.try_open(location) if mine else self.assets.by_location.get(location)
+            if not mine:
+                return (
+                    self.assets.by_location[location].shown if location in self.assets.by_location else None
+                )
+            fitting = max(self.budget.limit_bytes // _BYTES_PER_SPLAT, 1)
+            return self.assets.try_open(location, splat_budget and min(splat_budget, fitting))
+
+    def builds(self) -> list[Build]:
+        return [each.build for each in list(self.assets.by_location.values()) if each.build]
+
+    def build_of(self, location: str) -> Build | None:
+        opened = self.assets.by_location.get(location)
+        return opened.build if opened else None
+
+    def set_building(self, location: str, is_on: bool) -> None:
+        with self._turn() as mine:
+            if mine and (opened := self.assets.by_location.get(location)) and opened.build:
+                if is_on:
+                    self.assets.start_build(opened)
+                else:
+                    opened.build.cancel()
 
     def submit(self, job: Job) -> bool:
         """False while a render has the engine."""
@@ -111,8 +148,7 @@ class Engine:
         """Use an asset that was opened afresh. Without `wait`, False while a render has the engine."""
         with self._turn(wait) as mine:
             if mine:
-                self.assets.forget(location)
-                self.assets.by_location[location] = asset
+                self.assets.adopt(location, asset)
             return mine
 
     def retain(self, locations: Collection[str]) -> None:
@@ -121,7 +157,7 @@ class Engine:
             if not mine:
                 return
             self.assets.retain(locations)
-            if dropped := self.chunks.retain(set(self.assets.by_location.values())):
+            if dropped := self.chunks.retain(set(self.assets)):
                 self.close_viewports()
             if not locations:
                 self.jobs.stop(unless_wanted=True)

@@ -38,7 +38,7 @@ class Planner:
         self._placements, self._aimed = [culler.placement for culler in cullers], {}
         self._pixels = {p.name: self._pixels[p.name] for p in self._placements if p.name in self._pixels}
         for kind, selector in self._selectors.items():
-            selector.aim(own := [c for c in cullers if type(c.placement.asset.layout) is kind], quality)
+            selector.aim(own := [c for c in cullers if c.placement.asset.layout.kind is kind], quality)
             if own:
                 self._aimed[selector] = [culler.placement for culler in own]
         self.allocator = next((s.allocator for s in self._aimed if s.allocator), quality.allocator)
@@ -76,7 +76,7 @@ class Planner:
     def observe(self, selection: Selection, contributions: Array) -> None:
         """Take a measurement: for each span, its pixels or a row of 64 grades."""
         for part, own in selection.split(contributions).items():
-            self._selectors[type(part.placement.asset.layout)].observe(part, own)
+            self._selectors[part.placement.asset.layout.kind].observe(part, own)
             self._pixels[part.placement.name] = float(total_pixels(own).sum())
 
     def adopt(self, selection: Selection) -> None:
@@ -116,7 +116,7 @@ class Planner:
 
     def _by_selector(self, selection: Selection) -> Iterator[tuple[Selector, list[Part]]]:
         for kind, selector in self._selectors.items():
-            yield selector, [part for part in selection.parts if type(part.placement.asset.layout) is kind]
+            yield selector, [part for part in selection.parts if part.placement.asset.layout.kind is kind]
 
 
 def _in_order(selection: Selection, placements: Sequence[Placement]) -> Selection:

@@ -68,7 +68,7 @@ class AssetChunks:
 
     @property
     def warnings(self) -> list[str]:
-        clauses = {decoded.coding.warning for decoded in self.decoded.values()}
+        clauses = {*self.asset.warnings, *(decoded.coding.warning for decoded in self.decoded.values())}
         return [f"{self.asset.name}: {clause}" for clause in sorted(clauses) if clause]
 
     @property

@@ -1,19 +1,17 @@
 """The workers' jobs: above all one chunk, from the cache or from its source, ready to be cut into pages."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.asset import Asset, ChunkSource, ReadOptions
+from ..core.asset import ChunkSource, ReadOptions
 from ..core.chunk import PAGE_ROWS, PALETTE_ENTRY_BYTES, Chunk, Coding, Model, PositionGrid, Rotation
 from ..core.chunk_index import page_bounds
 from ..core.errors import Misplaced, SplatError, changed
-from ..formats.bounds import robust_bounds
-from ..formats.opening import open_asset
 from . import cache_entry
 from .cache_entry import StoredArray
 
@@ -75,24 +73,56 @@ class DecodedChunk:
         return array.mapped() if isinstance(array, StoredArray) else array
 
 
+@dataclass(frozen=True)
+class StoredChunk(ChunkSource):
+    """A chunk that `write_chunk` has written. It is mapped where it lies, and never enters the cache."""
+
+    file_name: str
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.file_name
+
+    @property
+    def local_paths(self) -> list[str]:
+        return []
+
+    def fingerprint(self, options: ReadOptions) -> str:
+        return self.path.name
+
+    def load(self, options: ReadOptions) -> Chunk:
+        return self.decoded().chunk()
+
+    def decoded(self) -> DecodedChunk:
+        if found := _read_entry(self.path, self.path.name):
+            return found
+        # Without it the build counts as absent, and is made again.
+        with suppress(OSError):
+            self.path.unlink()
+        raise SplatError(f"{self.name}: its levels in the cache were damaged or deleted; start again")
+
+
 def decode(source: ChunkSource, options: ReadOptions, in_memory: bool = False) -> DecodedChunk:
     """`in_memory` sends the payload along, for a chunk that the cache keeps losing."""
+    if isinstance(source, StoredChunk):
+        return source.decoded()
     fingerprint = source.fingerprint(options)
     if not in_memory and (cached := _from_cache(options, fingerprint)):
         return cached
     chunk, fingerprint = _load_unchanged(source, options, fingerprint)
-    payload = _as_pages(chunk)
-    decoded = DecodedChunk(fingerprint, chunk.coding, page_bounds(chunk), chunk.links, dict(payload))
+    decoded = _in_pages(chunk, fingerprint)
     if in_memory:
         return decoded
-    arrays = payload | {"bounds": decoded.bounds, "tables": chunk.coding.tables}
-    arrays |= {_LINK + name: array for name, array in chunk.links.items()}
-    header = asdict(replace(chunk.coding, tables=np.zeros(0))) | {"tables": None}
-    path = options.cache.store(_key(fingerprint), lambda file: cache_entry.write(file, header, arrays))
+    path = options.cache.store(_key(fingerprint), lambda file: _write_entry(file, decoded))
     if entry := path and cache_entry.read(path, verify=False):
         return replace(decoded, payload={name: entry[1][name] for name in _PAYLOAD})
     # Another process may have stored it meanwhile, and Windows cannot replace an entry that is in use.
     return _from_cache(options, fingerprint) or decoded
+
+
+def write_chunk(file: BinaryIO, chunk: Chunk) -> None:
+    _write_entry(file, _in_pages(chunk, ""))
 
 
 def load(source: ChunkSource, options: ReadOptions) -> Chunk:
@@ -100,13 +130,6 @@ def load(source: ChunkSource, options: ReadOptions) -> Chunk:
     with suppress(OSError, ValueError):
         return decode(source, options).chunk()
     return source.load(options)
-
-
-def open_with_bounds(
-    location: str, options: ReadOptions, progress: Callable[[float], None]
-) -> tuple[Asset, Array]:
-    asset = open_asset(location, options)
-    return asset, robust_bounds(asset, lambda source: load(source, options), progress)
 
 
 def misplacement(source: ChunkSource, options: ReadOptions, decoding: bool) -> str:
@@ -135,22 +158,32 @@ def _load_unchanged(source: ChunkSource, options: ReadOptions, fingerprint: str)
     raise changed(source.name)
 
 
-def _as_pages(chunk: Chunk) -> dict[str, Array]:
+def _in_pages(chunk: Chunk, fingerprint: str) -> DecodedChunk:
     palette = chunk.palette.ravel()
     palette = np.concatenate([palette, np.zeros(-len(palette) % (4 * _RECORD_WORDS), np.uint8)])
     if chunk.coding.palette_per_row:
         palette.resize(len(chunk.records) * PALETTE_ENTRY_BYTES[chunk.coding.sh_bands], refcheck=False)
-    return {
+    payload: dict[str, Array | StoredArray] = {
         "records": np.ascontiguousarray(chunk.records).view(np.uint32).reshape(-1, _RECORD_WORDS),
         "extras": chunk.extras.reshape(-1, PAGE_ROWS),
         "palette": palette.view(np.uint32).reshape(-1, _RECORD_WORDS),
     }
+    return DecodedChunk(fingerprint, chunk.coding, page_bounds(chunk), chunk.links, payload)
+
+
+def _write_entry(file: BinaryIO, decoded: DecodedChunk) -> None:
+    arrays: dict[str, Any] = decoded.payload | {"bounds": decoded.bounds, "tables": decoded.coding.tables}
+    arrays |= {_LINK + name: array for name, array in decoded.links.items()}
+    cache_entry.write(file, asdict(replace(decoded.coding, tables=np.zeros(0))) | {"tables": None}, arrays)
 
 
 def _from_cache(options: ReadOptions, fingerprint: str) -> DecodedChunk | None:
     path = options.cache.find(_key(fingerprint))
-    entry = cache_entry.read(path) if path else None
-    if entry is None:
+    return _read_entry(path, fingerprint) if path else None
+
+
+def _read_entry(path: Path, fingerprint: str) -> DecodedChunk | None:
+    if (entry := cache_entry.read(path)) is None:
         return None
     header, stored = entry
     try:

@@ -7,7 +7,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -131,6 +131,13 @@ class JobPool:
                 break
             job.state = JobState.RUNNING
             worker.send(job, job.function, job.arguments, job.reports_progress)
+
+    def abort(self, jobs: Collection[Job]) -> None:
+        """Unlike a job that is merely not wanted, these have stopped writing when this returns."""
+        for worker in [worker for worker in self.workers if any(job in jobs for job in worker.jobs)]:
+            self._retire(worker)
+        for job in jobs:
+            job.state = job.state if job.is_over else JobState.CANCELLED
 
     def stop(self, unless_wanted: bool = False) -> None:
         if not (unless_wanted and any(job.is_wanted and not job.is_over for job in self._jobs)):

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from splat_addon.building.opening import open_with_outline
 from splat_addon.core.asset import ReadOptions
 from splat_addon.core.errors import SplatError
 from splat_addon.engine.open_assets import OpenAssets
 from splat_addon.formats.opening import open_asset
 from splat_addon.streaming import worker
 from splat_addon.streaming.chunk_store import ChunkStore
-from splat_addon.streaming.decoding import open_with_bounds
 from splat_addon.streaming.jobs import Job, JobPool, JobState
 from splat_addon.streaming.worker import pipe
 from tests.support import ROOT, SAMPLE
@@ -173,7 +173,7 @@ def test_concurrency_is_bounded_and_a_slow_job_that_nobody_wants_is_stopped(work
 
 
 def test_progress_arrives_before_the_result(workers):
-    job = start(workers, open_with_bounds, str(SAMPLE), ReadOptions(), reports_progress=True)
+    job = start(workers, open_with_outline, str(SAMPLE), ReadOptions(), None, False, reports_progress=True)
     finish(workers, job)
     assert 0 < job.progress < 1 and job.value[0].format == "Streamed SOG"
 
