@@ -1,16 +1,25 @@
 """Making a splat object from a file, a folder or a URL."""
 
 import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import bpy
 import numpy as np
 from bpy.props import BoolProperty, EnumProperty
+from mathutils import Vector
 
 from ..core.arrays import Array
+from ..core.errors import NotSplats, SplatError
+from ..formats.opening import is_url, open_asset
 from ..formats.registry import EXTENSIONS
-from . import brackets, paths
+from . import brackets, paths, preferences
 from .opening import ChoosesScene
 from .properties import UP_AXIS_ITEMS
+
+if TYPE_CHECKING:
+    from ..survey.first_view import FirstView
+    from ..survey.outline import Outline
 
 # A viewport's lens is stated for this sensor width, in millimetres.
 _SENSOR = 72.0
@@ -26,7 +35,7 @@ def _is_open(collection: bpy.types.Collection) -> bool:
 
 
 class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
-    """Add a Gaussian-splat scene that streams from its files: Streamed SOG, SOG or RAD"""
+    """Add a Gaussian-splat scene that streams from its files: PLY, SPZ, glTF, SOG, RAD and others"""
 
     bl_idname = "splat_stream.import_scene"
     bl_label = "Import Splat Scene"
@@ -34,7 +43,14 @@ class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
     bl_options = {"UNDO"}
 
     up_axis: EnumProperty(
-        name="Up Axis", description="The direction in the file that points up", items=UP_AXIS_ITEMS
+        name="Up Axis",
+        description="The direction in the file that points up",
+        items=(
+            ("AUTO", "Automatic", "From what the file states, or else from its splats", 6),
+            *UP_AXIS_ITEMS,
+        ),
+        default="AUTO",
+        options={"SKIP_SAVE"},
     )
     frame_view: BoolProperty(
         name="Frame in Viewport",
@@ -49,14 +65,24 @@ class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
         self.layout.prop(self, "up_axis")
         self.layout.prop(self, "frame_view")
 
-    def finish(self, context: bpy.types.Context, location: str, bounds: Array) -> None:
+    def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[Any]:
+        # A dropped file arrives with its path set.
+        if self.filepath and (importer := _blenders_importer(paths.resolve(self.filepath))):
+            importer("INVOKE_DEFAULT", filepath=self.filepath)
+            return {"CANCELLED"}
+        return super().invoke(context, event)
+
+    def wishes(self, context: bpy.types.Context) -> tuple[str | None, bool]:
+        return None if self.up_axis == "AUTO" else self.up_axis, self.frame_view and not bpy.app.background
+
+    def finish(self, context: bpy.types.Context, location: str, outline: "Outline") -> None:
         if context.mode != "OBJECT":
             bpy.ops.object.mode_set(mode="OBJECT")
         name = paths.object_name(location)
         obj = bpy.data.objects.new(name, bpy.data.meshes.new(name))
         obj.splat_stream.filepath = self.stored_path(context, location)
-        obj.splat_stream.up_axis = self.up_axis
-        brackets.set_bounds(obj, *bounds)
+        obj.splat_stream.up_axis = outline.up_axis
+        brackets.set_bounds(obj, *outline.bounds)
         obj.splat_stream.is_scene = True
         (context.collection if _is_open(context.collection) else context.scene.collection).objects.link(obj)
         for other in context.selected_objects:
@@ -64,7 +90,23 @@ class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
         obj.select_set(True)
         context.view_layer.objects.active = obj
         if self.frame_view:
-            frame(context, brackets.object_corners(obj))
+            frame(context, brackets.object_corners(obj), outline.view_within)
+
+
+def _blenders_importer(path: str) -> Any:
+    """For a mesh or a point cloud. Only the file's header is read."""
+    importers = {
+        ".ply": bpy.ops.wm.ply_import,
+        ".glb": bpy.ops.import_scene.gltf,
+        ".gltf": bpy.ops.import_scene.gltf,
+    }
+    importer = importers.get(Path(path).suffix.lower())
+    if importer and not is_url(path):
+        try:
+            open_asset(path, preferences.read_options())
+        except SplatError as error:
+            return importer if isinstance(error, NotSplats) else None
+    return None
 
 
 class SPLAT_STREAM_FH_scene(bpy.types.FileHandler):
@@ -80,8 +122,8 @@ class SPLAT_STREAM_FH_scene(bpy.types.FileHandler):
 
 def _draw_menu(menu: bpy.types.Menu, _context: bpy.types.Context) -> None:
     operator = SPLAT_STREAM_OT_import_scene.bl_idname
-    menu.layout.operator(operator, text="Streamed SOG (lod-meta.json, .sog, .rad)")
-    menu.layout.operator(operator, text="Streamed SOG from URL").ask_for_url = True
+    menu.layout.operator(operator, text="Gaussian Splats (.ply, .spz, .sog, .glb, ...)")
+    menu.layout.operator(operator, text="Gaussian Splats from URL").ask_for_url = True
 
 
 classes = (SPLAT_STREAM_OT_import_scene, SPLAT_STREAM_FH_scene)
@@ -95,7 +137,7 @@ def unregister() -> None:
     bpy.types.TOPBAR_MT_file_import.remove(_draw_menu)
 
 
-def frame(context: bpy.types.Context, corners: Array) -> None:
+def frame(context: bpy.types.Context, corners: Array, within: "FirstView | None") -> None:
     area = _viewport(context)
     if area is None:
         return
@@ -111,6 +153,10 @@ def frame(context: bpy.types.Context, corners: Array) -> None:
             view.view_perspective = "PERSP"
         view.view_location = corners.mean(axis=0)
         view.view_distance = radius / math.tan(half_angle)
+        if within and not any(space.region_quadviews):
+            back = Vector(within.eye - within.target)
+            view.view_perspective, view.view_rotation = "PERSP", back.to_track_quat("Z", "Y")
+            view.view_location, view.view_distance = within.target, back.length
     area.tag_redraw()
 
 

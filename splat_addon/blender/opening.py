@@ -14,24 +14,29 @@ _POLL_SECONDS = 0.05
 
 
 class OpensScene:
-    """Reads `location(context)` afresh. Only then does `finish(context, location, bounds)` edit the .blend.
+    """Reads `location(context)` afresh. Only then does `finish(context, location, outline)` edit the .blend.
 
     A script waits for it, as for any operator.
     """
 
+    def wishes(self, _context: bpy.types.Context) -> tuple[str | None, bool]:
+        """The up axis, unless one is to be chosen; and whether a first view is wanted."""
+        return "+Z", False
+
     def execute(self: Any, context: bpy.types.Context) -> set[Any]:
+        from ..building.opening import open_with_outline
         from ..engine.open_assets import OPENING_PRIORITY
-        from ..streaming.decoding import open_with_bounds
         from ..streaming.jobs import Job
 
         try:
             self._location = self.location(context)
-            arguments = (self._location, preferences.read_options())
+            up_axis, with_view = self.wishes(context)
+            arguments = (self._location, preferences.read_options(), up_axis, with_view)
             if bpy.app.background or not self.options.is_invoke:
-                return self._finish(context, open_with_bounds(*arguments, lambda _: None), wait=True)
+                return self._finish(context, open_with_outline(*arguments, lambda _: None), wait=True)
         except SplatError as error:
             return self._fail(str(error))
-        self._job = Job("the scene", open_with_bounds, arguments, OPENING_PRIORITY, reports_progress=True)
+        self._job = Job("the scene", open_with_outline, arguments, OPENING_PRIORITY, reports_progress=True)
         self._is_submitted = False
         self._timer = context.window_manager.event_timer_add(_POLL_SECONDS, window=context.window)
         context.window_manager.modal_handler_add(self)
@@ -81,7 +86,7 @@ class ChoosesScene(OpensScene):
 
     filepath: StringProperty(
         name="File Path",
-        description="A lod-meta.json, meta.json, .sog, .zip or .rad file, a folder that holds one, or a URL",
+        description="A splat file, a zip or folder that holds one, or a URL",
         subtype="FILE_PATH",
         options={"SKIP_SAVE", "PATH_SUPPORTS_BLEND_RELATIVE"},
     )
@@ -97,7 +102,7 @@ class ChoosesScene(OpensScene):
     ask_for_url: BoolProperty(description="Ask for a URL in place of a file", options={"HIDDEN", "SKIP_SAVE"})
     url: StringProperty(
         name="URL",
-        description="The http or https address of a lod-meta.json, meta.json, .sog or .rad file",
+        description="The http or https address of a splat file",
         options={"SKIP_SAVE"},
     )
 

@@ -1,16 +1,20 @@
 """The buttons of the panels and the preferences."""
 
+from typing import TYPE_CHECKING
+
 import bpy
 import numpy as np
-from bpy.props import EnumProperty
+from bpy.props import BoolProperty, EnumProperty
 from mathutils import Matrix
 
-from ..core.arrays import Array
-from . import brackets, preferences
+from . import brackets, preferences, timer
 from .objects import is_splat_object, splat_objects
 from .opening import ChoosesScene, OpensScene
-from .paths import location_of
-from .redraw import redraw_viewports
+from .paths import location_if_known, location_of
+from .redraw import redraw_panels, redraw_viewports
+
+if TYPE_CHECKING:
+    from ..survey.outline import Outline
 
 
 class _EditsSplatObject:
@@ -38,10 +42,10 @@ class SPLAT_STREAM_OT_relink(ChoosesScene, _EditsSplatObject, bpy.types.Operator
         self._object_id = context.object.session_uid
         return super().location(context)
 
-    def finish(self, context: bpy.types.Context, location: str, bounds: Array) -> None:
+    def finish(self, context: bpy.types.Context, location: str, outline: "Outline") -> None:
         for obj in _by_id(self._object_id):
             obj.splat_stream.filepath = self.stored_path(context, location)
-            brackets.set_bounds(obj, *bounds)
+            brackets.set_bounds(obj, *outline.bounds)
 
 
 class SPLAT_STREAM_OT_reload(OpensScene, bpy.types.Operator):
@@ -59,11 +63,45 @@ class SPLAT_STREAM_OT_reload(OpensScene, bpy.types.Operator):
         self._object_id = context.object.session_uid
         return location_of(context.object)
 
-    def finish(self, _context: bpy.types.Context, _location: str, bounds: Array) -> None:
+    def finish(self, _context: bpy.types.Context, _location: str, outline: "Outline") -> None:
         redraw_viewports()
         for obj in _by_id(self._object_id):
             if obj.is_editable and not obj.override_library:
-                brackets.set_bounds(obj, *bounds)
+                brackets.set_bounds(obj, *outline.bounds)
+
+
+class SPLAT_STREAM_OT_flip(_EditsSplatObject, bpy.types.Operator):
+    """Turn the scene over, if it stands on its head"""
+
+    bl_idname = "splat_stream.flip"
+    bl_label = "Flip Up Axis"
+    bl_options = {"REGISTER", "UNDO"}
+
+    def execute(self, context: bpy.types.Context) -> set[str]:
+        settings = context.object.splat_stream
+        settings.up_axis = "+-"[settings.up_axis[0] == "+"] + settings.up_axis[1]
+        return {"FINISHED"}
+
+
+class SPLAT_STREAM_OT_build_levels(bpy.types.Operator):
+    """Stop building the scene's levels of detail, or go on with it. A render goes on by itself"""
+
+    bl_idname = "splat_stream.build_levels"
+    bl_label = "Build Levels"
+    bl_options = {"INTERNAL"}
+
+    cancel_build: BoolProperty(name="Cancel", options={"SKIP_SAVE"})
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        return is_splat_object(context.object)
+
+    def execute(self, context: bpy.types.Context) -> set[str]:
+        preferences.configure_engine().set_building(location_if_known(context.object), not self.cancel_build)
+        redraw_viewports()
+        redraw_panels()
+        timer.wake_if_needed()
+        return {"FINISHED"}
 
 
 class SPLAT_STREAM_OT_add_crop(_EditsSplatObject, bpy.types.Operator):
@@ -123,16 +161,16 @@ class SPLAT_STREAM_OT_remove_crop(bpy.types.Operator):
 
 
 class SPLAT_STREAM_OT_clear_cache(bpy.types.Operator):
-    """Delete the cached chunks and downloads. They are made again when they are needed"""
+    """Delete the cached chunks, downloads and built levels. They are made again when they are needed"""
 
     bl_idname = "splat_stream.clear_cache"
     bl_label = "Clear Cache"
 
     def execute(self, _context: bpy.types.Context) -> set[str]:
         cache = preferences.read_options().cache
-        before = cache.size_bytes()
+        before = cache.size_bytes() + cache.build_bytes()
         cache.clear()
-        freed = max(0, before - cache.size_bytes()) / preferences.MEGABYTE
+        freed = max(0, before - cache.size_bytes() - cache.build_bytes()) / preferences.MEGABYTE
         self.report({"INFO"}, f"Cleared {freed:,.1f} MB from the splat cache")
         return {"FINISHED"}
 
@@ -140,6 +178,8 @@ class SPLAT_STREAM_OT_clear_cache(bpy.types.Operator):
 classes = (
     SPLAT_STREAM_OT_relink,
     SPLAT_STREAM_OT_reload,
+    SPLAT_STREAM_OT_flip,
+    SPLAT_STREAM_OT_build_levels,
     SPLAT_STREAM_OT_add_crop,
     SPLAT_STREAM_OT_remove_crop,
     SPLAT_STREAM_OT_clear_cache,

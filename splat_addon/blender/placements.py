@@ -1,6 +1,7 @@
 """Evaluated objects and settings as `Placement`s and a `Quality`."""
 
-from collections.abc import Hashable, Iterable
+import sys
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -65,20 +66,39 @@ class Collected:
     pending: bool = False
 
 
-def collect(depsgraph: bpy.types.Depsgraph, for_render: bool) -> Collected:
-    return place(instances(depsgraph, for_render=for_render), for_render)
+def collect(
+    depsgraph: bpy.types.Depsgraph, for_render: bool, progress: Callable[[float], None] = lambda _: None
+) -> Collected:
+    scene, found = depsgraph.scene_eval, instances(depsgraph, for_render=for_render)
+    settings, budget = scene.splat_stream_render, scene.splat_stream.splat_budget
+    if for_render:
+        budget = None if settings.use_full_detail else settings.splat_budget
+        if any(each.object.splat_stream_render.use_ray_tracing for each in found):
+            budget = min(budget or sys.maxsize, settings.ray_traced_budget)
+    return place(found, for_render, budget, progress=progress)
 
 
-def place(found: Iterable[Instance], for_render: bool, overlay: str = "none") -> Collected:
+def place(
+    found: Sequence[Instance],
+    for_render: bool,
+    splat_budget: int | None,
+    overlay: str = "none",
+    progress: Callable[[float], None] = lambda _: None,
+) -> Collected:
     """Open the scenes. For a render this blocks and raises SplatError; otherwise it does neither."""
+    # A scene with no levels gets them when it outgrows its share of the budget.
+    share = splat_budget and max(splat_budget // max(len(found), 1), 1)
+    # Any level but the finest must be built too.
+    with_levels = {each.location for each in found if each.levels[0]}
     collected = Collected()
     assets: dict[str, Asset | None] = {}
     for instance in found:
         if not for_render and instance.display == "BOUNDS":
             continue
         if instance.location not in assets:
+            need = share or (sys.maxsize if instance.location in with_levels else None)
             try:
-                assets[instance.location] = _open(instance, for_render)
+                assets[instance.location] = _open(instance, for_render, need, progress)
                 collected.pending |= assets[instance.location] is None
             except SplatError as error:
                 if for_render:
@@ -94,16 +114,18 @@ def place(found: Iterable[Instance], for_render: bool, overlay: str = "none") ->
     return collected
 
 
-def _open(instance: Instance, wait: bool) -> Asset | None:
+def _open(
+    instance: Instance, wait: bool, splat_budget: int | None, progress: Callable[[float], None]
+) -> Asset | None:
     # Asked again only so that it raises its error.
     if not (instance.location or location_of(instance.object)):
         raise SplatError(f"{instance.object.name}: no file is chosen")
     from ..engine import engine as engines
 
     # A render configures the engine itself, perhaps with another budget.
-    return (
-        engines.shared().open(instance.location) if wait else configure_engine().try_open(instance.location)
-    )
+    if wait:
+        return engines.shared().open(instance.location, splat_budget, progress)
+    return configure_engine().try_open(instance.location, splat_budget)
 
 
 def instances(depsgraph: bpy.types.Depsgraph, for_render: bool = False) -> list[Instance]:
@@ -178,6 +200,9 @@ def _rays(
         return RayVisibility()
     both = (entry.object, entry.parent or entry.object)
     holdout = owner.holdout_get(view_layer=layer) or any(obj.is_holdout for obj in both)
+    if engine == "BLENDER_EEVEE" and owner.is_holdout and not entry.object.is_holdout:
+        # It does not hand an instancer's own switch on to the instances.
+        holdout = _is_in_holdout(owner, layer.layer_collection)
     is_indirect = owner.indirect_only_get(view_layer=layer) and not holdout
     is_hidden = is_indirect or not both[1].visible_camera
     return RayVisibility(
@@ -186,6 +211,12 @@ def _rays(
         holdout=holdout,
         shadow_catcher=engine == "CYCLES" and any(obj.is_shadow_catcher for obj in both),
     )
+
+
+def _is_in_holdout(obj: bpy.types.Object, within: bpy.types.LayerCollection) -> bool:
+    if within.holdout:
+        return obj in within.collection.all_objects.values()
+    return any(_is_in_holdout(obj, child) for child in within.children)
 
 
 def _instance(

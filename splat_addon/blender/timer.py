@@ -14,9 +14,10 @@ from .viewport import mesh_depth, state
 _POLL_SECONDS = 0.02
 _PANEL_SECONDS = 0.2
 _TIDY_SECONDS = 0.3
+_PROGRESS_SECONDS = 1.0
 
 # When each chore is next due, in monotonic time.
-_due = {"panels": math.inf, "tidy": math.inf}
+_due = {"panels": math.inf, "tidy": math.inf, "progress": math.inf}
 
 
 def refresh_panels_soon() -> None:
@@ -53,7 +54,7 @@ def is_awake() -> bool:
 
 
 def stop() -> None:
-    _due.update(panels=math.inf, tidy=math.inf)
+    _due.update(panels=math.inf, tidy=math.inf, progress=math.inf)
     if is_awake():
         bpy.app.timers.unregister(_tick)
 
@@ -73,6 +74,12 @@ def _tick() -> float | None:
         redraw_viewports()
         refresh_panels_soon()
     now = time.monotonic()
+    if engine and engine.assets.is_building and _due["progress"] == math.inf:
+        _due["progress"] = now + _PROGRESS_SECONDS
+    if _due["progress"] <= now:
+        _due["progress"] = math.inf
+        redraw_viewports()
+        refresh_panels_soon()
     redrawing = _redraw_regions(now)
     if _due["tidy"] <= now and not running.is_rendering():
         _due["tidy"] = math.inf

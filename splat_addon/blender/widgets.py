@@ -1,8 +1,12 @@
 """Pieces that the panels share."""
 
 import textwrap
+from typing import TYPE_CHECKING
 
 import bpy
+
+if TYPE_CHECKING:
+    from ..building.build import Build
 
 _CHARACTER_PIXELS = 6.4
 _MARGIN_PIXELS = 85
@@ -37,3 +41,11 @@ def count(splats: int) -> str:
     if splats >= 999_500:
         return f"{splats / 1e6:.1f}M"
     return f"{splats / 1e3:.0f}k" if splats >= 10_000 else f"{splats:,}"
+
+
+def building(build: "Build") -> str:
+    if (seconds := build.seconds_left) is None:
+        return "Building levels..."
+    return (
+        "Building levels: " + (f"{seconds / 60:.0f} min" if seconds > 100 else f"{seconds:.0f} s") + " left"
+    )

@@ -12,31 +12,36 @@ from numpy.typing import ArrayLike
 
 from ..core.arrays import Array
 from ..core.errors import SplatError
-from ..core.placement import Placement
+from ..core.placement import file_to_world
 from ..core.view import View, look_at
-from ..formats.bounds import robust_bounds
-from ..streaming.decoding import load
+from ..survey.first_view import TOWARDS_CAMERA
+from ..survey.outline import Outline
 from .values import FOV_Y_RANGE, LARGEST_NUMBER
 
 DEFAULT_FOV_Y = 50.0
 _DEFAULT_NEAR = 0.2
 _TRACK_LIMIT_BYTES = 16 << 20
-# An automatic camera stands in front of the scene, a little above it and to the right.
-_TOWARDS_CAMERA = np.array([0.25, -1.0, 0.45]) / math.hypot(0.25, 1.0, 0.45)
 # The robust bounds leave out the outermost splats, which need room too.
 _FRAMED_SHARE = 0.88
 
 
-def still_view(args: argparse.Namespace, placement: Placement) -> View:
-    """Whichever of the eye and the target is missing comes from the scene's robust bounds."""
+def needs_outline(args: argparse.Namespace) -> bool:
+    return not args.camera_track and (args.eye is None or (args.target is None and not args.equirect))
+
+
+def still_view(args: argparse.Namespace, outline: Outline | None) -> View:
+    """Whichever of the eye and the target is missing comes from the scene's outline."""
     eye, target, near = args.eye, args.target, _DEFAULT_NEAR
     fov_y = args.fov_y or DEFAULT_FOV_Y
-    if eye is None or (target is None and not args.equirect):
-        low, high = robust_bounds(placement.asset, lambda source: load(source, args.read_options))
-        corners = np.array(list(itertools.product(*zip(low, high, strict=True)))) @ placement.matrix[:3, :3].T
+    if outline and needs_outline(args):
+        (low, high), within = outline.bounds, outline.view_within
+        corners = np.array(list(itertools.product(*zip(low, high, strict=True))))
+        corners = corners @ file_to_world(outline.up_axis)[:3, :3].T
         middle = corners.mean(axis=0)
         if args.equirect:
-            eye = middle
+            eye = within.eye if within else middle
+        elif within and eye is None and target is None and not args.ortho_height:
+            eye, target = within
         elif eye is None:
             eye, target = _framing(args, corners, fov_y)
         else:
@@ -91,7 +96,7 @@ def _pose(eye: ArrayLike, target: ArrayLike, up: ArrayLike | None) -> Array:
 
 def _framing(args: argparse.Namespace, corners: Array, fov_y: float) -> tuple[Array, Array]:
     """The nearest eye from which all corners show, and its target."""
-    axes = _pose(_TOWARDS_CAMERA, (0, 0, 0), args.camera_up)[:3, :3]
+    axes = _pose(TOWARDS_CAMERA, (0, 0, 0), args.camera_up)[:3, :3]
     target = corners.mean(axis=0) if args.target is None else np.array(args.target)
     local = (corners - target) @ axes
     width, height = picture_size(args)
@@ -102,7 +107,7 @@ def _framing(args: argparse.Namespace, corners: Array, fov_y: float) -> tuple[Ar
     shift = (ahead - behind) / 2 if args.target is None and not args.ortho_height else np.zeros(2)
     distance = max(float((np.maximum(ahead - shift, behind + shift) / slope).max()), 1e-6)
     target = target + axes[:, :2] @ shift
-    return target + _TOWARDS_CAMERA * distance, target
+    return target + TOWARDS_CAMERA * distance, target
 
 
 def _read_frames(path: Path) -> list[Any]:

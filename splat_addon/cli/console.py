@@ -20,7 +20,7 @@ def say(text: str) -> None:
 
 
 @contextmanager
-def progress_bar(label: str, total: int) -> Iterator[Callable[[float], Any]]:
+def progress_bar(label: str, total: int, of: str = " of {:,}") -> Iterator[Callable[[float], Any]]:
     """Call it with the items done. Quick work, or a single item, prints nothing to a log."""
     from tqdm import tqdm
 
@@ -28,7 +28,7 @@ def progress_bar(label: str, total: int) -> Iterator[Callable[[float], Any]]:
     quiet_tqdm = type("tqdm", (tqdm,), {"monitor_interval": 0, "_lock": threading.RLock()})
     is_log = not sys.stderr.isatty()
     interval = _LOG_INTERVAL_SECONDS if is_log else _TERMINAL_INTERVAL_SECONDS
-    layout = f"{label} {{percentage:3.0f}}% |{{bar:24}}| of {total:,}, ETA {{remaining}}" + "\n" * is_log
+    layout = f"{label} {{percentage:3.0f}}% |{{bar:24}}|{of.format(total)}, ETA {{remaining}}" + "\n" * is_log
     timing = {"mininterval": interval, "delay": interval, "miniters": 0}
     with quiet_tqdm(
         total=total, bar_format=layout, leave=is_log, disable=is_log and total == 1, **timing

@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from ..core.errors import SplatError
@@ -16,10 +18,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..formats.opening import open_asset
+    from ..building.opening import outline
+    from .session import opened, running_engine
 
-    asset = open_asset(args.scene, args.read_options)
+    with running_engine(args.read_options) as engine:
+        asset = opened(engine, args.scene, sys.maxsize)
     facts = {"name": asset.name, "format": asset.format, "chunks": len(asset.chunks), **asset.layout.facts}
+    facts["up_axis"], facts["warnings"] = None, list(asset.warnings)
+    # A broken chunk must not keep the rest from being told. --check names it.
+    with suppress(SplatError):
+        facts["up_axis"] = outline(asset, args.read_options, None, False, lambda _: None).up_axis
     sky = asset.environment
     facts["environment"] = sky and {
         "name": asset.chunks[sky.chunk].name,
@@ -54,13 +62,17 @@ def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if facts.get("levels", 0) > 1:
         for level, splats in enumerate(facts["splats_per_level"]):
             yield f"  level {level}", f"{splats:,}"
-        yield "errors", "in the manifest" if facts["lod_errors"] else f"none: {facts['lod_errors_problem']}"
+        yield "errors", "stored" if facts["lod_errors"] else f"none: {facts['lod_errors_problem']}"
     if bounds := facts.get("bounds"):
         low, high = (", ".join(f"{value:.6g}" for value in bounds[end]) for end in ("min", "max"))
         yield "bounds", f"({low}) to ({high})"
+    if facts["up_axis"]:
+        yield "up axis", facts["up_axis"]
     if environment := facts["environment"]:
         note = "" if environment["named"] else ", in a file that the manifest does not name"
         yield "environment", f"{environment['splats']:,} splats{note}"
+    for warning in facts["warnings"]:
+        yield "warning", warning
     if facts.get("problems") == []:
         yield "check", "every chunk is sound"
     for problem in facts.get("problems", ()):

@@ -101,7 +101,12 @@ def _add_camera(parser: argparse.ArgumentParser) -> None:
 
 def _add_content(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("scene").add_argument
-    add("--up-axis", type=str.upper, choices=UP_AXES, help="default: -Y; +Z keeps the file's coordinates")
+    add(
+        "--up-axis",
+        type=str.upper,
+        choices=("AUTO", *UP_AXES),
+        help="default: auto; +Z keeps the file's coordinates",
+    )
     add("--levels", type=values.level_range, metavar="A-B", help="use only these levels; 0 is the finest")
     add("--sh-bands", type=int, choices=range(5), help="the most SH bands to evaluate; default: all")
     add("--unnamed-environment", action="store_true", help="draw an environment.sog beside the manifest")

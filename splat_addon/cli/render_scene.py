@@ -2,11 +2,13 @@
 
 import argparse
 import os
+import sys
 import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ..building.opening import outline
 from ..core.asset import Asset
 from ..core.errors import SplatError
 from ..core.image_files import is_whole
@@ -19,7 +21,7 @@ from ..sources import address
 from ..sources.local import LocalFile
 from . import cameras, outputs
 from .console import progress_bar, say
-from .session import recycle_transfers, running_engine, start_gpu
+from .session import opened, recycle_transfers, running_engine, start_gpu
 
 
 def render_frames(args: argparse.Namespace) -> None:
@@ -34,8 +36,20 @@ def render_frames(args: argparse.Namespace) -> None:
     if jobs:
         with running_engine(args.read_options, args.vram_budget) as engine:
             with timed("open"):
-                placement = _placement(args, engine.open(args.scene))
-                views = [view or cameras.still_view(args, placement) for view in jobs.values()]
+                # Any level but the finest must be built too.
+                has_levels = args.levels and args.levels[0]
+                asset = opened(engine, args.scene, args.splat_budget or (sys.maxsize if has_levels else None))
+                up_axis, found = None if args.up_axis == "AUTO" else args.up_axis, None
+                if not up_axis or cameras.needs_outline(args):
+                    found = outline(
+                        asset,
+                        args.read_options,
+                        up_axis,
+                        args.eye is None and not args.camera_track,
+                        lambda _: None,
+                    )
+                placement = _placement(args, asset, found.up_axis if found else args.up_axis)
+                views = [view or cameras.still_view(args, found) for view in jobs.values()]
             quality, name = _quality(args), placement.asset.name
             with timed("start"):
                 engine.prefetch([placement], views[0], quality)
@@ -86,11 +100,11 @@ def _check_outputs(args: argparse.Namespace, pictures: list[Path]) -> None:
             raise SplatError(f"{args.report}: the report would overwrite another file of this command")
 
 
-def _placement(args: argparse.Namespace, asset: Asset) -> Placement:
+def _placement(args: argparse.Namespace, asset: Asset, up_axis: str) -> Placement:
     finest, coarsest = args.levels or (None, None)
     return Placement(
         asset,
-        file_to_world(args.up_axis or "-Y"),
+        file_to_world(up_axis),
         look=Look(**_given(sh_bands=args.sh_bands)),
         unnamed_environment=args.unnamed_environment,
         **_given(finest_level=finest, coarsest_level=coarsest),

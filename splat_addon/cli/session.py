@@ -3,13 +3,15 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import TYPE_CHECKING
 
-from ..core.asset import ReadOptions
+from ..core.asset import Asset, ReadOptions
 from ..core.errors import SplatError
 from ..engine.messages import Settings
 from ..streaming import budget as budgets
+from .console import progress_bar
 
 if TYPE_CHECKING:
     from ..engine.engine import Engine
@@ -26,6 +28,13 @@ def running_engine(read_options: ReadOptions, vram_megabytes: float | None = Non
         yield engine
     finally:
         engines.shutdown()
+
+
+def opened(engine: "Engine", location: str, splat_budget: int | None) -> Asset:
+    """With the levels that the budget needs."""
+    with ExitStack() as bars:
+        show = cache(lambda: bars.enter_context(progress_bar("Building levels", 100, "")))
+        return engine.open(location, splat_budget, lambda done: show()(100 * done) if done else None)
 
 
 def start_gpu(scene_name: str, read_options: ReadOptions) -> None:

@@ -28,8 +28,8 @@ def test_import_makes_one_selected_object_around_the_scene(bpy, add):
     assert len(obj.evaluated_get(bpy.context.evaluated_depsgraph_get()).data.polygons) == 0
 
 
-def test_the_default_up_axis_is_minus_y_and_can_be_changed(bpy, ground, placed):
-    bpy.ops.splat_stream.import_scene(filepath=str(ground))
+def test_the_up_axis_is_stored_and_can_be_changed(bpy, ground, placed):
+    bpy.ops.splat_stream.import_scene(filepath=str(ground), up_axis="-Y")
     obj = bpy.context.object
     assert placed()[0].matrix[:3, :3] @ (0, -1, 0) == pytest.approx((0, 0, 1))
     assert np.argmin(obj.dimensions) == 1
@@ -59,6 +59,15 @@ def test_a_scene_with_no_extent_still_has_a_box(bpy, add, tmp_path, splats):
     assert min(obj.dimensions) > 0
 
 
+def test_the_up_axis_is_chosen_once_at_import(bpy, ground):
+    bpy.ops.splat_stream.import_scene(filepath=str(ground))
+    settings = bpy.context.object.splat_stream
+    assert settings.up_axis == "+Z"
+    bpy.ops.splat_stream.flip()
+    bpy.ops.splat_stream.reload()
+    assert settings.up_axis == "-Z"
+
+
 def test_import_works_while_a_linked_collection_is_active(bpy, add, tmp_path):
     bpy.data.libraries.write(str(tmp_path / "library.blend"), {bpy.data.collections.new("Set")})
     with bpy.data.libraries.load(str(tmp_path / "library.blend"), link=True) as (_, linked):
@@ -74,7 +83,7 @@ def _missing(folder):
 
 def _ply(folder):
     (folder / "scan.ply").write_bytes(b"ply\nformat binary_little_endian 1.0\n")
-    return folder / "scan.ply", "splat-transform"
+    return folder / "scan.ply", "truncated"
 
 
 def _truncated_chunk(folder):

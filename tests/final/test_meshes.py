@@ -217,3 +217,19 @@ def test_what_cannot_be_drawn_is_refused_by_name(stage, card, tmp_path, capfd, e
     stage.render_to(tmp_path / "frame")
     assert not list(tmp_path.glob("frame*"))
     assert cause in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("is_full_detail", [True, False])
+def test_a_ply_is_built_for_its_frame_and_never_shows_its_preview(stage, picture, tmp_path, is_full_detail):
+    from benchmarks.ply_writer import write_ply
+    from splat_addon.blender import running
+    from tests.flat.helpers import exact
+    from tests.flat.test_survey import box
+
+    scene = stage.new_shot(samples=1)
+    scene.splat_stream_render.use_full_detail, scene.splat_stream_render.splat_budget = is_full_detail, 1000
+    wall = box((-1, 0, -1), (1, 0.1, 1), 0.03, (0.2, 0.8, 0.4), "y")
+    stage.add_splats(write_ply(tmp_path / "wall.ply", exact(wall)))
+    np.testing.assert_allclose(picture()[32, 48], (0.2, 0.8, 0.4), atol=0.02)
+    (opened,) = (each for name, each in running.engine().assets.by_location.items() if "wall.ply" in name)
+    assert opened.latest.stage.name == ("FINEST" if is_full_detail else "COMPLETE")

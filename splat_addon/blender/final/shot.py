@@ -42,7 +42,7 @@ class Shot:
         settings = scene.splat_stream_render
         self._camera, self.progress = camera, progress
         configure_engine()
-        collected = collect(depsgraph, for_render=True)
+        collected = collect(depsgraph, True, progress)
         self.instances = {instance.key: instance for instance in collected.instances}
         self.time = time_of(depsgraph)
         self.views = views_of(camera, depsgraph)  # by the names of a stereo frame's views
@@ -63,7 +63,7 @@ class Shot:
 
     def add_moment(self, depsgraph: bpy.types.Depsgraph) -> dict[Hashable, Array]:
         """Note where things are at another time. Returns the placements' matrices."""
-        time, placements = time_of(depsgraph), collect(depsgraph, for_render=True).placements
+        time, placements = time_of(depsgraph), collect(depsgraph, True, self.progress).placements
         views = views_of(self._camera, depsgraph)
         self.moments.setdefault(time, {name: Moment(time, view, placements) for name, view in views.items()})
         return {placement.key: placement.matrix for placement in placements}

@@ -9,7 +9,7 @@ from ...core.errors import SplatError
 from ...formats.opening import is_url
 from .. import paths, preferences, timer
 from ..objects import is_deleted, is_splat_object
-from ..widgets import Section, count, sentence
+from ..widgets import Section, bar, building, count, sentence
 
 
 def _opened(obj: bpy.types.Object) -> tuple[Asset | None, str]:
@@ -27,6 +27,21 @@ def _summary(asset: Asset) -> str:
     if "splats" not in facts:
         return f"{asset.format}, {count(facts['rows'])} rows"
     return f"{count(facts['splats'])} splats" + f", {facts['levels']} levels" * (facts["levels"] > 1)
+
+
+def _draw_build(context: bpy.types.Context, layout: bpy.types.UILayout) -> bool:
+    """Returns whether its levels are unfinished."""
+    build = preferences.configure_engine().build_of(paths.location_if_known(context.object))
+    if not build or build.is_complete:
+        return False
+    if build.is_over:
+        sentence(context, layout, build.error or "Its levels are not built, so this is only a preview.")
+        layout.operator("splat_stream.build_levels", icon="PLAY")
+    else:
+        row = layout.row(align=True)
+        bar(row, build.share, building(build))
+        row.operator("splat_stream.build_levels", text="", icon="X").cancel_build = True
+    return True
 
 
 class SourcePanel(Section):
@@ -57,9 +72,11 @@ class SourcePanel(Section):
                 ).section = "SYSTEM"
             else:
                 layout.operator("splat_stream.relink", text="Relink...", icon="LINKED").ask_for_url = remote
-        else:
+        elif not _draw_build(context, layout):
             layout.label(text=_summary(asset) if asset else "Opening...", translate=False)
-        layout.prop(settings, "up_axis")
+        row = layout.row(align=True)
+        row.prop(settings, "up_axis")
+        row.operator("splat_stream.flip", text="", icon="ARROW_LEFTRIGHT")
         layout.prop(settings, "display")
         if asset and asset.environment and not asset.environment.named:
             if not settings.use_unnamed_environment:

@@ -13,6 +13,7 @@ from ...core.view import View
 from ...engine.messages import Redraw
 from .. import placements, preferences, running, timer
 from ..placements import scene_quality
+from ..widgets import building
 from . import clipping, instance_cache, mesh_depth, occlusion, overlays, state
 
 # A view that has not moved for this long is at rest.
@@ -40,8 +41,10 @@ def _draw_splats() -> None:
     shown_before = (region.status, region.problems, region.opening)
     region.is_stale = running.is_rendering()
     region.view = region_view(context, depsgraph)
-    overlay = context.scene.splat_stream.overlay.lower()
-    collected = placements.place(clipping.clipped(context, instances), for_render=False, overlay=overlay)
+    settings = context.scene.splat_stream
+    collected = placements.place(
+        clipping.clipped(context, instances), False, settings.splat_budget, settings.overlay.lower()
+    )
     region.problems, region.opening = list(collected.problems.values()), collected.pending
     if collected.placements:
         _draw_placements(context, found, region, collected.placements)
@@ -131,8 +134,18 @@ def _draw_messages() -> None:
     region = state.regions.get(context.region.as_pointer())
     if region and (context.space_data.overlay.show_overlays or not region.status or region.status.failed):
         partial = region.status.messages if region.status and region.status.partial else []
-        if messages := region.problems + partial:
+        if messages := region.problems + partial + _builds():
             overlays.draw_messages(context, messages)
+
+
+def _builds() -> list[str]:
+    """A preview must not pass for the scan."""
+    engine = running.engine()
+    builds = [build for build in engine.builds() if not build.is_complete] if engine else []
+    return [
+        build.error or "Preview: its levels are not built" if build.is_over else building(build)
+        for build in builds
+    ]
 
 
 def register() -> None:
