@@ -7,6 +7,7 @@ import tempfile
 BENCHMARKS = {
     "quality": "PSNR against the splat budget for each allocator, and flicker over an orbit",
     "speed": "our times beside those of other software",
+    "building": "levels built from flat files: their pictures, time and memory",
     "streaming": "memory over a long flight, a huge scene in a small budget, and huge manifests",
 }
 

@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from splat_addon.building.opening import open_asset
 from splat_addon.core.arrays import Array
+from splat_addon.core.asset import Asset, ReadOptions
 from splat_addon.core.chunk import PAGE_ROWS
 from splat_addon.core.chunk_index import is_palette
 from splat_addon.core.disk_cache import DiskCache
@@ -47,6 +49,10 @@ def scene_path(reference: dict[str, Any]) -> Path:
             raise Unavailable("SPLAT_STREAM_GARDEN does not name the garden scene's folder")
         return Path(os.environ["SPLAT_STREAM_GARDEN"]) / path.name
     return path
+
+
+def opened(path: Path) -> Asset:
+    return open_asset(str(path), ReadOptions(), lambda _: None)
 
 
 def view_of(reference: dict[str, Any]) -> View:

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from splat_addon.building.opening import open_with_outline
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
 from splat_addon.engine.streamer import Phase
-from splat_addon.streaming.decoding import open_with_bounds
 
 from . import common, processes
 
@@ -118,7 +118,9 @@ def _first_picture(reference: dict[str, Any]) -> float:
     shutil.rmtree(os.environ["SPLAT_STREAM_CACHE"], ignore_errors=True)
     with common.running_engine() as engine:
         started = time.perf_counter()
-        scene, _ = open_with_bounds(str(common.scene_path(reference)), engine.chunks.options, lambda _: None)
+        scene, _ = open_with_outline(
+            str(common.scene_path(reference)), engine.chunks.options, None, True, lambda _: None
+        )
         step = common.stepper(engine, 0, [Placement(scene)], common.view_of(reference), Quality(3_000_000))
         while True:
             status, viewport = step(), engine.viewports[0]

@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -75,3 +76,20 @@ def cold_seconds(command: list[str], repeats: int) -> float:
         run(command)
         times.append(time.perf_counter() - started)
     return statistics.median(times)
+
+
+def time_and_peak(command: list[str]) -> tuple[float, int]:
+    """Seconds, and the most resident bytes that it had together with its workers. Linux only."""
+    started, peak = time.perf_counter(), 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(OSError):
+                workers = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+                pages = sum(
+                    int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in (process.pid, *workers)
+                )
+                peak = max(peak, pages * os.sysconf("SC_PAGE_SIZE"))
+            time.sleep(0.02)
+    if process.returncode:
+        raise Unavailable(f"{' '.join(command)} failed")
+    return time.perf_counter() - started, peak

@@ -13,7 +13,6 @@ from splat_addon.core.asset import ReadOptions
 from splat_addon.core.chunk_index import page_bounds
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import ALLOCATORS, Quality
-from splat_addon.formats.opening import open_asset
 
 from . import common, cycles_frame, peers, viewport_frames
 from .common import resident_splats
@@ -30,7 +29,7 @@ def decoding() -> None:
     common.print_head(["chunk", "splats", "Pillow (ms)", "to the packed form", "with its pages' bounds"])
     for name in ("breig-0", "playbot-0", "garden-0"):
         manifest = common.scene_path(common.references()[name])
-        source = open_asset(str(manifest), ReadOptions()).chunks[0]
+        source = common.opened(manifest).chunks[0]
         folder = (manifest.parent / json.loads(manifest.read_text())["filenames"][0]).parent
         images = [path.read_bytes() for path in folder.glob("*.webp")]
         pillow = common.median_seconds(partial(_decode_images, images), 9)
@@ -43,7 +42,7 @@ def decoding() -> None:
 def selecting() -> None:
     leaves = 4096
     with tempfile.TemporaryDirectory() as folder:
-        scene = open_asset(str(write_manifest(Path(folder), leaves)), ReadOptions())
+        scene = common.opened(write_manifest(Path(folder), leaves))
     argsort = common.median_seconds(
         partial(np.argsort, np.random.default_rng(0).random(leaves * (LEVELS - 1))), 201
     )

@@ -13,10 +13,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from splat_addon.core.asset import ReadOptions
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
-from splat_addon.formats.opening import open_asset
 
 from . import common
 from .common import MB
@@ -95,7 +93,7 @@ def manifests() -> None:
     figures: dict[str, list[tuple[float, int]]] = {}
     for leaves in (10_000, 100_000):
         with tempfile.TemporaryDirectory() as folder:
-            opening = partial(open_asset, str(write_manifest(Path(folder), leaves)), ReadOptions())
+            opening = partial(common.opened, write_manifest(Path(folder), leaves))
             works = {"open": (opening, 3)} | {
                 f"select by {a}": (selection(opening(), a), 15) for a in ("auto", "error", "distance")
             }
