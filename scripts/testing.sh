@@ -20,14 +20,22 @@ two_at_a_time() {
     [[ -z $failed ]] || fail "these failed:" $failed
 }
 
+TEST_PARTS=(wheel-5.2 program final-5.3 wheel-5.3 pictures-5.3)
+
+# in_wheel BPY BACKEND MARKERS
+in_wheel() {
+    local backend=$2
+    is_linux || backend=METAL
+    SPLAT_STREAM_EXPECT_BACKEND=$backend "$DEV/$1/bin/python" -P -m pytest -m "$3" "${ARGUMENTS[@]}"
+}
+
 run_test_part() {
-    local first=OPENGL second=VULKAN
-    is_linux || first=METAL second=METAL
     case $1 in
-    wheel-5.2) SPLAT_STREAM_EXPECT_BACKEND=$first "$DEV/bpy52/bin/python" -P -m pytest -m "not program" "${ARGUMENTS[@]}" ;;
-    # In two processes, because one can draw only so much on software Vulkan: see render/mappings.py.
-    pictures-5.3) SPLAT_STREAM_EXPECT_BACKEND=$second "$DEV/bpy53/bin/python" -P -m pytest -m "picture and not program" "${ARGUMENTS[@]}" ;;
-    wheel-5.3) SPLAT_STREAM_EXPECT_BACKEND=$second "$DEV/bpy53/bin/python" -P -m pytest -m "gpu and not picture and not program" "${ARGUMENTS[@]}" ;;
+    wheel-5.2) in_wheel bpy52 OPENGL "not program" ;;
+    # In three processes, because one can draw only so much on software Vulkan: see render/mappings.py.
+    final-5.3) in_wheel bpy53 VULKAN "gpu and final and not program" ;;
+    wheel-5.3) in_wheel bpy53 VULKAN "gpu and not (final or picture or program)" ;;
+    pictures-5.3) in_wheel bpy53 VULKAN "picture and not (final or program)" ;;
     program) "$DEV/bpy52/bin/python" -P -m pytest -m program "${ARGUMENTS[@]}" ;;
     # pytest exits with 5 when the arguments select no test of this part.
     esac || { (($? == 5)) && ((${#ARGUMENTS[@]} > 1)) && touch "$EMPTY_PARTS/$1"; }
@@ -43,9 +51,9 @@ run_tests() {
     ARGUMENTS=(--color=no "$@")
     EMPTY_PARTS=$(mktemp -d)
     trap 'rm -r "$EMPTY_PARTS"' EXIT
-    note "running the tests in four parts, two at a time; each prints when it ends"
-    two_at_a_time run_test_part wheel-5.2 program wheel-5.3 pictures-5.3
-    (($(ls "$EMPTY_PARTS" | wc -l) < 4)) || fail "these arguments select no test"
+    note "running the tests in parts, two at a time; each prints when it ends"
+    two_at_a_time run_test_part "${TEST_PARTS[@]}"
+    (($(ls "$EMPTY_PARTS" | wc -l) < ${#TEST_PARTS[@]})) || fail "these arguments select no test"
 }
 
 # check_pictures BACKEND PATH COMMAND...: the command must run pytest.

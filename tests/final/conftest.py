@@ -7,6 +7,10 @@ from tests.final import scans
 from tests.support.pictures import load_picture
 
 
+def pytest_itemcollected(item):
+    item.add_marker("final")
+
+
 @pytest.fixture(scope="session")
 def scan_folder(tmp_path_factory):
     return tmp_path_factory.mktemp("scans")

@@ -62,5 +62,7 @@ def test_a_process_that_runs_out_of_mappings_on_vulkan_says_so(gpu_context, monk
 
     draw_many()
     monkeypatch.setattr(mappings, "most_mappings", lambda: 4096)
-    with pytest.raises(SplatError, match="use OpenGL") if gpu_context == "VULKAN" else nullcontext():
-        draw_many()
+    monkeypatch.setattr(mappings, "_is_used_up", False)  # so that it is put back
+    for draw in (draw_many, mappings.check):
+        with pytest.raises(SplatError, match="use OpenGL") if gpu_context == "VULKAN" else nullcontext():
+            draw()
