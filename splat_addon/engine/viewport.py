@@ -19,39 +19,18 @@ from ..streaming.chunk_store import ChunkStore
 from ..streaming.memory_plan import MemoryPlan
 from .fitting import ViewInputs
 from .messages import Redraw, Status
+from .pacing import Pacer
 from .page_pool import PagePool
 from .streamer import Phase, Streamer
 from .view_session import Use, ViewSession
 
 _BYTES_PER_PIXEL = 8 + 4  # half-float colour, and the occluder's depth while it is drawn
-_SCALES = (1.0, 0.75, 0.5, 0.35)
-# A longer gap between two redraws is a pause, not a slow frame.
-_LONGEST_FRAME_SECONDS = 2.0
 # An animation redraws once for each of its frames, and must not count as still in between.
 _SAME_STEPS_BEFORE_STILL = 2
 _STEPS_BETWEEN_ESTIMATES = 12
 # Viewports never draw in slabs, so even full detail has a budget: the one that VRAM sets.
 _NO_BUDGET = 1 << 40
 _PARTIAL = "The picture is partial: the budget cannot hold even the coarsest levels of all that is in view."
-
-
-class Pacer:
-    """Lowers the resolution while navigating, to hold a frame rate."""
-
-    def __init__(self) -> None:
-        self._rung = 0
-        self._last = -math.inf
-
-    def scale(self, navigating: bool, target_fps: float) -> float:
-        now, before = time.perf_counter(), self._last
-        self._last = now if navigating else -math.inf
-        if not navigating or target_fps <= 0:
-            return 1.0
-        if now - before < _LONGEST_FRAME_SECONDS:
-            load = (now - before) * target_fps
-            change = 1 if load > 1.15 else -1 if load < 0.55 else 0
-            self._rung = min(max(self._rung + change, 0), len(_SCALES) - 1)
-        return _SCALES[self._rung]
 
 
 class Layer:
@@ -73,7 +52,7 @@ class Layer:
     def draw(self, draw_list: DrawList, redraw: Redraw) -> DrawPass:
         """Does nothing when it already holds this picture."""
         renderer, view, occluder = self._renderer, redraw.view, redraw.occluder
-        scale = self._pacer.scale(redraw.navigating, redraw.target_fps)
+        scale = self._pacer.scale(time.perf_counter(), redraw.target_fps * redraw.navigating)
         size = (max(1, round(self._size[0] * scale)), max(1, round(self._size[1] * scale)))
         view = view if size == (view.width, view.height) else view.resized(*size)
         draw_pass = DrawPass(draw_list, view, view.whole)

@@ -1,5 +1,6 @@
 """The draw handlers: one step of streaming per redraw."""
 
+import math
 import time
 from typing import Any
 
@@ -117,7 +118,7 @@ def _step(context: bpy.types.Context, region: state.RegionState, placed: list[Pl
         region.occluder,
         navigating=moved or region.rests_at is not None,
         navigation_budget=max(1, round(settings.splat_budget * settings.navigation_share / 100)),
-        target_fps=settings.target_fps,
+        target_fps=min(settings.target_fps, _playback_fps(context)),
         frozen=settings.freeze_selection and region.can_freeze,
     )
     engine, key = preferences.configure_engine(), context.region.as_pointer()
@@ -127,6 +128,12 @@ def _step(context: bpy.types.Context, region: state.RegionState, placed: list[Pl
     region.wants_redraw = region.status.redraw
     if moved:
         region.rests_at = time.monotonic() + _REST_SECONDS
+
+
+def _playback_fps(context: bpy.types.Context) -> float:
+    """Blender plays no faster than this, however idle the GPU is."""
+    render = context.scene.render
+    return render.fps / render.fps_base if context.screen.is_animation_playing else math.inf
 
 
 def _draw_messages() -> None:
