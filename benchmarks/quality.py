@@ -1,6 +1,8 @@
 """PSNR against the reference pictures at equal splats, and how steady a moving selection is."""
 
+import json
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 
 import numpy as np
@@ -10,6 +12,7 @@ from splat_addon.core.placement import Placement
 from splat_addon.core.quality import ALLOCATORS, Quality
 from splat_addon.core.view import View
 from splat_addon.engine.engine import Engine
+from splat_addon.engine.preview import Preview
 from splat_addon.lod.leaves.greedy import NOTHING
 from splat_addon.lod.leaves.table import leaf_table
 
@@ -21,6 +24,7 @@ BUDGETS = {
     "garden": (1_000_000, 2_000_000, 4_000_000),
 }
 _UNDO_FRAMES = 10
+_MOVING_BUDGET = 1_000_000
 
 
 def curves(scene: str) -> None:
@@ -114,4 +118,22 @@ def flicker() -> None:
     print(f"were undone within {_UNDO_FRAMES} frames ({undone / changes:.2%}).")
 
 
-PARTS = {scene: partial(curves, scene) for scene in BUDGETS} | {"flicker": flicker}
+def moving() -> None:
+    common.print_head(["scene", "last frames, dB", "each", "splats processed, times the budget"])
+    for scene in ("breig", "garden"):
+        errors, processed = [], []
+        with common.running_engine() as engine:
+            for name in (f"{scene}-{number}" for number in range(4)):
+                reference = common.references()[name]
+                placements = [Placement(engine.open(str(common.scene_path(reference))))]
+                preview = Preview(engine, placements, Quality(_MOVING_BUDGET))
+                for pose in json.loads((common.DATA / "tracks" / f"{name}.json").read_text())["frames"]:
+                    frame = preview.draw(common.view_of(reference | pose))
+                    processed.append(asdict(frame.report)["splats_processed"] / _MOVING_BUDGET)
+                errors.append(common.squared_error(frame.color, reference))
+                engine.close_viewports()
+        whole, *each = (f"{common.decibels(error):.1f}" for error in (float(np.mean(errors)), *errors))
+        common.print_row(scene, whole, ", ".join(each), f"{np.mean(processed):.2f}")
+
+
+PARTS = {scene: partial(curves, scene) for scene in BUDGETS} | {"flicker": flicker, "moving": moving}

@@ -13,11 +13,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
-from PIL import Image
-
 from ..core.arrays import Array
 from ..core.errors import SplatError
+from ..core.image_files import to_image
 
 _PARTIAL = ".partial-"
 _ABANDONED_SECONDS = 3600
@@ -59,16 +57,7 @@ def check_writable(path: Path) -> None:
 
 
 def write_png(path: Path, color: Array, transparent: bool) -> None:
-    """`color` is premultiplied RGBA, bottom row first. PNG's alpha is straight."""
-    if transparent:
-        alpha = color[..., 3:]
-        pixels = np.divide(color, alpha, out=np.zeros_like(color), where=alpha >= 0.5 / 255)
-        pixels[..., 3:] = alpha
-        pixels *= 255
-    else:
-        pixels = color[..., :3] * 255
-    pixels += 0.5
-    image = Image.fromarray(pixels.clip(0, 255, out=pixels).astype(np.uint8)[::-1])
+    image = to_image(color, transparent)
     _write(path, lambda file: image.save(file, "PNG", compress_level=1))
 
 

@@ -11,7 +11,7 @@ from .session import start_gpu
 
 # A .blend has its own camera, objects and foveation.
 _SCENE_ONLY = (
-    *("eye", "target", "camera_up", "camera_track", "fov_y", "ortho_height", "equirect", "near"),
+    *("eye", "target", "camera_up", "camera_track", "preview", "fov_y", "ortho_height", "equirect", "near"),
     *("up_axis", "levels", "sh_bands", "unnamed_environment", "max_error"),
     *("foveation", "foveation_radius", "foveation_centre", "foveation_target"),
 )
@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="or one number; for a .blend, default: its own frame",
     )
     add("--skip-existing", action="store_true", help="leave alone the frames that are already written")
+    add("--preview", action="store_true", help="draw a --camera-track as a navigating viewport would")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -45,6 +46,7 @@ def run(args: argparse.Namespace) -> int:
         _refuse(args, ("eye", "target"), "cannot be combined with --camera-track")
     else:
         _refuse(args, ("frames",), "needs a .blend or --camera-track")
+        _refuse(args, ("preview",), "needs --camera-track")
     if args.near is not None and args.near <= 0 and not args.ortho_height:
         raise SplatError("--near must be above 0, except in an orthographic view")
 

@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,9 @@ from ..core.image_files import is_whole
 from ..core.placement import Look, Placement, file_to_world
 from ..core.quality import Foveation, Quality
 from ..core.view import View
-from ..engine.messages import Stopwatch, totals
+from ..engine.engine import Engine
+from ..engine.messages import Frame, Stopwatch, totals
+from ..engine.preview import Preview
 from ..formats.opening import is_url
 from ..sources import address
 from ..sources.local import LocalFile
@@ -25,9 +28,10 @@ from .session import opened, recycle_transfers, running_engine, start_gpu
 
 
 def render_frames(args: argparse.Namespace) -> None:
-    jobs = _jobs(args)
+    track = cameras.track_views(args) if args.camera_track else []
+    jobs = _jobs(args, len(track))
     _check_outputs(args, list(jobs))
-    jobs = {path: view for path, view in jobs.items() if not (args.skip_existing and is_whole(path))}
+    jobs = {path: number for path, number in jobs.items() if not (args.skip_existing and is_whole(path))}
     timed = Stopwatch()
     name = address.shown(address.checked(args.scene)) if is_url(args.scene) else LocalFile(args.scene).name
     reports: list[dict[str, Any]] = []
@@ -49,23 +53,22 @@ def render_frames(args: argparse.Namespace) -> None:
                         lambda _: None,
                     )
                 placement = _placement(args, asset, found.up_axis if found else args.up_axis)
-                views = [view or cameras.still_view(args, found) for view in jobs.values()]
+                views = [track[n - 1] if track else cameras.still_view(args, found) for n in jobs.values()]
             quality, name = _quality(args), placement.asset.name
             with timed("start"):
-                engine.prefetch([placement], views[0], quality)
+                if not args.preview:
+                    engine.prefetch([placement], views[0], quality)
                 start_gpu(name, args.read_options)
             with progress_bar("Rendering", len(views)) as show:
-                for path, view, following in zip(jobs, views, [*views[1:], None], strict=True):
-                    # The workers decode the next frame while this one is drawn.
-                    if following:
-                        engine.prefetch([placement], following, quality)
-                    frame = engine.render(
-                        [placement], view, quality, progress=lambda done: show(len(reports) + done)
-                    )
+                frames = (
+                    _previewed(engine, placement, quality, track, set(jobs.values()))
+                    if args.preview
+                    else _rendered(engine, placement, quality, views, lambda done: show(len(reports) + done))
+                )
+                for path, view, frame in zip(jobs, views, frames, strict=True):
                     with timed("write"):
                         outputs.write_png(path, frame.color, args.transparent)
-                    if following:
-                        recycle_transfers()
+                    show(len(reports) + 1)
                     reports.append({"output": str(path), "camera": _describe(view), **asdict(frame.report)})
                     for warning in frame.report.warnings:
                         if warning not in warnings:
@@ -77,18 +80,45 @@ def render_frames(args: argparse.Namespace) -> None:
         outputs.write_json(args.report, head | summary | {"warnings": warnings, "frames": reports})
 
 
-def _jobs(args: argparse.Namespace) -> dict[Path, View | None]:
-    """Each picture to write and its view. A still's view may depend on the scene, so it comes later."""
+def _rendered(
+    engine: Engine,
+    placement: Placement,
+    quality: Quality,
+    views: list[View],
+    progress: Callable[[float], None],
+) -> Iterator[Frame]:
+    for view, following in zip(views, [*views[1:], None], strict=True):
+        # The workers decode the next frame while this one is drawn.
+        if following:
+            engine.prefetch([placement], following, quality)
+        yield engine.render([placement], view, quality, progress=progress)
+        if following:
+            recycle_transfers()
+
+
+def _previewed(
+    engine: Engine, placement: Placement, quality: Quality, track: list[View], numbers: set[int]
+) -> Iterator[Frame]:
+    """A viewport's picture depends on those before it, so the frames that are not wanted are drawn too."""
+    preview = Preview(engine, [placement], quality)
+    for number, view in enumerate(track[: max(numbers)], 1):
+        frame = preview.draw(view)
+        if number in numbers:
+            yield frame
+        recycle_transfers()
+
+
+def _jobs(args: argparse.Namespace, frames: int) -> dict[Path, int]:
+    """Each picture to write, and its number in the track."""
     output = Path(args.output)
     if output.suffix.lower() != ".png":
         raise SplatError(f"{args.output}: the output must be named .png")
     if not args.camera_track:
-        return {output: None}
-    views = cameras.track_views(args)
-    numbers = args.frames or range(1, len(views) + 1)
-    if not 1 <= numbers[0] <= numbers[-1] <= len(views):
-        raise SplatError(f"{args.camera_track}: --frames reaches outside its frames, 1 to {len(views)}")
-    return {outputs.numbered(output, number): views[number - 1] for number in numbers}
+        return {output: 1}
+    numbers = args.frames or range(1, frames + 1)
+    if not 1 <= numbers[0] <= numbers[-1] <= frames:
+        raise SplatError(f"{args.camera_track}: --frames reaches outside its frames, 1 to {frames}")
+    return {outputs.numbered(output, number): number for number in numbers}
 
 
 def _check_outputs(args: argparse.Namespace, pictures: list[Path]) -> None:

@@ -1,17 +1,39 @@
-"""Whether a picture on disk is whole, or was cut short by a full disk or a killed job."""
+"""Pictures on disk: their 8-bit form, and whether a full disk or a killed job has cut one short."""
 
 import mmap
 import os
 import struct
 import warnings
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
+
+import numpy as np
+
+from .arrays import Array
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 # Their decoders make do with a part of a file, so it is the end that tells.
 _ENDINGS = {b"\x89PNG": b"IEND\xaeB`\x82", b"\xff\xd8\xff": b"\xff\xd9"}
 _EXR = b"v/1\x01"
 _EXR_MULTI_PART = 0x1000
 _TIFF = (b"II*\0", b"MM\0*")
+
+
+def to_image(color: Array, transparent: bool) -> "Image":
+    """`color` is premultiplied RGBA, bottom row first. The image's alpha is straight."""
+    from PIL import Image
+
+    if transparent:
+        alpha = color[..., 3:]
+        pixels = np.divide(color, alpha, out=np.zeros_like(color), where=alpha >= 0.5 / 255)
+        pixels[..., 3:] = alpha
+        pixels *= 255
+    else:
+        pixels = color[..., :3] * 255
+    pixels += 0.5
+    return Image.fromarray(pixels.clip(0, 255, out=pixels).astype(np.uint8)[::-1])
 
 
 def is_whole(path: Path) -> bool:

@@ -50,6 +50,7 @@ class Status:
     settled: bool = False
     progress: float = 0.0
     splats_drawn: int = 0
+    splats_processed: int = 0  # sorted or drawn in this step, measuring included
     allocator: str = "auto"
     partial: bool = False
     failed: bool = False  # nothing can be drawn

@@ -111,6 +111,7 @@ class Viewport:
         looks = [placement.signature for placement in inputs.placements]
         if has_changed or self._drawn is None or self._drawn[0] != looks:
             self._drawn = looks, self._pool.draw_list(self._as_placed(inputs.placements))
+        processed_before = self._pool.renderer.splats_processed
         drawn = self.layer.draw(self._drawn[1], redraw)
         if not frozen:
             self._start_measuring(drawn, inputs)
@@ -125,6 +126,7 @@ class Viewport:
             settled=not again and not self._chunks.awaits(streamer),
             progress=streamer.progress,
             splats_drawn=drawn.draw_list.splats,
+            splats_processed=self._pool.renderer.splats_processed - processed_before,
             allocator=session.planner.allocator,
             partial=partial,
             messages=[*dict.fromkeys(session.planner.warnings + messages), *[_PARTIAL] * partial],

@@ -50,6 +50,7 @@ class Renderer:
         self.pool: PoolTextures | None = None
         self.scratch_bytes = 0  # for the footprints, and as much again for staging
         self.work_limit_bytes = 0
+        self.splats_processed = 0  # of every list that has been drawn or measured
         self._sorter: Sorter | None = None
         self._footprints: Texture | None = None
         self._list_textures: dict[str, Texture] = {}
@@ -141,6 +142,7 @@ class Renderer:
     def batches(self, draw_pass: DrawPass, surface: Surface | None, colour: bool, depth: bool) -> "Batches":
         """For a pass that has just been sorted."""
         view, draw_list, occluded = draw_pass.view, draw_pass.draw_list, surface is not None
+        self.splats_processed += draw_list.splats
         copies = 2 if view.projection == Projection.EQUIRECTANGULAR else 1
         sloped, bands = occluded or depth, draw_list.bands if colour else 0
         project = compiled(variants.PROJECT, PROJECTION=view.projection, BANDS=bands, SLOPED=sloped)
