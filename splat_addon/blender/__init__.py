@@ -8,14 +8,15 @@ from collections.abc import Callable
 import bpy
 
 from . import clicking, doctor, final, importing, lifecycle, operators, panels, preferences, properties
-from .viewport import handler, playblast
+from .playblast import menu, operator
+from .viewport import handler
 
 _CLASSES = [
     cls
-    for module in (properties, preferences, importing, operators, clicking, doctor, panels)
+    for module in (properties, preferences, importing, operators, clicking, doctor, operator, panels)
     for cls in module.classes
 ]
-_HOOKED = (properties, importing, lifecycle, handler, playblast, clicking, final)
+_HOOKED = (properties, importing, lifecycle, handler, menu, clicking, final)
 _commands: list[object] = []
 
 

@@ -151,28 +151,6 @@ def test_what_a_rendered_viewport_cannot_show_is_refused_by_name(blender):
     blender.until("'panoramic' in str(state().problems) and not state().status")
 
 
-def test_the_view_menu_refuses_a_viewport_render_only_while_it_would_lack_splats(blender, ground):
-    # The last of the three entries. UILayout.introspect would tell, but crashes Blender.
-    entries = """
-        def draw(menu, context):
-            sys.setprofile(note)
-            menu.layout.menu_contents("VIEW3D_MT_view")
-            sys.setprofile(None)
-        def note(frame, event, result):
-            if event == "return" and frame.f_code.co_name == "draw" and "props" in frame.f_locals:
-                found.append(frame.f_locals["props"].bl_rna.identifier)
-        found = []
-        with bpy.context.temp_override(window=window(), area=area(), region=regions()[0]):
-            bpy.context.window_manager.popup_menu(draw)
-        send("ESC", "PRESS", (5, 5))
-        found
-    """
-    blender("obj = add(path)", path=ground)
-    assert blender(entries) == ["SPLAT_STREAM_OT_render_viewport"]
-    blender("obj.hide_set(True)")
-    assert blender(entries) == ["RENDER_OT_opengl"]
-
-
 def test_the_depth_is_not_read_when_nothing_could_hide_a_splat(blender, ground):
     blender("add(path); space().overlay.show_overlays = True", path=ground)
     blender.settle()

@@ -1,33 +1,15 @@
-"""Blender's viewport renders call no add-on, and would leave the splats out. The View menu says so first."""
+"""While splats are visible, the View menu's viewport renders are ours."""
 
 from types import SimpleNamespace
 from typing import Any
 
 import bpy
-from bpy.props import BoolProperty
 
-from . import instance_cache
+from ..viewport import instance_cache
+from .operator import SPLAT_STREAM_OT_render_viewport
 
 _BLENDERS = "render.opengl"
 _replaced: list[Any] = []
-
-
-class SPLAT_STREAM_OT_render_viewport(bpy.types.Operator):
-    """Viewport renders cannot show splats"""
-
-    bl_idname = "splat_stream.render_viewport"
-    bl_label = "Viewport Renders Cannot Show Splats"
-    bl_options = {"INTERNAL"}
-
-    animation: BoolProperty(options={"SKIP_SAVE"})
-    render_keyed_only: BoolProperty(options={"SKIP_SAVE"})
-
-    def execute(self, _context: bpy.types.Context) -> set[Any]:
-        self.report(
-            {"ERROR"},
-            "Viewport renders cannot show splats: hide them, or use the Render menu with Workbench or EEVEE",
-        )
-        return {"CANCELLED"}
 
 
 class _Redirected:
@@ -60,7 +42,6 @@ def _menu_parts() -> list[Any]:
 
 
 def register() -> None:
-    bpy.utils.register_class(SPLAT_STREAM_OT_render_viewport)
     parts = _menu_parts()
     for index, part in enumerate(parts):
         if part.__module__.startswith("bl_ui."):
@@ -70,4 +51,3 @@ def register() -> None:
 def unregister() -> None:
     parts = _menu_parts()
     parts[:] = [_replaced[0] if part is _draw_menu else part for part in parts]
-    bpy.utils.unregister_class(SPLAT_STREAM_OT_render_viewport)
