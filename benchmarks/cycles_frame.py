@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 RELEASE = "96c47b4"
-# Lines, samples, and whether the Depth pass is on, which has the engine trace the scan everywhere.
-_CASES = ((1080, 64, False), (1080, 64, True), (1080, 1, False), (2160, 1, False))
+# Lines, samples, and what has the engine trace the scan everywhere. A window does as Multi-Layer output does.
+_CASES = ((1080, 64, ""), (1080, 64, "Multi-Layer"), (1080, 64, "Depth pass"), (1080, 1, ""), (2160, 1, ""))
 
 
 def against_release() -> None:
@@ -22,17 +22,18 @@ def against_release() -> None:
 
     reference = common.references()["breig-0"]
     pose = look_at(reference["eye"], reference["target"], reference["up"]).tolist()
-    common.print_head(["lines", "samples", "Depth pass", "0.1.0", "now", "time ratio", "RAM ratio"])
+    common.print_head(["lines", "samples", "with", "0.1.0", "now", "time ratio", "RAM ratio"])
     common.OUTPUT.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(
             f"git archive {RELEASE} splat_addon | tar x -C {folder}", shell=True, cwd=common.ROOT, check=True
         )
-        for lines, samples, has_depth in _CASES:
+        for lines, samples, extra in _CASES:
             runs = []
             for name, root in (("release", folder), ("now", common.ROOT)):
-                output = common.OUTPUT / f"cycles-{lines}-{samples}-{has_depth}-{name}.png"
-                shot = [str(common.scene_path(reference)), pose, lines, samples, has_depth, str(output)]
+                suffix = "exr" if extra == "Multi-Layer" else "png"
+                output = common.OUTPUT / f"cycles-{lines}-{samples}-{extra}-{name}.{suffix}"
+                shot = [str(common.scene_path(reference)), pose, lines, samples, extra, str(output)]
                 with tempfile.TemporaryDirectory() as cache:
                     environment = os.environ | {"PYTHONPATH": str(root), "SPLAT_STREAM_CACHE": cache}
                     command = [sys.executable, "-P", __file__, json.dumps(shot)]
@@ -40,10 +41,10 @@ def against_release() -> None:
                 runs.append(json.loads(done.stdout.splitlines()[-1]))
             cells = [f"{seconds:.0f} s, {size:,} MB" for seconds, size in runs]
             ratios = [f"{now / before:.2f}" for before, now in zip(*runs, strict=True)]
-            common.print_row(lines, samples, "on" if has_depth else "off", *cells, *ratios)
+            common.print_row(lines, samples, extra, *cells, *ratios)
 
 
-def _render(path: str, pose: Any, lines: int, samples: int, has_depth: bool, output: str) -> None:
+def _render(path: str, pose: Any, lines: int, samples: int, extra: str, output: str) -> None:
     import resource
 
     import bpy
@@ -60,7 +61,9 @@ def _render(path: str, pose: Any, lines: int, samples: int, has_depth: bool, out
     cube.matrix_world = Matrix(pose) @ Matrix.LocRotScale((0, -1.5, -6), None, (0.6, 0.6, 0.6))
     scene.render.engine, scene.cycles.samples, scene.cycles.use_denoising = "CYCLES", samples, False
     scene.render.resolution_x, scene.render.resolution_y = lines * 16 // 9, lines
-    scene.view_layers[0].use_pass_z, scene.render.filepath = has_depth, output
+    scene.view_layers[0].use_pass_z, scene.render.filepath = extra == "Depth pass", output
+    if extra == "Multi-Layer":
+        scene.render.image_settings.media_type = "MULTI_LAYER_IMAGE"
     started = time.perf_counter()
     blender.ops.render.render(write_still=True)
     assert Path(output).exists()

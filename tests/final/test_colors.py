@@ -113,3 +113,14 @@ def test_scene_linear_splats_are_graded_like_a_glowing_mesh(stage, both_cards):
     splats, mesh = both_cards(build, samples=1)
     assert np.abs(mesh[32, 48] - stage.CARD_COLOR).max() > 0.1
     assert_close(splats, mesh, 45)
+
+
+@pytest.mark.parametrize("view", ["Standard", "AgX", "Filmic"])
+def test_where_there_is_no_splat_an_impostor_has_nothing_to_trace(stage, view):
+    from splat_addon.blender.final.colors import Colors
+
+    scene = stage.new_shot()
+    scene.view_settings.view_transform = view
+    emitted = Colors.of(scene, False).emitted(np.array([[(0, 0, 0, 0), (0.1, 0.1, 0.1, 0.2)]], np.float32))
+    assert not emitted[0, 0].any()
+    assert emitted[0, 1].all()

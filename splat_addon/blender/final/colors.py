@@ -66,7 +66,8 @@ class Colors:
         # Dark splats hide more of the light than their opacity says.
         passed = (over_grey - over_black) @ (gamut.LUMA / (grey @ gamut.LUMA)).astype(np.float32)
         through = np.minimum(through, passed[..., None].clip(0))
-        return np.dstack([(over_grey - through * grey).clip(0), 1 - through])
+        # Rounding would leave a trace where there is no splat, and the engine would have to trace that.
+        return np.dstack([(over_grey - through * grey).clip(0), 1 - through]) * (color[..., 3:] > 0)
 
 
 @dataclass(frozen=True)

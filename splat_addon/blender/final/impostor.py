@@ -20,7 +20,12 @@ from .graph import Graph, Term
 ROLE = "impostor"
 # The passes in which it reports its own share of each pixel.
 COLOR_PASS, MATTE_PASS = "Splat Stream Color", "Splat Stream Matte"
-_FACE_FLAGS = ("is_near", "has_far")
+_ATTRIBUTES: dict[str, Any] = {
+    "position": ("FLOAT_VECTOR", "POINT", "vector", np.float32),
+    "place": ("FLOAT_VECTOR", "POINT", "vector", np.float32),
+    "material_index": ("INT", "FACE", "value", np.int32),
+    "has_far": ("FLOAT", "FACE", "value", np.float32),
+}
 _APART = 2e-5
 _UNSEEN_BY = ("diffuse", "glossy", "shadow", "volume_scatter")
 
@@ -59,7 +64,7 @@ class Impostor:
         self._interpolation = "Linear" if rays == Rays.REFRACTED else "Closest"
         self._is_eevee = str(scene.render.engine) != "CYCLES"
         self._parts: dict[Hashable, tuple[bpy.types.Object, Array]] = {}
-        material = self._material(rays, is_one_of_several)
+        materials = [self._material(rays, is_one_of_several, is_near) for is_near in (True, False)]
         faces, owners = _faces(surfaces)
         # Cycles meets only one of two faces that coincide, as those of two eyes may.
         is_parallel = surfaces.layers.view.projection == Projection.ORTHOGRAPHIC
@@ -67,7 +72,8 @@ class Impostor:
         for number in np.unique(owners):
             instance, own = surfaces.instances[number], owners == number
             mesh = _mesh({name: values[own] for name, values in faces.items()})
-            mesh.materials.append(material)
+            for material in materials:
+                mesh.materials.append(material)
             obj = temporary.marked(bpy.data.objects.new(f"{instance.object.name} Splats", mesh), ROLE)
             obj.matrix_world, obj.pass_index = Matrix(self._pose), instance.object.pass_index
             obj.lightgroup, obj.hide_viewport, obj.is_holdout = (
@@ -118,18 +124,15 @@ class Impostor:
             for each in self._images
         ]
 
-    def _material(self, rays: Rays, is_one_of_several: bool) -> bpy.types.Material:
+    def _material(self, rays: Rays, is_one_of_several: bool, is_near: bool) -> bpy.types.Material:
         material = temporary.marked(bpy.data.materials.new("Splat Stream"), ROLE)
         material.surface_render_method = "DITHERED"
         light_nothing(material)
         material.node_tree.nodes.clear()
         add = Graph(material.node_tree)
         place = add.outputs("ShaderNodeAttribute", attribute_name="place")[1]
-        is_near, has_far = (
-            add.outputs("ShaderNodeAttribute", attribute_name=name)[2] for name in _FACE_FLAGS
-        )
         near, far = self._textures(add, place / place.dot((0, 0, 1)))
-        color, alpha = far[0].towards(near[0], is_near), far[1].towards(near[1], is_near)
+        color, alpha = near if is_near else far
         is_shown = self._is_own_view(add) if is_one_of_several else add("ShaderNodeMath", 1.0, 0.0)
         if rays == Rays.REFRACTED:
             # It must not light what is around the glass.
@@ -140,12 +143,12 @@ class Impostor:
         elif rays == Rays.CAMERA:
             # Cycles adds up the reports unweighted, as far as the first surface that is opaque enough for
             # its passes. If that is the near one, it speaks for both.
-            is_last = 1 - add.math("LESS_THAN", near[1], self._alpha_threshold)
-            share = (1 - near[1]) * has_far * (1 - is_near).at_least(is_last)
-            _report(
-                add,
-                *((own * is_near + behind * share) * is_shown for own, behind in zip(near, far, strict=True)),
-            )
+            share = (1 - near[1]) * add.outputs("ShaderNodeAttribute", attribute_name="has_far")[2]
+            reported = [each * share for each in far]
+            if is_near:
+                is_last = 1 - add.math("LESS_THAN", alpha, self._alpha_threshold)
+                reported = [own + behind * is_last for own, behind in zip(near, reported, strict=True)]
+            _report(add, *(each * is_shown for each in reported))
         through = add("ShaderNodeBsdfTransparent", 1 - alpha * is_shown)
         add.node(
             "ShaderNodeOutputMaterial",
@@ -216,7 +219,7 @@ def _faces(surfaces: Surfaces) -> tuple[dict[str, Array], Array]:
     faces = {
         "position": np.stack(positions, axis=-1),
         "place": np.stack(places, axis=-1),
-        "is_near": surface == 0,
+        "material_index": surface,
         "has_far": ~surfaces.is_hidden[inner_row, inner_column],
     }
     return faces, layers.owners[surface, inner_row, inner_column][:, 0]
@@ -230,8 +233,8 @@ def _mesh(faces: dict[str, Array]) -> bpy.types.Mesh:
     mesh.attributes[".corner_vert"].data.foreach_set("value", np.arange(corners, dtype=np.int32))
     mesh.polygons.foreach_set("loop_start", np.arange(0, corners, 4, dtype=np.int32))
     for name, values in faces.items():
-        kind: Any = ("FLOAT", "FACE", "value") if name in _FACE_FLAGS else ("FLOAT_VECTOR", "POINT", "vector")
-        attribute = mesh.attributes.get(name) or mesh.attributes.new(name, *kind[:2])
-        attribute.data.foreach_set(kind[2], values.astype(np.float32).ravel())
+        kind, domain, field, dtype = _ATTRIBUTES[name]
+        attribute = mesh.attributes.get(name) or mesh.attributes.new(name, kind, domain)
+        attribute.data.foreach_set(field, values.astype(dtype).ravel())
     mesh.update(calc_edges=True)
     return mesh
