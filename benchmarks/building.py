@@ -18,6 +18,7 @@ from splat_addon.building.opening import open_with_outline
 from splat_addon.building.sources import ChunkRows
 from splat_addon.core.asset import Leaves, ReadOptions
 from splat_addon.core.chunk import Splats
+from splat_addon.core.errors import SplatError
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
 from splat_addon.engine.engine import Engine
@@ -105,7 +106,11 @@ def quality(scene: str) -> None:
 
         def decibels(placements: list[Placement], wish: Quality) -> str:
             frames = (engine.render(placements, common.view_of(view), wish).color for view in views)
-            return f"{common.decibels(float(np.mean(list(map(common.squared_error, frames, views))))):.1f}"
+            try:
+                errors = list(map(common.squared_error, frames, views))
+            except SplatError as error:
+                return f"refused ({str(error).rpartition(': ')[2]})"
+            return f"{common.decibels(float(np.mean(errors))):.1f}"
 
         for budget in _BUDGETS:
             cells = [
