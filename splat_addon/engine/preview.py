@@ -46,13 +46,16 @@ class Preview:
     def _step(self, view: View, timed: Stopwatch) -> Status:
         engine = self._engine
         with timed("load"):
-            while engine.jobs.busy:
-                time.sleep(POLL_SECONDS)
+            while True:
                 engine.poll()
-        # A viewport would go on with a coarser level, and say so. A file on disk cannot.
-        for chunks in engine.chunks.assets.values():
-            for error in chunks.failures.values():
-                raise SplatError(error)
+                # A viewport would go on with a coarser level, and say so. A file on disk cannot.
+                for error in (
+                    e for chunks in engine.chunks.assets.values() for e in chunks.failures.values()
+                ):
+                    raise SplatError(error)
+                if not engine.jobs.busy:
+                    break
+                time.sleep(POLL_SECONDS)
         with timed("step"):
             status = engine.step(self, Redraw(self._placements, view, self._quality, navigating=True))
         if status.failed:
