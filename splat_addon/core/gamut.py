@@ -11,13 +11,14 @@ import numpy as np
 from .arrays import Array
 
 NODES = 37
-_ROUNDS = 16
+_ROUNDS = 32
 # Rows for luma, which counts most, and for the two differences of colour.
 LUMA = np.array([0.2126, 0.7152, 0.0722])
 _WEIGHTS = np.array([8 * LUMA, np.eye(3)[0] - LUMA, np.eye(3)[2] - LUMA])
 # Where more saturated light shows no better, the least is taken, which keeps the table smooth.
 _RESTRAINT = 0.01 * (np.eye(3) - 1 / 3)
-_PROBE, _LONGEST_STEP = 0.02, 0.5
+# Both are short, since a strong colour's weakest channel is near zero, below which a transform is flat.
+_PROBE, _LONGEST_STEP = 0.002, 0.15
 _BRIGHTEST_GREY = 4.0
 _BLOCK_PIXELS = 1 << 15
 

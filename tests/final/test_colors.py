@@ -124,3 +124,15 @@ def test_where_there_is_no_splat_an_impostor_has_nothing_to_trace(stage, view):
     emitted = Colors.of(scene, False).emitted(np.array([[(0, 0, 0, 0), (0.1, 0.1, 0.1, 0.2)]], np.float32))
     assert not emitted[0, 0].any()
     assert emitted[0, 1].all()
+
+
+def test_filmic_shows_strong_colours_as_captured(stage, picture, tmp_path):
+    colors = np.random.default_rng(1).uniform(0, 0.85, (20 * 12, 3)) * np.array([0.25, 0.7, 1])
+    x, z = np.meshgrid(np.linspace(-1.8, 1.8, 20), np.linspace(-1, 1, 12))
+    position = np.column_stack([x.ravel(), np.zeros(x.size), z.ravel()]).repeat(4, axis=0)
+    patches = Splats(position, (0.1, 0.001, 0.1), colors.repeat(4, axis=0))
+    scene = stage.new_shot(world=stage.BLACK, samples=1)
+    stage.add_splats(write_sog(tmp_path / "patches.sog", patches))
+    captured = picture()
+    scene.view_settings.view_transform = "Filmic"
+    assert np.abs(picture() - captured).max() < 8 / 255
