@@ -39,15 +39,8 @@ def _overlooking(side: float, degrees: float, size: tuple[int, int]) -> View:
 
 
 def frame_times() -> None:
-    columns = [
-        "splats",
-        "sort in compute (ms)",
-        "sort by numpy (ms)",
-        "draw quads (ms)",
-        "draw triangles (ms)",
-    ]
-    common.print_head(columns)
-    for splats in (1_000_000, 4_000_000, 10_000_000):
+    common.print_head(["splats", "sort", "sort (ms)", "draw (ms)", "dispatches at rest", "moving"])
+    for splats in (1_000_000, 3_000_000, 10_000_000):
         with common.running_engine() as engine:
             _frame_times(engine, splats)
             device = engine.pool.renderer.device.name
@@ -55,6 +48,7 @@ def frame_times() -> None:
 
 
 def _frame_times(engine: Engine, splats: int) -> None:
+    from splat_addon.render import self_test
     from splat_addon.render.renderer import DrawPass
 
     placements, side = _islands(engine, splats)
@@ -64,11 +58,11 @@ def _frame_times(engine: Engine, splats: int) -> None:
     common.settle(engine, common.stepper(engine, 0, placements, small, quality, navigating=True))
     draw_list = engine.pool.draw_list(engine.viewports[0].streamer.shown)
     views = (_overlooking(side, 0.01 * turn, (1920, 1080)) for turn in itertools.count())
-    sorts, draws, shots = [], [], []
+    shots = []
 
-    def sort() -> None:
+    def sort(is_rough: bool = False) -> None:
         view = next(views)
-        shots.append(DrawPass(draw_list, view, view.whole))
+        shots.append(DrawPass(draw_list, view, view.whole, is_rough=is_rough))
         renderer.sort(shots[-1])
         renderer.sorter.order.read(1)
 
@@ -79,10 +73,19 @@ def _frame_times(engine: Engine, splats: int) -> None:
             renderer.draw(shots[-1], target)
             target.read(1)
 
-        for renderer.suits_software in (False, True):
-            sorts.append(common.median_seconds(sort, 3))
-            draws.append(common.median_seconds(draw, 3))
-    common.print_row(f"{draw_list.splats:,}", *(f"{1000 * seconds:,.1f}" for seconds in (*sorts, *draws)))
+        def dispatches(is_rough: bool) -> int:
+            with cProfile.Profile() as profile:
+                sort(is_rough)
+                draw()
+            return sum(e.callcount for e in profile.getstats() if "compute.dispatch" in str(e.code))
+
+        for name in ("portable", "tiled", "numpy"):
+            if name == "tiled" and self_test.tiled_sort_fault(renderer):
+                continue
+            renderer.release_work()
+            renderer.suits_software, renderer.has_shared_memory = name == "numpy", name == "tiled"
+            times = [f"{1000 * common.median_seconds(work, 3):,.1f}" for work in (sort, draw)]
+            common.print_row(f"{draw_list.splats:,}", name, *times, dispatches(False), dispatches(True))
 
 
 def python_share() -> None:

@@ -5,7 +5,7 @@ import statistics
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import cycle, product
+from itertools import cycle, islice, product
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from ..streaming.budget import MB, Budget
 
 _TIMED_SIZE = (1920, 1080)
 # The most that the timings take, at ten million splats.
-_BUDGET_BYTES = 400 * MB
+_BUDGET_BYTES = 512 * MB
 _SCRATCH_BYTES = 8 * MB
 _TIMED_FRAMES = 5
 _ENOUGH_SECONDS = 2.0
@@ -68,6 +68,15 @@ def draw_all(suits_software: bool) -> str:
     return f"{len(every)} test pictures are right, drawn as {'triangles' if suits_software else 'quads'}"
 
 
+def tiled_sort() -> str:
+    renderer = Renderer(GpuMemory(Budget(MB)))
+    if cause := self_test.tiled_sort_fault(renderer):
+        return f"not used, so the portable sort is: {cause}"
+    for trial in islice(trials(suits_software=False), 8):
+        self_test.run(renderer, replace(trial, is_tiled=True))
+    return "it is right"
+
+
 def frame_times(splats: int) -> str:
     """Of a moving viewport, on the path that this device takes."""
     renderer = Renderer(GpuMemory(Budget(_BUDGET_BYTES)))
@@ -77,6 +86,8 @@ def frame_times(splats: int) -> str:
     try:
         draw_list = _cloud(renderer, splats)
         target = renderer.memory.texture("target", _TIMED_SIZE, "RGBA16F")
+        renderer.work_limit_bytes = renderer.memory.budget.free_bytes - 2 * _SCRATCH_BYTES
+        renderer.has_shared_memory = not self_test.tiled_sort_fault(renderer)
         while len(sorts) <= _TIMED_FRAMES and sum(sorts[1:] + draws[1:]) < _ENOUGH_SECONDS:
             pose = look_at((0.01 * len(sorts), -2.6, 0.8), (0, 0, 0), (0, 0, 1))
             view = View.perspective(pose, _TIMED_SIZE, 60)

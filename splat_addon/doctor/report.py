@@ -57,6 +57,7 @@ class Examination:
 
         yield self._checked("shaders", drawing.compile_all)
         yield self._checked("compute sort", partial(drawing.draw_all, suits_software=False))
+        yield self._checked("tiled sort", drawing.tiled_sort)
         yield self._checked("numpy sort", partial(drawing.draw_all, suits_software=True))
         for millions in (1, 4, 10) if self._with_timings and self.failures == before else ():
             yield self._checked(f"{millions}M splats", partial(drawing.frame_times, millions * 10**6))

@@ -55,7 +55,9 @@ class Layer:
         scale = self._pacer.scale(time.perf_counter(), redraw.target_fps * redraw.navigating)
         size = (max(1, round(self._size[0] * scale)), max(1, round(self._size[1] * scale)))
         view = view if size == (view.width, view.height) else view.resized(*size)
-        draw_pass = DrawPass(draw_list, view, view.whole)
+        draw_pass = DrawPass(
+            draw_list, view, view.whole, is_rough=redraw.navigating and not renderer.suits_software
+        )
         if self._drawn == (draw_pass.signature, occluder):
             return draw_pass
         self_test.require(renderer, draw_pass, self_test.Purpose.VIEWPORT, occluder is not None)

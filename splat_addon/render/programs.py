@@ -10,7 +10,7 @@ from typing import Any
 import gpu
 import numpy as np
 
-from ..streaming.sizes import BLOCK, FOOTPRINT_BITS, LIST_BITS, PLACEMENT_BITS, SORT_BITS
+from ..streaming.sizes import BLOCK, FOOTPRINT_BITS, LIST_BITS, PLACEMENT_BITS, SORT_BITS, TILE
 from . import device, mappings
 from .textures import Texture
 
@@ -23,6 +23,10 @@ CONSTANTS = {
     "PLACEMENT_BITS": str(PLACEMENT_BITS),
     "FOOTPRINT_BITS": str(FOOTPRINT_BITS),
     "BLOCK": f"{BLOCK}u",
+    "TILE": f"{TILE}u",
+    "GROUPS_PER_ROW": f"{_GROUPS_PER_ROW}u",
+    # Blender drops the keyword from a script's source, but not from a macro. Metal has no such thing.
+    "WORKGROUP_MEMORY": "shared",
     "SPLATS_PER_INSTANCE": f"{SPLATS_PER_INSTANCE}u",
     "GRID_WIDTH": f"{_GROUP * _GROUPS_PER_ROW}u",
 }
@@ -46,6 +50,8 @@ class ShaderSource:
     smooth: dict[str, str] = field(default_factory=dict)
     flat: dict[str, str] = field(default_factory=dict)
     result: str = "VEC4"  # the type of the one fragment output
+    group: int = _GROUP  # invocations in a workgroup
+    shares_memory: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,10 +62,11 @@ class Call:
     samplers: dict[str, Any]
     images: dict[str, Any]
     placeholder: Any
+    group: int
 
     def dispatch(self, invocations: int, **integers: int) -> None:
         self._bind(integers)
-        groups = max(1, -(-invocations // _GROUP))
+        groups = max(1, -(-invocations // self.group))
         gpu.compute.dispatch(self.shader, min(groups, _GROUPS_PER_ROW), -(-groups // _GROUPS_PER_ROW), 1)
         self._unbind()
 
@@ -107,7 +114,7 @@ class Program:
         prefix = _RESERVED_LOCATION * is_opengl
         self._placeholder = _placeholder() if is_opengl else None
         if source.corner is None:
-            info.local_group_size(_GROUP, 1, 1)
+            info.local_group_size(source.group, 1, 1)
             info.compute_source(prefix + stage_text(source, "comp"))
         else:
             between: Any = gpu.types.GPUStageInterfaceInfo(f"splat_stream_{source.name}")
@@ -140,7 +147,7 @@ class Program:
                 # OpenGL removes the constants that a variant does not use.
                 with suppress(ValueError):
                     (shader.uniform_int if is_integer else shader.uniform_float)(name, value)
-        return Call(shader, samplers, images, self._placeholder)
+        return Call(shader, samplers, images, self._placeholder, self._source.group)
 
     def dispatch(self, invocations: int, **values: Any) -> None:
         """The constant `count` is the number of invocations, unless it is given."""

@@ -9,12 +9,13 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.view import Projection, View, Window
-from ..streaming.sizes import FOOTPRINT_BITS, PLACEMENT_BITS, TABLE_TEXELS, rows_for, work_bytes
+from ..streaming import sizes
+from ..streaming.sizes import FOOTPRINT_BITS, PLACEMENT_BITS, TABLE_TEXELS, rows_for
 from . import device, programs, transfers, variants
 from .draw_list import DrawList
 from .occluder import Surface
 from .programs import SPLATS_PER_INSTANCE, Call, compiled
-from .sort import Sorter
+from .sort import Sorter, TiledSorter
 from .textures import LARGEST_FLOAT, GpuMemory, Texture
 from .transfers import PoolTextures
 
@@ -31,6 +32,7 @@ class DrawPass:
     view: View
     window: Window
     slab: tuple[float, float] = (-math.inf, math.inf)
+    is_rough: bool = False  # depths within one part in 30,000 may count as equal
 
     @property
     def region(self) -> tuple[int, int, int, int]:
@@ -38,7 +40,7 @@ class DrawPass:
 
     @property
     def signature(self) -> tuple[Hashable, ...]:
-        return self.draw_list, self.view.signature, self.window, self.slab
+        return self.draw_list, self.view.signature, self.window, self.slab, self.is_rough
 
 
 class Renderer:
@@ -46,12 +48,14 @@ class Renderer:
         self.device = device.describe()
         # The paths that measure faster on a software driver. Tests and benchmarks switch to the others.
         self.suits_software = self.device.software
+        self.has_shared_memory = False  # that the self-test has found to work
         self.memory = memory
         self.pool: PoolTextures | None = None
         self.scratch_bytes = 0  # for the footprints, and as much again for staging
         self.work_limit_bytes = 0
         self.splats_processed = 0  # of every list that has been drawn or measured
         self._sorter: Sorter | None = None
+        self._is_roomy = False
         self._footprints: Texture | None = None
         self._list_textures: dict[str, Texture] = {}
         self._listed: DrawList | None = None
@@ -61,9 +65,9 @@ class Renderer:
     @property
     def batch_size(self) -> int:
         """A batch costs Python time and its footprints cost memory, so their number is held steady."""
-        return min(
-            self.scratch_bytes // FOOTPRINT_BYTES, max(_SMALLEST_BATCH, self.sorter.capacity // _BATCHES)
-        )
+        capacity = self.sorter.capacity
+        steady = min(self.scratch_bytes // FOOTPRINT_BYTES, max(_SMALLEST_BATCH, capacity // _BATCHES))
+        return max(steady, sizes.large_batch(capacity) * self._is_roomy)
 
     @property
     def sorter(self) -> Sorter:
@@ -84,6 +88,10 @@ class Renderer:
             self.release_work()
         self.work_limit_bytes, self.scratch_bytes = work_bytes, scratch_bytes
 
+    def has_room(self, draw_list: DrawList) -> bool:
+        """For the quicker ways of a GPU, which the budget does not plan for."""
+        return not self.suits_software and self._fits(draw_list, draw_list.splats, is_roomy=True)
+
     def resize_pool(self, slots: int) -> None:
         """Replace the pool with an empty one. Nothing refers to the old one when it goes."""
         self._release_list()
@@ -103,6 +111,9 @@ class Renderer:
 
     def release_work(self) -> None:
         self._release_list()
+        self._release_sorter()
+
+    def _release_sorter(self) -> None:
         for holder in (self._sorter, self._footprints):
             if holder is not None:
                 holder.free()
@@ -193,7 +204,7 @@ class Renderer:
         if self._listed is not draw_list:
             self._release_list()
             textures = self._list_textures
-            self._size_sorter(draw_list, len(placements))
+            self._size_sorter(draw_list)
             textures["spans"] = transfers.upload_list(self.memory, draw_list.words, self.scratch_bytes)
             size = (TABLE_TEXELS, len(draw_list.tables))
             textures["tables"] = self.memory.texture("list", size, "RGBA32F", draw_list.table_texels())
@@ -208,19 +219,23 @@ class Renderer:
                 self._footprints.free()
             self._footprints = self.memory.array("staging", texels, FOOTPRINT_BITS, "RGBA32UI")
 
-    def _size_sorter(self, draw_list: DrawList, placement_texels: int) -> None:
+    def _fits(self, draw_list: DrawList, capacity: int, is_roomy: bool) -> bool:
         directory = len(draw_list.words) - 8 * draw_list.span_count
-        rest = (draw_list.span_count, len(draw_list.tables), directory, placement_texels)
-        if self._sorter is not None:
-            capacity = self._sorter.capacity
-            if capacity >= draw_list.splats and work_bytes(capacity, *rest) <= self.work_limit_bytes:
-                return
-            self._sorter.free()
-            self._sorter = None
+        texels = sum(map(sizes.placement_texels, draw_list.placements))
+        needed = sizes.work_bytes(capacity, draw_list.span_count, len(draw_list.tables), directory, texels)
+        return needed + is_roomy * sizes.roomy_bytes(capacity) <= self.work_limit_bytes
+
+    def _size_sorter(self, draw_list: DrawList) -> None:
+        is_roomy, own, splats = self.has_room(draw_list), self._sorter, draw_list.splats
+        kind = TiledSorter if is_roomy and self.has_shared_memory else Sorter
+        is_alike = type(own) is kind and is_roomy == self._is_roomy
+        if own and is_alike and own.capacity >= splats and self._fits(draw_list, own.capacity, is_roomy):
+            return
+        self._release_sorter()
         # A little to spare keeps a growing selection from reallocating at every step.
-        roomy = draw_list.splats + draw_list.splats // 64
-        capacity = roomy if work_bytes(roomy, *rest) <= self.work_limit_bytes else draw_list.splats
-        self._sorter = Sorter(self.memory, capacity)
+        ample = splats + splats // 64
+        self._sorter = kind(self.memory, ample if self._fits(draw_list, ample, is_roomy) else splats)
+        self._is_roomy = is_roomy
 
     def _sort(self, draw_pass: DrawPass) -> int:
         draw_list, sorter = draw_pass.draw_list, self.sorter
@@ -243,7 +258,7 @@ class Renderer:
         if self.suits_software:
             staging_bytes = self.batch_size * FOOTPRINT_BYTES // 8
             return sorter.sort_on_cpu(draw_list.splats, key_pass, self.read_words, staging_bytes)
-        return sorter.sort_on_gpu(draw_list.splats, key_pass)
+        return sorter.sort_on_gpu(draw_list.splats, key_pass, first_byte=int(draw_pass.is_rough))
 
     def _scene(self, draw_pass: DrawPass) -> dict[str, Any]:
         assert self.pool is not None

@@ -11,12 +11,14 @@ from ..core.errors import SplatError
 from ..core.view import Mesh, Projection
 from ..lod.leaves.contributions import total_pixels
 from ..streaming import sizes
-from . import contributions, device, quantiles, triangles
+from . import contributions, device, quantiles, transfers, triangles, variants
 from .known_scene import SIZE, KnownScene
 from .occluder import upload_occluder
+from .programs import compiled
 from .renderer import DrawPass, Renderer
+from .sort import TiledSorter
 
-_SCRATCH_BYTES = 16 << 10
+_SCRATCH_BYTES, _WORK_BYTES = 16 << 10, 512 << 10
 # Several times what half floats and a rasteriser's snapping of vertices account for.
 _LARGEST_ERROR = 0.05
 _LARGEST_MEAN_ERROR = 0.003
@@ -40,11 +42,13 @@ class Trial:
     scene: KnownScene
     purpose: Purpose
     suits_software: bool
+    is_tiled: bool = False
 
 
 _passed: set[Trial] = set()
 # A device that has failed once is trusted with nothing more in this process.
 fault = ""
+_tiled_sort_fault: str | None = None
 
 
 def require(renderer: Renderer, draw_pass: DrawPass, purpose: Purpose, is_occluded: bool) -> None:
@@ -53,7 +57,11 @@ def require(renderer: Renderer, draw_pass: DrawPass, purpose: Purpose, is_occlud
     listed = draw_pass.draw_list
     has_colour = purpose in (Purpose.VIEWPORT, Purpose.FRAME)
     options = (listed.bands * has_colour, listed.has_crops, listed.has_cores, listed.has_spark, is_occluded)
-    trial = Trial(KnownScene(draw_pass.view.projection, *options), purpose, renderer.suits_software)
+    is_tiled = renderer.work_limit_bytes >= _WORK_BYTES and renderer.has_room(listed)
+    if is_tiled and _tiled_sort_fault is None:
+        renderer.release_work()
+    is_tiled = renderer.has_shared_memory = is_tiled and not tiled_sort_fault(renderer)
+    trial = Trial(KnownScene(draw_pass.view.projection, *options), purpose, renderer.suits_software, is_tiled)
     if not fault and listed.splats and trial not in _passed:
         # The trial takes its few textures from the same budget.
         renderer.release_work()
@@ -72,6 +80,7 @@ def run(beside: Renderer, trial: Trial) -> None:
     """Raises an error that names the device and the stage."""
     renderer, scene = Renderer(beside.memory), trial.scene
     renderer.suits_software, renderer.scratch_bytes = trial.suits_software, _SCRATCH_BYTES
+    renderer.has_shared_memory, renderer.work_limit_bytes = trial.is_tiled, trial.is_tiled * _WORK_BYTES
     draw_pass = DrawPass(scene.draw_list, scene.view, scene.view.whole)
     try:
         _upload(renderer, scene.pages, grows=trial.purpose == Purpose.VIEWPORT)
@@ -87,6 +96,40 @@ def run(beside: Renderer, trial: Trial) -> None:
     finally:
         renderer.release_work()
         renderer.resize_pool(0)
+
+
+def tiled_sort_fault(beside: Renderer) -> str:
+    """Why the portable sort must serve, if it must. Blender does not promise shared memory to scripts."""
+    global _tiled_sort_fault
+    if _tiled_sort_fault is None:
+        try:
+            _tiled_sort_fault = (
+                "Metal gives scripts no shared memory"
+                if device.backend() == "METAL"
+                else _tiled_sort_error(beside)
+            )
+        except SplatError:
+            _tiled_sort_fault = "its shaders do not compile"
+    return _tiled_sort_fault
+
+
+def _tiled_sort_error(beside: Renderer) -> str:
+    """The known scene fills no tile, so this sorts numbers: several tiles of them, with many ties."""
+    count, memory = 5 * sizes.TILE // 2, beside.memory
+    keys = np.random.default_rng(0).integers(0, 1 << 24, count) & 0xFF_07_3F
+    sorter = TiledSorter(memory, count)
+
+    def store(*_: object) -> None:
+        for values, texture in ((keys, sorter.spare), (np.arange(count), sorter.order)):
+            with memory.array_of("staging", values, sizes.SORT_BITS, "R32F") as staging:
+                compiled(variants.STORE_ORDER).dispatch(count, first=0, staging=staging, elements=texture)
+
+    try:
+        sorter.sort_on_gpu(count, store, first_byte=0)
+        order = transfers.read_words(memory, sorter.order, count, _SCRATCH_BYTES)
+    finally:
+        sorter.free()
+    return "" if np.array_equal(order, np.argsort(keys, kind="stable")) else "it gives a wrong order"
 
 
 def _upload(renderer: Renderer, pages: Array, grows: bool) -> None:

@@ -1,11 +1,15 @@
-"""One stable back-to-front order at full float precision, in eight bytes a splat."""
+"""One stable back-to-front order at full float precision, three ways.
+
+The *portable* sort takes eight bytes a splat, and runs everywhere. The *tiled* one takes sixteen and needs
+shared memory, for a fifth of the dispatches. A software driver is quicker with numpy.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from ..core.arrays import Array
-from ..streaming.sizes import BLOCK, SORT_BITS, counter_tiers
+from ..streaming.sizes import BLOCK, DIGITS, SORT_BITS, TILE, counter_tiers, tile_counters
 from . import variants
 from .programs import compiled
 from .textures import GpuMemory, Texture
@@ -27,11 +31,17 @@ class Sorter:
         self.capacity = capacity
         self.order = memory.array("sort", capacity, SORT_BITS, "R32UI")
         self.spare = memory.array("sort", capacity, SORT_BITS, "R32UI")
-        self._counters = memory.array("sort", sum(counter_tiers(capacity)[-1]), SORT_BITS, "R32UI")
+        self._counters = memory.array("sort", self._counters_needed(), SORT_BITS, "R32UI")
 
-    def sort_on_gpu(self, count: int, key_pass: KeyPass) -> int:
+    def _counters_needed(self) -> int:
+        return sum(counter_tiers(self.capacity)[-1])
+
+    def sort_on_gpu(self, count: int, key_pass: KeyPass, first_byte: int) -> int:
         """Returns `count`: the culled splats come last, marked, because asking how many would stall."""
-        for key_byte in range(4):
+        # The pass for byte 0 also makes the elements.
+        if first_byte:
+            key_pass(0, False)
+        for key_byte in range(first_byte, 4):
             key_pass(key_byte, False)
             self._radix_pass(count, 24, self.order, self.spare)
             self._radix_pass(count, 28, self.spare, self.order)
@@ -77,3 +87,37 @@ class Sorter:
     def free(self) -> None:
         for texture in (self.order, self.spare, self._counters):
             texture.free()
+
+
+class TiledSorter(Sorter):
+    def __init__(self, memory: GpuMemory, capacity: int) -> None:
+        super().__init__(memory, capacity)
+        self._next_order, self._next_keys = (
+            memory.array("sort", capacity, SORT_BITS, "R32UI") for _ in range(2)
+        )
+
+    def _counters_needed(self) -> int:
+        return tile_counters(self.capacity)
+
+    def sort_on_gpu(self, count: int, key_pass: KeyPass, first_byte: int) -> int:
+        key_pass(0, True)
+        invocations, shared = -(-count // TILE) * DIGITS, {"count": count, "counters": self._counters}
+        for key_byte in range(first_byte, 4):
+            digits = {"key_byte": key_byte, "keys": self.spare, **shared}
+            compiled(variants.COUNT_TILES).dispatch(invocations, **digits)
+            compiled(variants.SCAN_TILES).dispatch(DIGITS * DIGITS, **shared)
+            compiled(variants.SCATTER_TILES).dispatch(
+                invocations,
+                unsorted=self.order,
+                sorted=self._next_order,
+                sorted_keys=self._next_keys,
+                **digits,
+            )
+            self.order, self._next_order = self._next_order, self.order
+            self.spare, self._next_keys = self._next_keys, self.spare
+        return count
+
+    def free(self) -> None:
+        super().free()
+        self._next_order.free()
+        self._next_keys.free()

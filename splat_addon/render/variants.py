@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import product
+from typing import Any
 
 from ..core.chunk import SH_COEFFICIENTS
 from ..core.view import Projection
 from ..lod.leaves import contributions
+from ..streaming.sizes import DIGITS
 from .programs import ShaderSource
 
 _SWITCH = (0, 1)
@@ -77,6 +79,22 @@ SCATTER = ShaderSource(
     written={"sorted": "R32UI"},
     updated=COUNT_DIGITS.written,
 )
+_TILED: dict[str, Any] = {"libraries": ("tiles",), "group": DIGITS, "shares_memory": True}
+COUNT_TILES = ShaderSource(
+    "count_tiles",
+    constants={"count": "INT", "key_byte": "INT"},
+    samplers={"keys": "UINT_2D"},
+    written={"counters": "R32UI"},
+    **_TILED,
+)
+SCAN_TILES = ShaderSource("scan_tiles", constants={"count": "INT"}, updated={"counters": "R32UI"}, **_TILED)
+SCATTER_TILES = ShaderSource(
+    "scatter_tiles",
+    constants=COUNT_TILES.constants,
+    samplers=dict.fromkeys(("keys", "unsorted", "counters"), "UINT_2D"),
+    written=dict.fromkeys(("sorted_keys", "sorted"), "R32UI"),
+    **_TILED,
+)
 
 # Drawing
 PROJECT = ShaderSource(
@@ -146,7 +164,8 @@ TOTAL = ShaderSource(
 
 
 def every_variant() -> Iterator[tuple[ShaderSource, dict[str, int]]]:
+    """That every back end must have."""
     for source in globals().values():
-        if isinstance(source, ShaderSource):
+        if isinstance(source, ShaderSource) and not source.shares_memory:
             for values in product(*source.options.values()):
                 yield source, dict(zip(source.options, values, strict=True))

@@ -10,6 +10,7 @@ PLACEMENT_BITS = 6
 FOOTPRINT_BITS = 9
 
 BLOCK = 128  # elements that one invocation of the sort walks
+TILE, DIGITS = 4096, 256  # elements that one workgroup of the tiled sort takes, and its invocations
 TABLE_TEXELS = 517
 PAGE_BYTES = PAGE_ROWS * 20
 STAGED_PAGE_BYTES = 2 * PAGE_BYTES + 16
@@ -56,6 +57,22 @@ def counter_tiers(count: int) -> list[tuple[int, int]]:
 def sorter_bytes(capacity: int) -> int:
     rows = 2 * rows_for(capacity, SORT_BITS) + rows_for(sum(counter_tiers(capacity)[-1]), SORT_BITS)
     return 4 * rows << SORT_BITS
+
+
+def tile_counters(capacity: int) -> int:
+    return DIGITS * (-(-capacity // TILE) + 1)
+
+
+def large_batch(capacity: int) -> int:
+    return min(-(-capacity // 4), 1 << 21)
+
+
+def roomy_bytes(capacity: int) -> int:
+    """What a GPU puts to use beyond `work_bytes`, if it is free: for stored keys, and for large batches."""
+    rows = 2 * rows_for(capacity, SORT_BITS) + rows_for(tile_counters(capacity), SORT_BITS)
+    return (4 * rows << SORT_BITS) + (
+        16 * rows_for(2 * large_batch(capacity), FOOTPRINT_BITS) << FOOTPRINT_BITS
+    )
 
 
 def work_bytes(splats: int, spans: int, chunks: int, directory: int, placement_texels: int) -> int:

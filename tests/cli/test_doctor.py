@@ -1,4 +1,5 @@
 import getpass
+import sys
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,7 @@ def test_it_goes_on_after_a_failure_and_tells_nothing_private(process, tmp_path)
     assert (result.returncode, report["result"]) == (1, "1 FAILED")
     assert report["cache"].startswith("FAILED")
     assert "pictures are right" in report["compute sort"]
+    assert report["tiled sort"].strip() == "it is right" or sys.platform == "darwin"
     assert "pictures are right" in report["numpy sort"]
     assert "decoded" in report["workers"]
     for private in (tmp_path, Path.home(), getpass.getuser()):

@@ -35,8 +35,12 @@ def draw(engine):
     )
 
 
+@pytest.mark.parametrize("tiled_fault", [None, "the portable sort is wanted"])
 @pytest.mark.parametrize("count", [1, 129, 150_000])
-def test_the_compute_sort_gives_numpys_order_ties_and_all(engine, place, draw, monkeypatch, count):
+def test_the_compute_sorts_give_numpys_order_ties_and_all(engine, place, monkeypatch, count, tiled_fault):
+    from splat_addon.render import self_test
+
+    monkeypatch.setattr(self_test, "_tiled_sort_fault", tiled_fault)
     splats = random_splats(count, radius=8)
     splats.position[::2, 2] = splats.position[::2, 2].round()
     splats.scale[:] = 0.01

@@ -1,6 +1,6 @@
 /* Sort keys: ascending is far to near, with culled splats last.
  *
- * Keys are not stored during the sort. Each element carries one byte of its key, and this shader
+ * The portable sort stores no keys. Each element carries one byte of its key, and this shader
  * supplies the next. One call site serves every byte, so that all four come from the same float. */
 
 #if CROPS
