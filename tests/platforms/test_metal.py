@@ -34,7 +34,9 @@ def test_every_variant_compiles(compiler):
             if errors := compiler.errors(source, stage, CONSTANTS | defines, stage_text(source, stage)):
                 failures.append(f"{source.name}.{stage} with {defines}:\n{errors}")
     assert not failures, "\n".join(failures)
-    assert seen == {path.name for path in (ROOT / "splat_addon/render/shaders").glob("*.*.glsl")}
+    files = {path.name for path in (ROOT / "splat_addon/render/shaders").glob("*.*.glsl")}
+    # Metal never gets the tiled sort.
+    assert files - seen == {f"{step}_tiles.comp.glsl" for step in ("count", "scan", "scatter")}
 
 
 def test_only_blender_53_supplies_half_packing(compiler, version):
