@@ -56,6 +56,7 @@ class Manifest:
     files: list[File]
     sampled: int
     model: Model
+    is_linear: bool
     up_axis: str
     is_up_stated: bool
     warnings: list[str]
@@ -90,6 +91,7 @@ class BuiltAsset(Asset):
             chunks,
             BuiltLeaves(**arrays, sampled=manifest.sampled),
             environment,
+            is_linear=manifest.is_linear,
             edition=source.edition,
             upright=Upright(manifest.up_axis, manifest.is_up_stated),
             warnings=tuple(manifest.warnings),

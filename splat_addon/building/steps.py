@@ -70,11 +70,16 @@ def survey(source: FlatFile | Asset, options: ReadOptions, progress: Report) -> 
         sample = preview.enlarged(sample, scan.count / len(rows))
         runs = _stored(folder, sample, np.array([len(sample)]), scan.model)
     warnings = [scan.warning] if scan.warning else []
-    if any(section.is_linear for section in scan.sections):
-        warnings.append("its colours are linear light, and are converted before blending, not after")
     upright = scan.upright
     manifest = Manifest(
-        BuildStage.PREVIEW, [runs.file], len(sample), scan.model, upright.axis, upright.is_stated, warnings
+        BuildStage.PREVIEW,
+        [runs.file],
+        len(sample),
+        scan.model,
+        scan.is_linear,
+        upright.axis,
+        upright.is_stated,
+        warnings,
     )
     buckets = Splits.of(sample.position, scan.count / BUCKET_ROWS)
     return BuiltAsset.of(

@@ -213,6 +213,7 @@ class Asset:
     layout: Hierarchy
     environment: Environment | None = None
     has_dense_splats: bool = False  # see `Model.SPARK`
+    is_linear: bool = False  # its colours are light, not display values
     edition: Edition | None = None
     upright: Upright = Upright()
     warnings: tuple[str, ...] = ()  # clauses

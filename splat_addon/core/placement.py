@@ -24,6 +24,7 @@ _ROTATIONS = {
 }
 
 UP_AXES = tuple(_ROTATIONS)
+_DISPLAY_GAMMA = 2.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,12 @@ class Look:
     sh_bands: int = 4
     points: bool = False
     overlay: str = "none"  # "none", "level" or "error"
+
+    def gain(self, is_linear: bool) -> Array:
+        """What exposure and tint multiply stored colours by."""
+        return np.asarray(
+            (np.array(self.tint) * 2.0**self.exposure) ** (1 if is_linear else 1 / _DISPLAY_GAMMA)
+        )
 
 
 @dataclass(frozen=True, eq=False)

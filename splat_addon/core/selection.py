@@ -11,6 +11,7 @@ import numpy as np
 from .arrays import Array
 from .asset import Asset
 from .chunk_index import ChunkIndex
+from .color_space import blends_linear
 from .placement import Placement
 from .spans import Spans
 
@@ -72,6 +73,10 @@ class Selection:
     def chunks(self) -> set[ChunkId]:
         """Those that its spans lie in."""
         return {(part.placement.asset, chunk) for part in self.parts for chunk in part.spans.chunks}
+
+    @property
+    def is_linear(self) -> bool:
+        return blends_linear(part.placement.asset for part in self.parts if len(part.spans))
 
     @cached_property
     def cost(self) -> MemoryCost:

@@ -1,4 +1,4 @@
-"""A selection as plain floats, for renderers other than ours. It needs no GPU."""
+"""A selection as plain floats and display colours, for renderers other than ours. It needs no GPU."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.chunk import PAGE_ROWS, SH_COEFFICIENTS, Chunk, Splats, unpack
+from ..core.color_space import recolored
+from ..core.gamut import linear_to_srgb
 from ..core.placement import Placement
 from ..core.quality import Foveation, Quality
 from ..core.selection import Part
@@ -64,7 +66,8 @@ def _splats(chunks: AssetChunks, part: Part, view: View, loader: Loader) -> Spla
         splats = replace(splats, sh=np.pad(sh, ((0, 0), (0, coefficients - sh.shape[1]), (0, 0))))
         kept = (splats.opacity > 0) & (culler.crop_gap(splats.position) <= 0)
         pieces.append(splats[kept])
-    return Splats.join(pieces)
+    splats = Splats.join(pieces)
+    return recolored(splats, linear_to_srgb) if chunks.asset.is_linear else splats
 
 
 def _chunk(chunks: AssetChunks, chunk: int, loader: Loader) -> Chunk:

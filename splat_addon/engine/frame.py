@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from ..core.arrays import Array, distinct
+from ..core.color_space import for_display
 from ..core.errors import SplatError
 from ..core.placement import drawable
 from ..core.quality import Quality
@@ -102,14 +103,14 @@ class FinalFrame:
         share: float = 1.0,
     ) -> Picture:
         """`share` is this picture's part of all that the frame draws, for its progress."""
-        shape = (window.height, window.width)
+        shape, is_linear = (window.height, window.width), selection.is_linear
         color = np.zeros((*shape, 4), np.float32)
         depth = np.full(shape, np.inf, np.float32) if with_depth else None
         for passes, tile, pixels in self._tiles(
             selection, viewpoint, window, _BYTES_PER_PIXEL * (1 + with_depth), share
         ):
             layers = self._on_gpu(partial(self._draw_tile, passes, viewpoint[0], tile, occluder, with_depth))
-            color[pixels] = layers[0]
+            color[pixels] = for_display(layers[0]) if is_linear else layers[0]
             if depth is not None:
                 (weighted, _, _, alpha) = np.moveaxis(layers[1], 2, 0)
                 np.divide(weighted, alpha, out=depth[pixels], where=alpha > 0)

@@ -37,7 +37,7 @@ class Preview:
         if texture is None or (texture.width, texture.height) != (view.width, view.height):
             raise SplatError(f"{name}: the VRAM budget is too small for a viewport of this resolution")
         with timed("read"):
-            color = texture.read()
+            color = engine.viewports[self].layer.read()
         memory = (engine.budget.peak_bytes, engine.budget.limit_bytes)
         warnings, device = status.messages + engine.usage().notices, engine.pool.renderer.device.name
         figures = (status.splats_drawn, *memory, timed.seconds)

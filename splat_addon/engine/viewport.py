@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from ..core.arrays import Array
+from ..core.color_space import for_display
 from ..core.placement import Placement, drawable
 from ..core.selection import Selection
 from ..core.view import View
@@ -40,6 +41,7 @@ class Layer:
         self._pacer = Pacer()
         self._size = (1, 1)
         self._drawn: Hashable = None
+        self._is_linear = False
 
     def fit(self, view: View, most_bytes: float) -> int:
         """Returns the bytes that it may take. A view too large for them is drawn smaller and stretched."""
@@ -67,13 +69,18 @@ class Layer:
         self.texture.clear()
         with upload_occluder(renderer.memory, occluder, view, view.whole, size) as surface:
             renderer.draw(draw_pass, self.texture, surface)
-        self._drawn = (draw_pass.signature, occluder)
+        self._drawn, self._is_linear = (draw_pass.signature, occluder), draw_list.is_linear
         return draw_pass
 
     def present(self) -> None:
         """Lay it over the bound framebuffer's viewport."""
         if self.texture is not None:
-            self._renderer.present(self.texture)
+            self._renderer.present(self.texture, self._is_linear)
+
+    def read(self) -> Array:
+        """Premultiplied display values."""
+        assert self.texture is not None
+        return for_display(self.texture.read()) if self._is_linear else self.texture.read()
 
     def free(self) -> None:
         if self.texture is not None:

@@ -7,12 +7,13 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.chunk import PALETTE_ENTRY_BYTES, Coding, Model
+from ..core.color_space import blends_linear
+from ..core.gamut import srgb_to_linear
 from ..core.placement import Crop, Placement
 from ..core.spans import Spans
 from ..core.view import View
 from ..streaming.sizes import TABLE_TEXELS, placement_texels
 
-_DISPLAY_GAMMA = 2.2
 # The centre of a crop that contains nothing: no splat lies this far out.
 _NOWHERE = 1e18
 _LEVEL_COLOURS = np.array(
@@ -54,6 +55,7 @@ class DrawList:
 
     def __init__(self, parts: Sequence[ResidentSpans], tables: Sequence[Table], directory: Array) -> None:
         self.placements = [part.placement for part in parts]
+        self.is_linear = blends_linear(part.placement.asset for part in parts if len(part.spans))
         self.tables = tables
         self.span_count = sum(len(part.spans) for part in parts)
         words = np.empty(self.span_count * 8 + len(directory), np.uint32)
@@ -110,7 +112,7 @@ def _placement_rows(placement: Placement, view: View) -> Array:
     to_camera = view.world_to_camera @ placement.matrix
     to_file = np.linalg.inv(to_camera)
     eye, look = to_file[:3, 3], placement.look
-    gain = (np.array(look.tint) * 2.0**look.exposure) ** (1 / _DISPLAY_GAMMA)
+    gain = look.gain(placement.asset.is_linear)
     rows = [
         *np.column_stack([to_camera[:3, :3] * ((1,), (1,), (-1,)), eye]),
         (*_rest(eye), placement.stretch),
@@ -143,4 +145,6 @@ def _overlay_colours(part: ResidentSpans) -> Array | int:
             rgb = (255 * np.clip(1.5 - np.abs(3 * heat + 0.5 - (3, 2, 1)), 0, 1)).astype(np.uint32)
         case _:
             return 0
+    if part.placement.asset.is_linear:
+        rgb = (255 * srgb_to_linear(rgb / 255)).astype(np.uint32)
     return rgb[:, 0] | rgb[:, 1] << 8 | rgb[:, 2] << 16

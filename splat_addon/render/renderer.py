@@ -181,9 +181,11 @@ class Renderer:
             min(self.batch_size, self.footprints.width * self.footprints.height // (2 + sloped)),
         )
 
-    def present(self, layer: Texture) -> None:
+    def present(self, layer: Texture, is_linear: bool) -> None:
         layer.handle.filter_mode(True)
-        programs.fill_framebuffer(compiled(variants.PRESENT).call(layer=layer), "ALPHA_PREMULT")
+        programs.fill_framebuffer(
+            compiled(variants.PRESENT).call(layer=layer, is_linear=int(is_linear)), "ALPHA_PREMULT"
+        )
 
     def read_words(self, texture: Texture, count: int) -> Array:
         """Of an integer texture that a compute shader has written."""

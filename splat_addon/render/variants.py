@@ -127,7 +127,13 @@ TRIANGLES = ShaderSource(
     smooth={"depth": "FLOAT"},
 )
 FENCE = ShaderSource("fence")
-PRESENT = ShaderSource("present", samplers={"layer": "FLOAT_2D"}, corner="VEC2", smooth={"place": "VEC2"})
+PRESENT = ShaderSource(
+    "present",
+    constants={"is_linear": "INT"},
+    samplers={"layer": "FLOAT_2D"},
+    corner="VEC2",
+    smooth={"place": "VEC2"},
+)
 
 # Measuring
 CLEAR_WEIGHTS = ShaderSource("clear_weights", constants={"count": "INT"}, written={"weights": "R32UI"})

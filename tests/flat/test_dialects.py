@@ -100,10 +100,18 @@ def test_comments(tmp_path, read_options, comments, upright, model):
     assert (scan.upright, scan.model) == (upright, model)
 
 
-def test_linear_colours_become_display_values(tmp_path, read_options):
-    splats = replace(SPLATS, f_dc=0 * SPLATS.f_dc + (0.2140 - 0.5) / SH_C0)
-    path = write_ply(tmp_path / "a.ply", splats, ["comment postshot.color.eotf=Linear"])
-    np.testing.assert_allclose(read_all(path, read_options).f_dc, 0, atol=1e-3)
+@pytest.mark.parametrize(("spaces", "is_linear"), [("lin lin srgb", True), ("lin srgb srgb", False)])
+def test_most_of_a_gltfs_splats_decide_how_all_are_blended(saved, tmp_path, read_options, spaces, is_linear):
+    document, buffer = helpers.gltf_parts(replace(SPLATS, f_dc=0 * SPLATS.f_dc))
+    (primitive,) = document["meshes"][0]["primitives"]
+    document["meshes"][0]["primitives"] = [
+        primitive | {"extensions": {helpers.K: {"colorSpace": f"{space}_rec709_display"}}}
+        for space in spaces.split()
+    ]
+    path = saved("a.glb", helpers.glb(document, buffer))
+    assert staged(path, read_options, tmp_path).is_linear == is_linear
+    greys = 0.5 + SH_C0 * read_all(path, read_options).f_dc[:: len(SPLATS), 0]
+    assert greys == pytest.approx([0.5, 0.5, 0.214] if is_linear else [0.735, 0.5, 0.5], abs=1e-3)
 
 
 def test_scales_without_their_logarithm_are_warned_of(tmp_path, read_options):

@@ -22,7 +22,6 @@ from .shot import Shot
 IS_AVAILABLE = bpy.app.version >= (5, 3)
 _CLOUD = "ray_traced"
 _NATIVE_BANDS = 3
-_DISPLAY_GAMMA = 2.2
 
 
 def is_ray_traced(obj: bpy.types.Object) -> bool:
@@ -73,8 +72,7 @@ def _replace(scene: bpy.types.Scene, clouds: list[tuple[Placement, Instance, Spl
 
 
 def _fill(data: bpy.types.PointCloud, rows: Splats, look: Look) -> None:
-    # Exposure and tint are linear, and the coefficients are display values.
-    gain = (2**look.exposure * np.array(look.tint)) ** (1 / _DISPLAY_GAMMA)
+    gain = look.gain(is_linear=False)
     base = ((0.5 + SH_C0 * rows.f_dc) * gain - 0.5) / SH_C0
     opacity = (rows.opacity * look.opacity).clip(0, 1)
     attributes: dict[str, tuple[str, str, Array]] = {

@@ -11,8 +11,9 @@ from ...core import limits
 from ...core.arrays import Array
 from ...core.asset import UNBOUNDED, Edition, Upright
 from ...core.chunk import SH_C0, SH_COEFFICIENTS, Model, Splats
+from ...core.color_space import recolored
 from ...core.errors import SplatError
-from ...core.gamut import linear_to_srgb
+from ...core.gamut import linear_to_srgb, srgb_to_linear
 from ...core.geometry import transformed
 from ...sources import Source
 from .staging import Staging
@@ -59,6 +60,11 @@ class FlatScan:
     def sh_bands(self) -> int:
         return max((section.rows.sh_bands for section in self.sections), default=0)
 
+    @cached_property
+    def is_linear(self) -> bool:
+        """One picture is blended in one way, so the sections that have most of the rows decide."""
+        return 2 * sum(section.rows.count for section in self.sections if section.is_linear) > self.count
+
     def read(self, rows: Array) -> tuple[Splats, int]:
         """Those of the rows that can be drawn, and how many were unusable. There is at least one row."""
         firsts = np.cumsum([0, *(section.rows.count for section in self.sections)])
@@ -71,7 +77,8 @@ class FlatScan:
                 splats = _usable(splats)
                 if section.matrix is not None:
                     splats = _usable(transformed(splats, section.matrix))
-                splats = _for_display(splats) if section.is_linear else splats
+                if section.is_linear != self.is_linear:
+                    splats = recolored(splats, srgb_to_linear if self.is_linear else linear_to_srgb)
             unusable -= len(splats)
             if missing := SH_COEFFICIENTS[self.sh_bands] - splats.sh.shape[1]:
                 splats = replace(splats, sh=np.pad(splats.sh, ((0, 0), (0, missing), (0, 0))))
@@ -139,11 +146,3 @@ def _usable(splats: Splats) -> Splats:
         sh=splats.sh.clip(-_LARGEST_VALUE, _LARGEST_VALUE),
     )
     return splats if is_usable.all() else splats[is_usable]
-
-
-def _for_display(splats: Splats) -> Splats:
-    """Splats are blended as display values. The SH follow the slope of the curve."""
-    light, step = (0.5 + SH_C0 * splats.f_dc).clip(0), np.float32(0.05)
-    shown = linear_to_srgb(light)
-    slope = (linear_to_srgb(light + step) - shown) / step
-    return replace(splats, f_dc=dc_of(shown), sh=splats.sh * slope[:, None])

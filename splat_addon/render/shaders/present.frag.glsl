@@ -11,9 +11,17 @@ vec3 to_linear(vec3 display)
   return pow(display, vec3(2.2));
 }
 
+vec3 to_srgb(vec3 light)
+{
+  return mix(light * 12.92, 1.055 * pow(light, vec3(1.0 / 2.4)) - 0.055, step(vec3(0.0031308), light));
+}
+
 void main()
 {
   vec4 splats = clamp(texture(layer, place), 0.0, 1.0);
+  if (is_linear != 0) {
+    splats.rgb = min(to_srgb(splats.rgb / max(splats.a, 1e-6)) * splats.a, 1.0);
+  }
   vec3 over_black = to_linear(splats.rgb);
   vec3 over_grey = to_linear(min(splats.rgb + (1.0 - splats.a) * GREY, 1.0));
   float through = dot(over_grey - over_black, vec3(0.2126, 0.7152, 0.0722)) / to_linear(vec3(GREY)).x;
