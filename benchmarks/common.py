@@ -17,12 +17,14 @@ from splat_addon.building.opening import open_asset
 from splat_addon.core.arrays import Array
 from splat_addon.core.asset import Asset, ReadOptions
 from splat_addon.core.chunk import PAGE_ROWS
-from splat_addon.core.chunk_index import is_palette
+from splat_addon.core.chunk_index import chunk_number, chunk_of, is_palette, page_of
 from splat_addon.core.disk_cache import DiskCache
+from splat_addon.core.spans import Spans
 from splat_addon.core.view import View, look_at
 from splat_addon.engine import engine as engines
 from splat_addon.engine.engine import Engine
 from splat_addon.engine.messages import Redraw, Settings, Status
+from splat_addon.streaming.residency import FREE
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -108,7 +110,26 @@ def stepper(engine: Engine, key: object, *shown: Any, **options: Any) -> Callabl
 
 
 def resident_splats(engine: Engine) -> int:
-    return int(np.count_nonzero(~is_palette(engine.pool.residency.keys))) * PAGE_ROWS
+    keys = engine.store.keys
+    return int(np.count_nonzero((keys != FREE) & ~is_palette(keys))) * PAGE_ROWS
+
+
+def drawn_spans(engine: Engine, key: object) -> list[Spans]:
+    """What a viewport draws of each placement that it draws at all, read out of its list."""
+    draw_list, found = engine.viewports[key].draw_list, []
+    for own in draw_list.by_placement() if draw_list else ():
+        words = own.words[: 8 * own.span_count].reshape(-1, 8)
+        keys, masks = engine.store.keys[words[:, 0]], words[:, 2:4].copy().view(np.uint64).ravel()
+        chunks = chunk_of(keys) - chunk_number(engine.chunks.of(own.placements[0].asset).number, 0)
+        found.append(Spans(chunks, page_of(keys), masks, *np.zeros((3, len(keys)))))
+    return found
+
+
+def wait_for_workers(engine: Engine) -> None:
+    """Between two redraws, so that a result does not depend on who wins a race."""
+    while engine.jobs.busy or engine.planning.is_waiting:
+        engine.poll()
+        time.sleep(0.001)
 
 
 def settle(engine: Engine, step: Callable[[], Any], most_steps: int = 2000) -> Any:

@@ -1,20 +1,18 @@
-"""A viewport's flight through a scene, watched for blank leaves and for memory."""
+"""A viewport's flight through a scene, watched for holes and for memory."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from splat_addon.core.chunk import positions
+from splat_addon.core.arrays import Array
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
 from splat_addon.core.view import View, look_at
 from splat_addon.engine.engine import Engine
 from splat_addon.engine.messages import Status
-from splat_addon.lod.culling import Culler
-from splat_addon.lod.leaves.greedy import NOTHING
 
 from . import common
 
@@ -23,9 +21,10 @@ _STEPS_BETWEEN_RESTS = 100
 
 @dataclass
 class Flight:
-    blank_leaves: int = 0  # summed over the steps
+    largest_holes: float = 0.0  # the share of one picture
     most_splats: int = 0
     rests: int = 0
+    peak_bytes: int = 0  # on the GPU
     messages: set[str] = field(default_factory=set)
     private_bytes: list[int] = field(default_factory=list)  # at each step
 
@@ -47,28 +46,27 @@ def camera(step: int, radius: float, size: tuple[int, int]) -> View:
     )
 
 
-def blank_leaves(engine: Engine, placement: Placement, view: View) -> int:
-    """Leaves that draw nothing, though the level chosen, or else the coarsest, has a centre in view."""
-    part, chunks = engine.viewports["flight"].streamer.shown.parts[0], engine.chunks.of(placement.asset)
-    table, culler = part.choice.visible.table, Culler(placement, view)
-    levels = np.full(table.size, NOTHING)
-    levels[part.choice.visible.leaves] = part.choice.levels
-    levels[levels == NOTHING] = table.levels - 1
-    suspect = culler.sees(table.middle, table.half) & (table.count[levels, table.numbers] > 0)
-    suspect[part.choice.visible.slices.leaf[part.choice.slices]] = False
-    blank = 0
-    for leaf in np.flatnonzero(suspect):
-        chunk, offset, count = (
-            values[levels[leaf], leaf] for values in (table.chunk, table.offset, table.count)
-        )
-        centres = positions(chunks.decoded[chunk].chunk(), np.arange(offset, offset + count))
-        blank += int(culler.sees(centres, np.zeros_like(centres)).any())
-    return blank
+def holes(engine: Engine, placement: Placement, view: View, alpha: Array) -> float:
+    """The share of a picture that is half clear, where the coarsest and the finest levels are both solid."""
+    is_hole = alpha < 0.5
+    for level in (255, 0):
+        if is_hole.any():
+            is_hole &= (
+                engine.render([replace(placement, finest_level=level)], view, Quality()).color[..., 3] > 0.98
+            )
+    return float(is_hole.mean())
 
 
 def fly(
-    engine: Engine, placement: Placement, quality: Quality, steps: int, radius: float, size: tuple[int, int]
+    engine: Engine,
+    placement: Placement,
+    reliable: Placement,
+    quality: Quality,
+    steps: int,
+    radius: float,
+    size: tuple[int, int],
 ) -> Flight:
+    """`reliable` is the same scan, with loads that do not fail."""
     redraw, flight = common.stepper(engine, "flight", [placement]), Flight()
 
     def step(view: View, navigating: bool) -> Status:
@@ -77,13 +75,16 @@ def fly(
         flight.messages.update(status.messages)
         return status
 
+    pictures = []
     # The first picture is complete once the coarsest levels are in.
     common.settle(engine, partial(step, camera(0, radius, size), True))
     for number in range(1, steps + 1):
         view = camera(number, radius, size)
         step(view, True)
-        flight.blank_leaves += blank_leaves(engine, placement, view)
+        pictures.append((view, engine.viewports["flight"].layer.read()[..., 3].astype(np.float16)))
         flight.private_bytes.append(private_bytes())
         if number % _STEPS_BETWEEN_RESTS == 0 or number == steps:
             flight.rests += not common.settle(engine, partial(step, view, False)).partial
+    flight.peak_bytes = engine.budget.peak_bytes
+    flight.largest_holes = max(holes(engine, reliable, *each) for each in pictures)
     return flight

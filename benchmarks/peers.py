@@ -15,7 +15,6 @@ from PIL import Image
 from splat_addon.building.opening import open_with_outline
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
-from splat_addon.engine.streamer import Phase
 
 from . import common, processes
 
@@ -124,7 +123,7 @@ def _first_picture(reference: dict[str, Any]) -> float:
         step = common.stepper(engine, 0, [Placement(scene)], common.view_of(reference), Quality(3_000_000))
         while True:
             status, viewport = step(), engine.viewports[0]
-            if viewport.streamer.phase != Phase.FIRST_PICTURE and viewport.layer.texture:
+            if viewport.plan.has_picture and viewport.layer.texture:
                 viewport.layer.texture.read(1)
                 return time.perf_counter() - started
             while not status.redraw and not engine.poll():

@@ -7,11 +7,15 @@ from functools import partial
 
 import numpy as np
 
+from splat_addon.core.arrays import Array
+from splat_addon.core.chunk import PAGE_ROWS
 from splat_addon.core.errors import SplatError
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import ALLOCATORS, Quality
+from splat_addon.core.spans import Spans
 from splat_addon.core.view import View
 from splat_addon.engine.engine import Engine
+from splat_addon.engine.messages import Frame
 from splat_addon.engine.preview import Preview
 from splat_addon.lod.leaves.greedy import NOTHING
 from splat_addon.lod.leaves.table import leaf_table
@@ -25,6 +29,7 @@ BUDGETS = {
 }
 _UNDO_FRAMES = 10
 _MOVING_BUDGET = 1_000_000
+_MEGABYTES = (("breig-0", 32), ("breig-0", 48), ("garden-1", 48), ("garden-1", 96))
 
 
 def curves(scene: str) -> None:
@@ -84,6 +89,20 @@ def _plot(scene: str, budgets: tuple[int, ...], totals: dict[str, list[float]]) 
     print(f"Plotted in {path}")
 
 
+def _levels(placement: Placement, spans: Spans) -> Array:
+    """Of each leaf, from the run that each span's last row lies in."""
+    table = leaf_table(placement)
+    runs = np.flatnonzero(table.count)
+    starts = table.chunk.take(runs).astype(np.int64) << 32 | table.offset.take(runs)
+    lanes = np.frexp((spans.mask & ~(spans.mask >> np.uint64(1))).astype(np.float64))[1] - 1
+    rows = spans.chunk << 32 | spans.page * PAGE_ROWS + lanes
+    order = np.argsort(starts)
+    level, leaf = np.divmod(runs[order[np.searchsorted(starts[order], rows, "right") - 1]], table.size)
+    levels = np.full(table.size, NOTHING)
+    levels[leaf] = level
+    return levels
+
+
 def undone_changes(
     engine: Engine, placement: Placement, view_at: Callable[[int], View], quality: Quality, frames: int
 ) -> tuple[int, int]:
@@ -91,10 +110,9 @@ def undone_changes(
     step, history = common.stepper(engine, "orbit", [placement], quality=quality, navigating=True), []
     common.settle(engine, partial(step, view_at(0)))
     for frame in range(frames):
+        common.wait_for_workers(engine)
         step(view_at(frame))
-        part = engine.viewports["orbit"].streamer.shown.parts[0]
-        history.append(np.full(part.choice.visible.table.size, NOTHING))
-        history[-1][part.choice.visible.leaves] = part.choice.levels
+        history.append(_levels(placement, common.drawn_spans(engine, "orbit")[0]))
     levels = np.array(history)
     direction = np.sign(np.diff(levels, axis=0)) * ((levels[1:] != NOTHING) & (levels[:-1] != NOTHING))
     undone = np.zeros(direction.shape, bool)
@@ -118,22 +136,45 @@ def flicker() -> None:
     print(f"were undone within {_UNDO_FRAMES} frames ({undone / changes:.2%}).")
 
 
+def _flown(engine: Engine, name: str, budget: int) -> list[Frame]:
+    reference = common.references()[name]
+    preview = Preview(engine, [Placement(engine.open(str(common.scene_path(reference))))], Quality(budget))
+    poses = json.loads((common.DATA / "tracks" / f"{name}.json").read_text())["frames"]
+    frames = [preview.draw(common.view_of(reference | pose)) for pose in poses]
+    engine.close_viewports()
+    return frames
+
+
 def moving() -> None:
     common.print_head(["scene", "last frames, dB", "each", "splats processed, times the budget"])
     for scene in ("breig", "garden"):
         errors, processed = [], []
         with common.running_engine() as engine:
             for name in (f"{scene}-{number}" for number in range(4)):
-                reference = common.references()[name]
-                placements = [Placement(engine.open(str(common.scene_path(reference))))]
-                preview = Preview(engine, placements, Quality(_MOVING_BUDGET))
-                for pose in json.loads((common.DATA / "tracks" / f"{name}.json").read_text())["frames"]:
-                    frame = preview.draw(common.view_of(reference | pose))
-                    processed.append(asdict(frame.report)["splats_processed"] / _MOVING_BUDGET)
-                errors.append(common.squared_error(frame.color, reference))
-                engine.close_viewports()
+                frames = _flown(engine, name, _MOVING_BUDGET)
+                processed += [asdict(frame.report)["splats_processed"] / _MOVING_BUDGET for frame in frames]
+                errors.append(common.squared_error(frames[-1].color, common.references()[name]))
         whole, *each = (f"{common.decibels(error):.1f}" for error in (float(np.mean(errors)), *errors))
         common.print_row(scene, whole, ", ".join(each), f"{np.mean(processed):.2f}")
 
 
-PARTS = {scene: partial(curves, scene) for scene in BUDGETS} | {"flicker": flicker, "moving": moving}
+def megabytes() -> None:
+    """With no splat budget, so that VRAM is what runs out."""
+    common.print_head(["view", "VRAM budget (MB)", "moving, dB", "at rest, dB"])
+    for name, limit in _MEGABYTES:
+        reference = common.references()[name]
+        with common.running_engine(limit) as engine:
+            pictures = [_flown(engine, name, 10**9)[-1].color]
+            placements = [Placement(engine.open(str(common.scene_path(reference))))]
+            common.settle(engine, common.stepper(engine, 0, placements, common.view_of(reference), Quality()))
+            pictures.append(engine.viewports[0].layer.read())
+        common.print_row(
+            name, limit, *(f"{common.decibels(common.squared_error(p, reference)):.1f}" for p in pictures)
+        )
+
+
+PARTS = {scene: partial(curves, scene) for scene in BUDGETS} | {
+    "flicker": flicker,
+    "moving": moving,
+    "megabytes": megabytes,
+}

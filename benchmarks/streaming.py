@@ -28,11 +28,12 @@ from .unreliable import unreliable
 def flight() -> None:
     path = common.scene_path(common.references()["breig-0"])
     with tempfile.TemporaryDirectory() as folder, common.running_engine(48) as engine:
-        scene = unreliable(engine.open(str(path)), Path(folder), seconds=0.3)
-        result = fly(engine, Placement(scene), Quality(800_000), 500, 16, (320, 180))
-        device, peak = engine.pool.renderer.device.name, engine.budget.peak_bytes
+        scene = engine.open(str(path))
+        slow = unreliable(scene, Path(folder), seconds=0.3)
+        result = fly(engine, Placement(slow), Placement(scene), Quality(800_000), 500, 16, (320, 180))
+        device, peak = engine.renderer.device.name, result.peak_bytes
     print(f"breig at 48 MB, 500 steps, on {device}")
-    print(f"blank leaves: {result.blank_leaves}; rests that converged: {result.rests} of 5")
+    print(f"most holes in a picture: {result.largest_holes:.3%}; rests that converged: {result.rests} of 5")
     print(f"failed loads that were reported: {len(result.messages)}; GPU peak: {peak / MB:.1f} MB")
     print(
         "private memory, most in each 100 steps (MB):",

@@ -43,7 +43,7 @@ def frame_times() -> None:
     for splats in (1_000_000, 3_000_000, 10_000_000):
         with common.running_engine() as engine:
             _frame_times(engine, splats)
-            device = engine.pool.renderer.device.name
+            device = engine.renderer.device.name
     print(f"\n1920x1080, on {device}")
 
 
@@ -52,11 +52,12 @@ def _frame_times(engine: Engine, splats: int) -> None:
     from splat_addon.render.renderer import DrawPass
 
     placements, side = _islands(engine, splats)
-    renderer = engine.pool.renderer
+    renderer = engine.renderer
     # Streamed in at a small size, which is quicker and picks the same levels by distance.
     quality, small = Quality(splats, "distance"), _overlooking(side, 0, (96, 54))
     common.settle(engine, common.stepper(engine, 0, placements, small, quality, navigating=True))
-    draw_list = engine.pool.draw_list(engine.viewports[0].streamer.shown)
+    draw_list = engine.viewports[0].draw_list
+    assert draw_list
     views = (_overlooking(side, 0.01 * turn, (1920, 1080)) for turn in itertools.count())
     shots = []
 
@@ -97,7 +98,7 @@ def python_share() -> None:
         times = []
         for step in steps:
             common.settle(engine, partial(step, _overlooking(side, 0, size)))
-            engine.pool.renderer.suits_software = False
+            engine.renderer.suits_software = False
             times.append(
                 [_own_seconds(partial(step, _overlooking(side, 0.25 * n, size))) for n in range(1, 41)]
             )

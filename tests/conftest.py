@@ -38,16 +38,12 @@ def no_swallowed_exception(monkeypatch):
 @pytest.fixture
 def uploads(gpu_context, monkeypatch):
     """The number of pages in each upload to the pool."""
-    from splat_addon.engine.page_pool import PagePool
+    from splat_addon.engine.page_store import PageStore
 
-    counts, upload = [], PagePool.upload
-
-    def counted(*arguments):
-        result = upload(*arguments)
-        counts.append(result.pages)
-        return result
-
-    monkeypatch.setattr(PagePool, "upload", counted)
+    counts, store = [], PageStore.store
+    monkeypatch.setattr(
+        PageStore, "store", lambda own, keys, slots: counts.append(len(keys)) or store(own, keys, slots)
+    )
     return counts
 
 

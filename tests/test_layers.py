@@ -26,7 +26,7 @@ LAYERS = [
     "cli",
 ]
 NEED_BLENDER = ("render", "blender", "doctor.drawing", "cli.render_blend")
-DRAWING_DRIVERS = ("engine.frame", "engine.viewport")
+DRAWING_DRIVERS = ("engine.frame", "engine.viewport", "engine.layer", "engine.measuring")
 PACKAGE = ROOT / "splat_addon"
 TREES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_bytes())

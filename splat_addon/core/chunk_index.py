@@ -84,6 +84,10 @@ def asset_of(keys: Array) -> Array:
     return keys >> _CHUNK_SHIFT + _CHUNK_BITS
 
 
+def chunk_number(asset: int, chunk: int) -> int:
+    return (asset << _CHUNK_BITS) + chunk
+
+
 def split_chunk(number: int) -> tuple[int, int]:
     return divmod(number, 1 << _CHUNK_BITS)
 

@@ -163,3 +163,20 @@ class Mesh:
     positions: Array  # (n, 3)
     triangles: Array  # (m, 3)
     matrices: list[Array]  # to the world, for each copy
+
+
+@dataclass(frozen=True, eq=False)
+class MeshOccluder:
+    """An occluder that needs no readback. These meshes hide splats; so does all else in the depth buffer."""
+
+    meshes: list[Mesh]
+    culls_back_faces: bool = False
+    # Depths in the buffer from this plane on hide nothing: see blender/viewport/grid.py.
+    # Its value is (x, y, 1) times these, with x and y from 0 to 1 across the view.
+    floor: tuple[float, float, float] = (0.0, 0.0, 2.0)
+
+    @cached_property
+    def signature(self) -> Hashable:
+        """Equal, while both exist, for those that hide the same."""
+        meshes = tuple((id(mesh.positions), np.array(mesh.matrices).tobytes()) for mesh in self.meshes)
+        return meshes, self.culls_back_faces, self.floor

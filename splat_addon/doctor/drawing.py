@@ -56,9 +56,11 @@ def trials(suits_software: bool) -> Iterator[Trial]:
         if bands == 0:
             yield Trial(replace(scene, is_occluded=False), Purpose.QUANTILES, suits_software)
             yield from (
-                Trial(scene, purpose, suits_software)
-                for purpose in (Purpose.DEPTH, Purpose.MEASURING, Purpose.MEASURING_PAGES)
+                Trial(scene, purpose, suits_software) for purpose in (Purpose.DEPTH, Purpose.MEASURING)
             )
+            yield Trial(replace(scene, is_occluded=False), Purpose.CARRYING, suits_software)
+        if projection != Projection.EQUIRECTANGULAR:
+            yield Trial(scene, Purpose.DEPTH_TESTED, suits_software)
 
 
 def draw_all(suits_software: bool) -> str:

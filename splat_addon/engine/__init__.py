@@ -1,5 +1,5 @@
 """The one flow: view -> select -> load -> upload -> sort -> draw. Nothing here imports `bpy`.
 
-`view_session` takes a view from coarse to settled. `viewport` advances one a step for each redraw and draws
-what is resident; `frame` runs one to its end and then draws. Only those two need `gpu`.
+`view_session` takes a view from coarse to settled. `planning` advances one for each `viewport`, which draws
+what is resident; `frame` runs one to its end and then draws.
 """

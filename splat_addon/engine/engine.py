@@ -26,10 +26,13 @@ from .fitting import ViewInputs, Viewpoint
 from .messages import Frame, OnGpu, Redraw, Report, Settings, Status, Usage
 from .open_assets import OpenAssets
 from .page_pool import PagePool
+from .page_store import PageStore
+from .planning.client import Planning
 from .view_session import Use, ViewSession
 
 # These need `gpu`, and the command line has the workers decode before it starts Blender.
 if TYPE_CHECKING:
+    from ..render.renderer import Renderer
     from .frame import FinalFrame
     from .viewport import Viewport
 
@@ -44,37 +47,41 @@ class Engine:
         self.assets = OpenAssets(self.chunks)
         self.budget = Budget(WITHOUT_SIGNAL)
         self.viewports: dict[Hashable, Viewport] = {}
+        self.planning = Planning(self.chunks, self.viewports.values())
         # Blender runs an interactive render on its own thread. The window does not wait for its turn.
         self._lock = threading.RLock()
         self._settings = Settings()
-        self._pool: PagePool | None = None
+        self._store: PageStore | None = None
+        self._frames_pool: PagePool | None = None
         self._shared_free_bytes: int | None = None
         self._after_failure: float = math.inf
         self._notices: list[str] = []
-        self._results_told = 0
+        self._news_told = 0
+        # Trying again for the same would bring news of its plan, and with that another redraw.
+        self._failed: dict[Hashable, tuple[object, Status]] = {}
         self._usage = Usage(0, WITHOUT_SIGNAL, [])
 
     @property
-    def pool(self) -> PagePool:
+    def store(self) -> PageStore:
         """Needs a GPU context."""
-        if self._pool is None:
+        if self._store is None:
             from ..render.renderer import Renderer
             from ..render.textures import GpuMemory
 
-            self._pool = PagePool(Renderer(GpuMemory(self.budget)), self.chunks)
-            self._shared_free_bytes = free_ram_bytes() if self._pool.renderer.device.shares_ram else None
+            self._store = PageStore(Renderer(GpuMemory(self.budget)), self.chunks.assets)
+            self._shared_free_bytes = free_ram_bytes() if self.renderer.device.shares_ram else None
             self._apply_limit()
-        return self._pool
+        return self._store
+
+    @property
+    def renderer(self) -> "Renderer":
+        return self.store.renderer
 
     @property
     def busy(self) -> bool:
         with self._turn() as mine:
-            return (
-                not mine
-                or self._results_told != self.jobs.results
-                or self.jobs.busy
-                or self.assets.is_building
-            )
+            is_working = self.jobs.busy or self.planning.is_waiting or self.assets.is_building
+            return not mine or self._news_told != self._news or is_working
 
     def configure(self, settings: Settings) -> None:
         with self._turn() as mine:
@@ -96,9 +103,10 @@ class Engine:
             if not mine:
                 return False
             self.chunks.poll()
-            told, self._results_told = self._results_told, self.jobs.results
+            self.planning.poll()
+            told, self._news_told = self._news_told, self._news
             has_built = self.assets.advance_builds()
-            return self.assets.forget_changed() or has_built or told != self.jobs.results
+            return self.assets.forget_changed() or has_built or told != self._news
 
     # Assets
 
@@ -119,6 +127,9 @@ class Engine:
                 return (
                     self.assets.by_location[location].shown if location in self.assets.by_location else None
                 )
+            if splat_budget:
+                # It has then started by the time that the asset is open.
+                self.planning.connection.start()
             fitting = max(self.budget.limit_bytes // _BYTES_PER_SPLAT, 1)
             return self.assets.try_open(location, splat_budget and min(splat_budget, fitting))
 
@@ -159,10 +170,13 @@ class Engine:
             self.assets.retain(locations)
             if dropped := self.chunks.retain(set(self.assets)):
                 self.close_viewports()
+                self.planning.start_afresh()
             if not locations:
                 self.jobs.stop(unless_wanted=True)
-            if self._pool is not None:
-                self._pool.forget(dropped)
+                self.planning.stop()
+            if self._store is not None:
+                if dropped:
+                    self._store.forget([chunks.number for chunks in dropped])
                 if not self.chunks.assets:
                     self._release_gpu()
 
@@ -179,9 +193,13 @@ class Engine:
                     redraw=False,
                     settled=False,
                 )
+            shown = [placement.signature for placement in redraw.placements]
+            asked = (shown, redraw.view.signature, redraw.quality, self.budget.limit_bytes, self.jobs.results)
+            if key in self._failed and self._failed[key][0] == asked:
+                return self._failed[key][1]
             try:
                 viewport = self.viewports[key] = self.viewports.get(key) or Viewport(
-                    self.chunks, self.pool, redraw
+                    self.chunks, self.store, self.planning, redraw
                 )
                 viewport.redraw = redraw
                 self.chunks.poll()
@@ -191,8 +209,13 @@ class Engine:
                     self._halve_budget(error)
                     return Status(redraw=True)
             except SplatError as error:
-                self.close_viewports(keep=self.viewports.keys() - {key})
-                return Status(settled=True, partial=True, failed=True, messages=[str(error)])
+                if key in self.viewports:
+                    self.viewports.pop(key).release()
+                self._failed[key] = (
+                    asked,
+                    Status(settled=True, partial=True, failed=True, messages=[str(error)]),
+                )
+                return self._failed[key][1]
             return viewport.status
 
     def present(self, key: Hashable) -> None:
@@ -208,6 +231,7 @@ class Engine:
         """Returns whether there were any to close."""
         with self._turn() as mine:
             closing = self.viewports.keys() - set(keep) if mine else set()
+            self._failed = {key: failure for key, failure in self._failed.items() if key in keep}
             for key in closing:
                 self.viewports.pop(key).release()
             return bool(closing)
@@ -233,8 +257,9 @@ class Engine:
 
         with self._lock:
             on_gpu(self._make_way)
+            self._frames_pool = pool = self._frames_pool or PagePool(self.store, self.chunks.assets)
             while True:
-                frame = FinalFrame(self.chunks, self.pool, viewpoint, progress, on_gpu)
+                frame = FinalFrame(self.chunks, self.store, pool, viewpoint, progress, on_gpu)
                 self.budget.peak_bytes = 0
                 try:
                     with frame.loader:
@@ -244,7 +269,7 @@ class Engine:
                 except AllocationError as error:
                     on_gpu(partial(self._halve_budget, error))
                 finally:
-                    self.pool.residency.release(frame)
+                    pool.residency.release(frame)
 
     def render(
         self,
@@ -274,7 +299,11 @@ class Engine:
             self.close_viewports()
             self.retain(())
             self.jobs.stop()
-            self._pool = None
+            self._store = self._frames_pool = None
+
+    @property
+    def _news(self) -> int:
+        return self.jobs.results + self.planning.news
 
     @contextmanager
     def _turn(self, wait: bool = False) -> Iterator[bool]:
@@ -288,25 +317,22 @@ class Engine:
 
     def _make_way(self) -> None:
         """A frame has the whole budget. Pages that it does not displace are still there afterwards."""
-        self.pool.renderer.memory.frames_are_presented = False
+        self.renderer.memory.frames_are_presented = False
         for viewport in self.viewports.values():
             viewport.release()
-            self._results_told = -1
+            self._news_told = -1
 
     def _share_memory(self) -> MemoryPlan:
         """Divide the budget for the viewports as they now are."""
         limit, viewports = self.budget.limit_bytes, self.viewports.values()
-        self.pool.renderer.memory.frames_are_presented = self._settings.has_window
+        self.renderer.memory.frames_are_presented = self._settings.has_window
         target_bytes = sum(
-            each.layer.fit(each.redraw.view, limit * TARGET_SHARE / len(viewports)) for each in viewports
+            each.layer.fit(each.redraw, limit * TARGET_SHARE / len(viewports)) for each in viewports
         )
         # Rounded up so that dragging a viewport's edge does not rebuild the pool at every pixel.
         target_bytes += -target_bytes % max(1, limit // 32)
         memory = divide(limit, target_bytes, max(sharing(each.redraw.placements) for each in viewports))
-        # A measurement in flight holds a share of the sort's memory, which any viewport may now need.
-        for viewport in viewports:
-            viewport.collect_measurement()
-        self.pool.allow(memory)
+        self.store.allow(memory)
         return memory
 
     def _halve_budget(self, error: AllocationError) -> None:
@@ -320,7 +346,7 @@ class Engine:
 
     def _apply_limit(self) -> None:
         settings = self._settings
-        weak = self._pool is not None and self._pool.renderer.device.weak
+        weak = self._store is not None and self.renderer.device.weak
         automatic = automatic_size(settings.reported_vram_bytes, self._shared_free_bytes, weak)
         limit = int(min(settings.vram_budget_bytes or automatic, self._after_failure))
         if limit != self.budget.limit_bytes:
@@ -330,9 +356,9 @@ class Engine:
 
     def _release_gpu(self) -> None:
         for viewport in self.viewports.values():
-            viewport.free_textures()
-        if self._pool is not None:
-            self._pool.release()
+            viewport.release()
+        if self._store is not None:
+            self._store.release()
 
 
 _engine: Engine | None = None

@@ -5,7 +5,7 @@ Selectors estimate what shared pages and palettes cost. Here their limits are co
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from ..core.placement import Placement
 from ..core.quality import Quality
 from ..core.selection import Capacity, Selection
 from ..core.view import Occluder, View, Window
+from ..lod.motion import Motion
 from ..lod.planner import Planner
 from ..lod.selector import Stage
 from ..streaming.memory_plan import MOST_CHUNKS, MemoryPlan, page_overflow
@@ -42,6 +43,9 @@ class ViewInputs:
     is_still: bool = True
     viewports: int = 1  # that share the memory
     most_splats: int = 0  # rather than leave holes, a viewport's budget grows up to this
+    occluder_version: int = 0  # a viewport's occluder stays in Blender's process
+    step: int = 0  # counts its redraws
+    motion: Motion = field(default_factory=Motion)
 
     @cached_property
     def content(self) -> tuple[Hashable, ...]:
@@ -52,6 +56,7 @@ class MemoryFit:
     def __init__(self, planner: Planner, is_live: bool) -> None:
         self.surround = Selection(complete=True)
         self.surround_keys = np.zeros(0, np.int64)  # as many of its pages as there is room for
+        self.capacity = Capacity()  # that the planner was last given
         self._planner = planner
         self._is_live = is_live
         self._surround_for: tuple[int, Indexes, set[Hashable]] | None = None
@@ -65,10 +70,12 @@ class MemoryFit:
         budget, memory = inputs.quality.splat_budget, inputs.memory
         if budget is None or memory is None:
             return self._planner.select(indexes, Capacity(budget or math.inf), stage)
-        if self._is_live and stage == Stage.UNMEASURED:
+        if self._is_live and stage in (Stage.UNMEASURED, Stage.CARRIED):
             self._keep_surround(inputs, indexes, int(memory.pages * _LIVE_POOL_SHARE * _SURROUND_SHARE))
         while True:
             selection = self._fitted(inputs, memory, indexes, stage, budget, beside)
+            if stage == Stage.CARRIED:
+                return selection
             if selection.partial and budget < min(inputs.most_splats, memory.splats):
                 budget = min(2 * budget, inputs.most_splats)
             elif (
@@ -115,7 +122,7 @@ class MemoryFit:
         roomy: Selection | None = None
         for attempt in range(_FITTING_TRIES):
             splats = min(budget, memory.splats * splat_scale)
-            capacity = Capacity(
+            self.capacity = capacity = Capacity(
                 math.floor(splats), math.floor((pages - len(self.surround_keys) / 2) * page_scale)
             )
             selection = self._planner.select(indexes, capacity, stage)

@@ -30,6 +30,7 @@ from .fitting import ViewInputs, Viewpoint
 from .loader import Loader
 from .messages import OnGpu, Picture, Report
 from .page_pool import PagePool
+from .page_store import PageStore
 from .slabs import Slab, halves, in_window, slabs, tiles
 from .view_session import EXPLORING_ROUNDS, Use, ViewSession, too_few_splats
 
@@ -46,6 +47,7 @@ class FinalFrame:
     def __init__(
         self,
         chunks: ChunkStore,
+        store: PageStore,
         pool: PagePool,
         viewpoint: Viewpoint,
         progress: Callable[[float], None],
@@ -53,7 +55,8 @@ class FinalFrame:
     ) -> None:
         self._on_gpu = on_gpu
         self._view, self._placements = viewpoint
-        self._pool, self._renderer, self._budget = pool, pool.renderer, pool.renderer.memory.budget
+        self._store, self._pool = store, pool
+        self._renderer, self._budget = store.renderer, store.renderer.memory.budget
         self._session = ViewSession(Use.FRAME)
         self._progress, self._done, self._passes = progress, 0.0, 0
         self.loader = Loader(chunks, drawable(self._placements), lambda: self._advance(0))
@@ -63,7 +66,8 @@ class FinalFrame:
         pixels = min(self._view.width * self._view.height, _LARGEST_TILE_PIXELS)
         self._target_bytes = min(pixels * _BYTES_PER_PIXEL, int(self._budget.limit_bytes * TARGET_SHARE))
         self._memory = divide(self._budget.limit_bytes, self._target_bytes, sharing(self._placements))
-        on_gpu(partial(pool.allow, self._memory))
+        on_gpu(partial(store.allow, self._memory))
+        self._take_pool()
 
     def select(
         self, quality: Quality, occluder: Occluder | None, window: Window, others: Sequence[Viewpoint] = ()
@@ -90,7 +94,10 @@ class FinalFrame:
             pruned = [each.strongest(grades, budget) for each, grades in measured[:1]]
             selection = self._without_holes([selection, *pruned], coarsest, occluder, budget)
         self._selection, self._done, self._passes = selection, _SELECTING_SHARE_OF_PROGRESS, 0
-        self._on_gpu(partial(self._pool.shrink_for, selection))
+        if self._pool.is_oversized(selection):
+            # A small frame does not go on holding the memory of a large one.
+            self._on_gpu(self._store.release)
+            self._take_pool()
         return selection
 
     def draw(
@@ -145,6 +152,10 @@ class FinalFrame:
         warnings = planner.warnings + self.loader.warnings + notices
         figures = (self._selection.splats, budget.peak_bytes, budget.limit_bytes, self._timed.seconds)
         return Report(planner.allocator, *figures, warnings, self._passes, self._renderer.device.name)
+
+    def _take_pool(self) -> None:
+        if self._store.user is not self._pool:
+            self._pool.residency.restore(self._store.hand_to(self._pool))
 
     def _tiles(
         self, selection: Selection, viewpoint: Viewpoint, window: Window, pixel_bytes: int, share: float
@@ -215,7 +226,9 @@ class FinalFrame:
             view, occluder = viewpoint[0], inputs.occluder
             draw_pass = self._ready(Slab(placed), view, view.whole, occluder, Purpose.MEASURING)
             with self._timed("measure"):
-                return contributions.measure(self._renderer, draw_pass, occluder, graded=True).collect()
+                totals = contributions.measure(self._renderer, draw_pass, occluder).collect()
+            assert totals
+            return totals.grades
 
         return self._on_gpu(measure)
 
@@ -228,7 +241,8 @@ class FinalFrame:
             keys = distinct(slab.selection.cost.keys)
             priorities = np.ones(len(keys))
             pool.residency.touch(self, keys, priorities)
-            pool.provide(len(keys), len(keys) + (len(keys) // 2 if pool.residency.pages else 0), keep=False)
+            comfortable = len(keys) + (len(keys) // 2 if pool.residency.pages else 0)
+            pool.provide(len(keys), comfortable, self._memory, keep=False)
             while lacking := pool.upload(keys, priorities).lacking:
                 self.loader.fetch(lacking)
             draw_pass = DrawPass(pool.draw_list(slab.selection), view, tile, slab.depths)

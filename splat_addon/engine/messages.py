@@ -11,7 +11,7 @@ from ..core.arrays import Array
 from ..core.asset import ReadOptions
 from ..core.placement import Placement
 from ..core.quality import Quality
-from ..core.view import Occluder, View
+from ..core.view import MeshOccluder, Occluder, View
 
 
 class OnGpu(Protocol):
@@ -35,11 +35,12 @@ class Redraw:
     placements: Sequence[Placement]
     view: View
     quality: Quality
-    occluder: Occluder | None = None
+    occluder: Occluder | MeshOccluder | None = None
     navigating: bool = False
     navigation_budget: int | None = None
     target_fps: float = 0
     frozen: bool = False  # the selection stays as it is
+    has_depth_buffer: bool = False  # it is laid over one, so any step may bring a `MeshOccluder`
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,8 @@ class Preview:
         status = self._step(view, timed)
         processed = status.splats_processed
         while is_first and not status.settled:
+            while engine.busy and not (status.redraw or engine.poll()):
+                time.sleep(POLL_SECONDS)
             status = self._step(view, timed)
             processed = status.splats_processed or processed
         name, texture = self._placements[0].asset.name, engine.viewports[self].layer.texture
@@ -39,7 +41,7 @@ class Preview:
         with timed("read"):
             color = engine.viewports[self].layer.read()
         memory = (engine.budget.peak_bytes, engine.budget.limit_bytes)
-        warnings, device = status.messages + engine.usage().notices, engine.pool.renderer.device.name
+        warnings, device = status.messages + engine.usage().notices, engine.renderer.device.name
         figures = (status.splats_drawn, *memory, timed.seconds)
         return Frame(color, None, PreviewReport(status.allocator, *figures, warnings, 1, device, processed))
 

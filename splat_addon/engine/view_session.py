@@ -4,11 +4,11 @@
                    `--------------- nothing to gain by measuring ----------------^
 
 After each `advance`, the driver loads what `target` and `to_measure` lack, and hands a measurement of
-`to_measure` to `observe`. A change of the inputs begins the sequence again.
+`to_measure` to `observe`. A change of the inputs begins the sequence again. While MOVING, it is the
+tiles of a `renewal` that are measured, round after round.
 """
 
 import math
-import time
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from enum import Enum
@@ -21,18 +21,17 @@ from ..core.chunk_index import Indexes
 from ..core.errors import SplatError
 from ..core.selection import Capacity, Selection
 from ..core.view import Projection
-from ..lod.culling import EXACT, Culler, Margin, covers
+from ..lod.culling import Culler
+from ..lod.motion import Coverage
 from ..lod.planner import Planner
 from ..lod.selector import Stage
 from ..streaming.memory_plan import MemoryPlan
 from .fitting import MemoryFit, ViewInputs
+from .renewal import Renewal, tiles_of
 
 EXPLORING_ROUNDS = 2
-# A moving view's selection covers a little more than it, so that it serves many frames.
-_MARGIN_SHARE = 0.05
-_MARGIN_DEPTH_SHARE = 0.04
 _DEPTH_SAMPLING = 64
-_SELECTING_SHARE_OF_TIME = 0.2
+_CARRIED_ROUNDS = 3
 
 
 class Use(Enum):
@@ -65,22 +64,24 @@ class ViewSession:
         self.state = State.MOVING
         self.target = Selection()  # what should be drawn
         self.to_measure: Selection | None = None
-        self.is_behind = False  # the target is of an earlier view
+        self.renewal: Renewal | None = None
+        self.coverage = Coverage([])  # the views that the target serves
         self._use = use
         self._aimed: ViewInputs | None = None
-        self._margin = EXACT
         self._rounds = 0
-        self._has_measured = False
-        self._next_turn = 0.0
+        self._renewed: list[Renewal] = []  # the newest first
+        self._renewed_with: MemoryPlan | None = None  # that the present round's tiles fit
+        self._is_carrying = False
+        self._rounds_begun: tuple[object, int] = (None, 0)  # for one view and what is loaded
         self._selected_with: _Loaded | None = None
         self._still_view: Sequence[Hashable] = ()
         # Kept so that navigating without moving does not cost another sequence.
         self._last_settled: tuple[Sequence[Hashable], Selection] | None = None
 
     @property
-    def wants_estimates(self) -> bool:
-        """Whether a quick measurement of whatever is on screen would improve the next selection."""
-        return self.state in (State.MOVING, State.COARSE) and not self.target.complete and self._measures
+    def measuring(self) -> list[Selection]:
+        """What a viewport should measure next."""
+        return self.renewal.next_tiles if self.renewal else [self.to_measure] if self.to_measure else []
 
     def advance(self, inputs: ViewInputs, indexes: Indexes) -> None:
         self._follow(inputs, indexes)
@@ -104,17 +105,38 @@ class ViewSession:
             if not self.target.missing:
                 self.settle()
 
-    def observe(self, selection: Selection, contributions: Array) -> None:
-        """Take a measurement of `to_measure`, or an estimate from any selection."""
-        self.planner.observe(selection, contributions)
-        is_round = selection is self.to_measure and contributions.ndim == 2
-        if is_round:
-            self._rounds, self.to_measure = self._rounds + 1, None
-            self.state = State.EXPLORING if self._rounds <= EXPLORING_ROUNDS else State.FINISHING
-        # While moving, the next selection comes soon enough by itself.
-        if is_round or not self._has_measured:
-            self.planner.forget_changes()
-            self._selected_with, self._has_measured = None, True
+    def observe(self, selection: Selection, grades: Array) -> None:
+        """Take a measurement of `to_measure`."""
+        self.planner.observe(selection, grades)
+        self._rounds, self.to_measure = self._rounds + 1, None
+        self.state = State.EXPLORING if self._rounds <= EXPLORING_ROUNDS else State.FINISHING
+        self.planner.forget_changes()
+        self._selected_with = None
+
+    def renew(self, inputs: ViewInputs, indexes: Indexes) -> None:
+        """Begin a round of measuring, if the view is moving and one would help."""
+        if self.renewal and not all(indexes[a].decoded[c] for a, c in self.renewal.candidates.chunks):
+            self.renewal = None
+        if self.renewal or self.state != State.MOVING or self.target.complete or not self._measures:
+            return
+        seen = (inputs.view.signature, inputs.content, self._selected_with)
+        begun = self._rounds_begun[1] if self._rounds_begun[0] == seen else 0
+        if begun > EXPLORING_ROUNDS:
+            return
+        assert inputs.memory
+        self._rounds_begun, self._renewed_with = (seen, begun + 1), inputs.memory
+        candidates = self.planner.select(indexes, self.fit.capacity, Stage.RENEWING)
+        held = np.union1d(self.target.with_ancestors.cost.keys, self.fit.surround_keys)
+        new_pages = [
+            ~np.isin(part.index.row_keys(part.spans.chunk, part.spans.page), held)
+            * (1 + part.index.row_palette_pages[part.spans.chunk] * (part.placement.look.sh_bands > 0))
+            for part in candidates.parts
+        ]
+        free_pages = inputs.memory.pages / inputs.viewports - len(held)
+        tiles = tiles_of(
+            candidates, inputs.view, self.fit.capacity.splats, np.concatenate(new_pages), free_pages
+        )
+        self.renewal = Renewal(candidates, self._depth(inputs), inputs.motion, tiles) if tiles else None
 
     def revise(self, selection: Selection, grades: Array) -> None:
         """Replace a measurement, and make the last selection again."""
@@ -123,6 +145,9 @@ class ViewSession:
 
     def settle(self) -> None:
         """Keep the target as it is. A driver calls this when it has no room for the candidates."""
+        if self.state == State.MOVING:
+            self.renewal = None
+            return
         self.state, self.to_measure, self._last_settled = State.SETTLED, None, (self._still_view, self.target)
 
     @property
@@ -135,64 +160,93 @@ class ViewSession:
 
     def _follow(self, inputs: ViewInputs, indexes: Indexes) -> None:
         """Begin again, unless the present selection serves these inputs."""
-        aimed, view, self.is_behind = self._aimed, inputs.view, False
+        aimed, view = self._aimed, inputs.view
         failures = [index.failed.tobytes() for index in indexes.values()]
-        still_view = (
-            *inputs.content,
-            view.signature,
-            inputs.occluder,
-            inputs.memory,
-            inputs.viewports,
-            *failures,
-        )
+        occluder = (inputs.occluder, inputs.occluder_version)
+        still_view = (*inputs.content, view.signature, occluder, inputs.memory, inputs.viewports, *failures)
         if inputs.is_still and still_view == self._still_view:
             return
-        if aimed and not inputs.is_still and self.state == State.MOVING and aimed.content == inputs.content:
-            if view.signature == aimed.view.signature or covers(aimed.view, self._margin, view):
-                return
-            self.is_behind = self.planner.covers_all_directions and time.perf_counter() < self._next_turn
-            if self.is_behind:
-                return
-        self._aimed, self._margin = inputs, EXACT if inputs.is_still else self._margin_for(inputs)
+        has_new_round = self._keep_rounds(inputs)
+        # The first selection had no depth to take its margin from.
+        has_margin = self.coverage.margin.distance > 0 or not self.target.splats
+        if has_margin and not has_new_round and self._goes_on_serving(inputs):
+            return
+        self._aimed = inputs
+        self.coverage = (
+            Coverage([view])
+            if inputs.is_still
+            else Coverage.ahead_of(view, inputs.motion, self._depth(inputs))
+        )
         self._still_view, self.state = (still_view, State.COARSE) if inputs.is_still else ((), State.MOVING)
         self._rounds, self._selected_with, self.to_measure = 0, None, None
+        self.planner.aim(self._cullers(inputs), inputs.quality, inputs.step)
+        serving = [each for each in self._renewed if each.serves(self.coverage)]
+        for each in serving:
+            self.planner.carry(each.candidates, each.grades)
+        self._is_carrying = bool(serving) and self._measures
+        if inputs.is_still and self._last_settled and self._last_settled[0] == still_view:
+            self.state, self.target = State.SETTLED, self._last_settled[1]
+        has_paused = aimed and has_new_round and aimed.view.signature == view.signature
+        is_first_round = has_new_round and len(self._renewed) == 1
+        if inputs.is_still or has_paused or is_first_round or (aimed and aimed.quality != inputs.quality):
+            self.planner.forget_changes()
+
+    def _keep_rounds(self, inputs: ViewInputs) -> bool:
+        """Returns whether one has just ended."""
+        if self._aimed and self._aimed.content[1:] != inputs.content[1:]:
+            self.renewal, self._renewed = None, []
+        if self.renewal and self._renewed_with != inputs.memory:
+            self.renewal = None
+        ended = self.renewal if self.renewal and not self.renewal.waiting else None
+        if ended:
+            self.planner.weigh(ended.candidates, ended.pixels)
+            self._renewed = [ended, *self._renewed][:_CARRIED_ROUNDS]
+        if ended or inputs.is_still:
+            self.renewal = None
+        return ended is not None
+
+    def _goes_on_serving(self, inputs: ViewInputs) -> bool:
+        aimed, view, motion = self._aimed, inputs.view, inputs.motion
+        if not aimed or inputs.is_still or self.state != State.MOVING or aimed.content != inputs.content:
+            return False
+        return aimed.view.signature == view.signature or (
+            aimed.view.signature[1:] == view.signature[1:]
+            and all(map(self.coverage.includes, (view, motion.ahead(view, motion.notice))))
+        )
+
+    def _cullers(self, inputs: ViewInputs) -> list[Culler]:
+        (view, *ahead), margin = self.coverage.views, self.coverage.margin
         # Under a budget, the selection must not depend on which part of the picture is rendered.
         window = inputs.window if inputs.quality.splat_budget is None else None
-        cullers = [
+        others = [*inputs.others, *((each, inputs.placements) for each in ahead)]
+        return [
             Culler(
-                placement,
-                view,
-                window,
-                self._margin,
-                [Culler(moved[n], v, window) for v, moved in inputs.others],
+                placement, view, window, margin, [Culler(moved[n], v, window, margin) for v, moved in others]
             )
             for n, placement in enumerate(inputs.placements)
         ]
-        self.planner.aim(cullers, inputs.quality)
-        if inputs.is_still and self._last_settled and self._last_settled[0] == still_view:
-            self.state, self.target = State.SETTLED, self._last_settled[1]
-        if inputs.is_still or (aimed and aimed.quality != inputs.quality):
-            self.planner.forget_changes()
 
-    def _margin_for(self, inputs: ViewInputs) -> Margin:
-        """Its depth goes by the median distance of a sample of the pages that were last selected."""
-        view, distances = inputs.view, [np.zeros(0)]
-        if view.projection == Projection.ORTHOGRAPHIC:
-            return Margin(_MARGIN_SHARE, _MARGIN_DEPTH_SHARE * view.height / view.focal[1])
+    def _depth(self, inputs: ViewInputs) -> float:
+        """The median distance of a sample of the pages that were last selected; or an orthographic height."""
+        if inputs.view.projection == Projection.ORTHOGRAPHIC:
+            return inputs.view.height / inputs.view.focal[1]
+        distances = [np.zeros(0)]
         for part in self.target.parts:
             sample = part.spans[::_DEPTH_SAMPLING]
             middles = part.index.page_bounds(sample.chunk, sample.page)[:, :3]
-            distances.append(np.linalg.norm(Culler(part.placement, view).in_camera(middles.T), axis=0))
+            distances.append(np.linalg.norm(Culler(part.placement, inputs.view).in_camera(middles.T), axis=0))
         joined = np.concatenate(distances)
-        return Margin(_MARGIN_SHARE, _MARGIN_DEPTH_SHARE * float(np.median(joined) if len(joined) else 0))
+        return float(np.median(joined)) if len(joined) else 0.0
 
     def _select_first(self, inputs: ViewInputs, indexes: Indexes) -> None:
         """A viewport shows its first selection. A frame only measures it, so it takes the cheapest."""
         measures, memory = self._measures, inputs.memory
         if self._use == Use.VIEWPORT:
-            started = time.perf_counter()
-            self._adopt(self.fit.select(inputs, indexes, Stage.UNMEASURED))
-            self._next_turn = started + (time.perf_counter() - started) / _SELECTING_SHARE_OF_TIME
+            carried = self.fit.select(inputs, indexes, Stage.CARRIED) if self._is_carrying else None
+            is_whole = carried and not carried.partial
+            self._adopt(
+                carried if carried and is_whole else self.fit.select(inputs, indexes, Stage.UNMEASURED)
+            )
             measures &= not self.target.complete
             if inputs.is_still and not (measures or self.target.missing):
                 self.settle()

@@ -1,210 +1,210 @@
 """One view of the assets that is drawn again and again. Each step does a bounded amount of work."""
 
-import math
+import itertools
 import time
+from collections import deque
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from statistics import median
+from typing import NamedTuple
 
 from ..core.arrays import Array
-from ..core.color_space import for_display
+from ..core.errors import SplatError
 from ..core.placement import Placement, drawable
-from ..core.selection import Selection
-from ..core.view import View
-from ..render import contributions, self_test
+from ..core.view import MeshOccluder, Occluder
+from ..lod.motion import Motion
 from ..render.draw_list import DrawList
-from ..render.occluder import upload_occluder
 from ..render.picking import surface_at
-from ..render.renderer import DrawPass, Renderer
-from ..render.textures import Texture
 from ..streaming.chunk_store import ChunkStore
 from ..streaming.memory_plan import MemoryPlan
 from .fitting import ViewInputs
+from .layer import Layer
+from .measuring import MeasuringQueue
 from .messages import Redraw, Status
-from .pacing import Pacer
-from .page_pool import PagePool
-from .streamer import Phase, Streamer
-from .view_session import Use, ViewSession
+from .page_store import PageStore
+from .planning.client import Planning
+from .planning.protocol import ViewPlan, ViewRequest
 
-_BYTES_PER_PIXEL = 8 + 4  # half-float colour, and the occluder's depth while it is drawn
 # An animation redraws once for each of its frames, and must not count as still in between.
 _SAME_STEPS_BEFORE_STILL = 2
-_STEPS_BETWEEN_ESTIMATES = 12
+_REMEMBERED_STEPS = 7
+# A step uploads for this share of the time between two, within these bounds; at rest, for the longest.
+_UPLOADING_SHARE, _UPLOADING_SECONDS = 0.1, (0.002, 0.008)
+_LATENCY_DECAY, _LONGEST_LATENCY = 0.97, 60.0
 # Viewports never draw in slabs, so even full detail has a budget: the one that VRAM sets.
 _NO_BUDGET = 1 << 40
 _PARTIAL = "The picture is partial: the budget cannot hold even the coarsest levels of all that is in view."
 
+_numbers = itertools.count()
 
-class Layer:
-    def __init__(self, renderer: Renderer) -> None:
-        self.texture: Texture | None = None
-        self._renderer = renderer
-        self._pacer = Pacer()
-        self._size = (1, 1)
-        self._drawn: Hashable = None
-        self._is_linear = False
 
-    def fit(self, view: View, most_bytes: float) -> int:
-        """Returns the bytes that it may take. A view too large for them is drawn smaller and stretched."""
-        scale = min(1.0, math.sqrt(most_bytes / (view.width * view.height * _BYTES_PER_PIXEL)))
-        width, height = self._size = max(1, int(view.width * scale)), max(1, int(view.height * scale))
-        if self.texture is not None and self.texture.width * self.texture.height > width * height:
-            self.free()
-        return width * height * _BYTES_PER_PIXEL
+class _Terms(NamedTuple):
+    """What a plan is asked for."""
 
-    def draw(self, draw_list: DrawList, redraw: Redraw) -> DrawPass:
-        """Does nothing when it already holds this picture."""
-        renderer, view, occluder = self._renderer, redraw.view, redraw.occluder
-        scale = self._pacer.scale(time.perf_counter(), redraw.target_fps * redraw.navigating)
-        size = (max(1, round(self._size[0] * scale)), max(1, round(self._size[1] * scale)))
-        view = view if size == (view.width, view.height) else view.resized(*size)
-        draw_pass = DrawPass(
-            draw_list, view, view.whole, is_rough=redraw.navigating and not renderer.suits_software
-        )
-        if self._drawn == (draw_pass.signature, occluder):
-            return draw_pass
-        self_test.require(renderer, draw_pass, self_test.Purpose.VIEWPORT, occluder is not None)
-        if self.texture is None or (self.texture.width, self.texture.height) != size:
-            self.free()
-            self.texture = renderer.memory.texture("target", size, "RGBA16F")
-        self.texture.clear()
-        with upload_occluder(renderer.memory, occluder, view, view.whole, size) as surface:
-            renderer.draw(draw_pass, self.texture, surface)
-        self._drawn, self._is_linear = (draw_pass.signature, occluder), draw_list.is_linear
-        return draw_pass
-
-    def present(self) -> None:
-        """Lay it over the bound framebuffer's viewport."""
-        if self.texture is not None:
-            self._renderer.present(self.texture, self._is_linear)
-
-    def read(self) -> Array:
-        """Premultiplied display values."""
-        assert self.texture is not None
-        return for_display(self.texture.read()) if self._is_linear else self.texture.read()
-
-    def free(self) -> None:
-        if self.texture is not None:
-            self.texture.free()
-        self.texture = self._drawn = None
+    content: Hashable  # a list for any other cannot be drawn
+    budgeted: Hashable  # while this differs, a list is not the best
+    view: Hashable
+    occluder_version: int | None  # None for meshes, which may move in any step
+    is_still: bool
 
 
 class Viewport:
-    def __init__(self, chunks: ChunkStore, pool: PagePool, redraw: Redraw) -> None:
-        self.session = ViewSession(Use.VIEWPORT)
-        self.streamer = Streamer(self.session, chunks, pool)
-        self.layer = Layer(pool.renderer)
+    def __init__(self, chunks: ChunkStore, store: PageStore, planning: Planning, redraw: Redraw) -> None:
+        self.number = next(_numbers)
+        self.layer = Layer(store.renderer)
         self.redraw = redraw  # the latest
         self.status = Status()
+        self.plan = ViewPlan()
+        self.draw_list: DrawList | None = None
         self._chunks = chunks
-        self._pool = pool
-        self._inputs: ViewInputs | None = None  # that the session last had
-        self._seen: Sequence[Hashable] = ()
-        self._same_steps = 0
-        self._drawn: tuple[Sequence[Hashable], DrawList] | None = None  # with its placements' signatures
-        # Each is read a redraw after it was started, so the viewport never waits for the GPU.
-        self._measuring: tuple[Selection, contributions.Measurement] | None = None
-        self._estimated: Sequence[Hashable] = ()
-        self._steps_since_estimate = _STEPS_BETWEEN_ESTIMATES
+        self._store = store
+        self._planning = planning
+        self._measuring = MeasuringQueue(store.renderer)
+        self._inputs = ViewInputs((), redraw.view, redraw.quality)
+        # Of the latest step, the latest request, and the plan that is on screen.
+        self._terms = self._asked = self._planned = _Terms(None, None, None, 0, False)
+        self._occluder: Occluder | None = None
+        self._occluder_version = self._same_steps = self._asked_at = 0
+        self._history: deque[tuple[float, Array]] = deque(maxlen=_REMEMBERED_STEPS)  # of times and poses
+        self._latency = 1.0
 
     def step(self, memory: MemoryPlan, viewports: int) -> Status:
         """Bring the layer up to date with `redraw`, from what is resident."""
-        redraw, session, streamer = self.redraw, self.session, self.streamer
-        inputs = self._inputs_of(redraw, memory, viewports)
-        frozen = redraw.frozen and self._inputs is not None and memory == self._inputs.memory
-        self._inputs = self._inputs if frozen and self._inputs else inputs
-        indexes = self._chunks.indexes(self._inputs.placements)
-        if not frozen:
-            session.advance(inputs, indexes)
-        has_changed = streamer.advance(indexes, memory, inputs.most_splats)
+        redraw, planning, renderer = self.redraw, self._planning, self._store.renderer
+        self._take_inputs(memory, viewports)
+        least, most = _UPLOADING_SECONDS
+        seconds = min(max(_UPLOADING_SHARE * self._gap, least), most) if redraw.navigating else most
+        planning.advance(self._store, self, seconds)
+        if self.plan.error:
+            raise SplatError(self.plan.error)
+        assert self.draw_list is not None
+        renderer.keep_list(self, self.draw_list, planning.incoming)
 
-        looks = [placement.signature for placement in inputs.placements]
-        if has_changed or self._drawn is None or self._drawn[0] != looks:
-            self._drawn = looks, self._pool.draw_list(self._as_placed(inputs.placements))
-        processed_before = self._pool.renderer.splats_processed
-        drawn = self.layer.draw(self._drawn[1], redraw)
-        if not frozen:
-            self._start_measuring(drawn, inputs)
+        processed_before = renderer.splats_processed
+        drawn = self.layer.draw(self.draw_list, redraw)
+        if self._measuring.orders:
+            self._measuring.start_next(drawn, redraw.view, self._occluder)
 
-        about_to_be_still = not (redraw.navigating or frozen or inputs.is_still)
-        again = streamer.has_work or self._measuring is not None or about_to_be_still or session.is_behind
-        partial = session.target.partial or streamer.shown.partial
-        assets = [self._chunks.of(asset) for asset in indexes]
+        can_be_still = not (redraw.navigating or redraw.frozen or self._terms.occluder_version is None)
+        again = (
+            planning.has_work or bool(self._measuring.orders) or (can_be_still and not self._terms.is_still)
+        )
+        assets = [self._chunks.of(asset) for asset in dict.fromkeys(p.asset for p in self._inputs.placements)]
         messages = [text for each in assets for text in (*each.warnings, *each.failures.values())]
         return Status(
             redraw=again,
-            settled=not again and not self._chunks.awaits(streamer),
-            progress=streamer.progress,
-            splats_drawn=drawn.draw_list.splats,
-            splats_processed=self._pool.renderer.splats_processed - processed_before,
-            allocator=session.planner.allocator,
-            partial=partial,
-            messages=[*dict.fromkeys(session.planner.warnings + messages), *[_PARTIAL] * partial],
+            settled=not (again or planning.is_waiting or self._chunks.awaits(self)),
+            progress=self.plan.progress,
+            splats_drawn=self.draw_list.splats,
+            splats_processed=renderer.splats_processed - processed_before,
+            allocator=self.plan.allocator,
+            partial=self.plan.partial,
+            messages=[*dict.fromkeys([*self.plan.warnings, *messages]), *[_PARTIAL] * self.plan.partial],
         )
 
     def pick(self, x: float, y: float) -> tuple[Array, Hashable] | None:
         """The point of the splats' surface under a pixel of the last view, and its placement's key."""
-        pool, placed = self._pool, self._as_placed(drawable(self.redraw.placements))
-        parts = placed.with_spans(
-            lambda p: p.spans[pool.holds(p.placement, p.spans.chunk, p.spans.page)]
-        ).parts
-        lists = [pool.draw_list(Selection([part])) for part in parts]
-        found = surface_at(pool.renderer, lists, self.redraw.view, (x, y), self.redraw.occluder)
-        return found and (found[0], parts[found[1]].placement.key)
-
-    def collect_measurement(self) -> None:
-        if self._measuring is not None:
-            (selection, measurement), self._measuring = self._measuring, None
-            self.session.observe(selection, measurement.collect())
-
-    def free_textures(self) -> None:
-        self.layer.free()
-        if self._measuring is not None:
-            self._measuring[1].discard()
-        self._drawn = self._measuring = None
+        lists = self.draw_list.by_placement() if self.draw_list else []
+        occluder = self.redraw.occluder if isinstance(self.redraw.occluder, Occluder) else None
+        found = surface_at(self._store.renderer, lists, self.redraw.view, (x, y), occluder)
+        return found and (found[0], lists[found[1]].placements[0].key)
 
     def release(self) -> None:
         """Hold nothing on the GPU. The next step takes up the same selection again."""
-        self.free_textures()
-        self.streamer.release()
+        self.layer.free()
+        self.lose_lists()
+        self._chunks.release(self)
 
-    def _inputs_of(self, redraw: Redraw, memory: MemoryPlan, viewports: int) -> ViewInputs:
+    # For `Planning`
+
+    @property
+    def is_served(self) -> bool:
+        planned, now, coverage = self._planned, self._terms, self.plan.coverage
+        if planned.content != now.content or not (self.draw_list or self.plan.error):
+            return False
+        if planned.budgeted != now.budgeted and not self._is_within_budgets():
+            return False
+        # A still view's list leaves out what its meshes hide.
+        has_same_meshes = not planned.is_still or planned.occluder_version == now.occluder_version
+        return coverage is None or (has_same_meshes and coverage.includes(self._inputs.view))
+
+    @property
+    def needs_plan(self) -> bool:
+        is_lost = self.draw_list is None and not self.plan.error
+        return is_lost or self.plan.has_work or self._asked != self._terms or self._measuring.has_results
+
+    def request(self, is_urgent: bool) -> ViewRequest:
+        self._asked, self._asked_at = self._terms, self._inputs.step
+        motion = Motion.of([pose for _, pose in self._history], self._latency)
+        measured = self._measuring.collect() if self._measuring.has_results and not is_urgent else {}
+        return ViewRequest(
+            replace(self._inputs, motion=motion), self.redraw.frozen, self.draw_list is not None, measured
+        )
+
+    def expect(self, plan: ViewPlan, seconds: float) -> None:
+        self._measuring.keep(plan.tickets)
+        self._chunks.request(self, plan.chunks, plan.payloads)
+        self._note_latency(seconds / self._gap)
+
+    def adopt(self, plan: ViewPlan) -> None:
+        self.plan, self._planned = plan, self._asked
+        self.draw_list = plan.draw_list or self.draw_list
+        self._measuring.orders |= plan.orders
+        self._latency *= _LATENCY_DECAY
+        self._note_latency(self._inputs.step - self._asked_at)
+
+    def lose_lists(self) -> None:
+        self.draw_list = None
+        self._store.renderer.keep_list(self, None, ())
+        self._measuring.give_up()
+
+    def _is_within_budgets(self) -> bool:
+        lists = [self.draw_list, *(order.draw_list for order in self._measuring.orders.values())]
+        fit = all(self._store.renderer.can_sort(each) for each in lists if each)
+        return fit and self.draw_list is not None and self.draw_list.splats <= self._inputs.most_splats
+
+    @property
+    def _gap(self) -> float:
+        """The usual seconds between two steps."""
+        gaps = [later[0] - earlier[0] for earlier, later in itertools.pairwise(self._history)]
+        return max(median(gaps), 1e-3) if gaps else 1.0
+
+    def _note_latency(self, steps: float) -> None:
+        if not self._terms.is_still:
+            self._latency = min(max(self._latency, steps), _LONGEST_LATENCY)
+
+    def _take_inputs(self, memory: MemoryPlan, viewports: int) -> None:
+        redraw, before = self.redraw, self._terms
         placements, most = drawable(redraw.placements), redraw.quality.splat_budget or _NO_BUDGET
-        seen = (redraw.view.signature, redraw.occluder, *(each.selection_signature for each in placements))
-        self._seen, self._same_steps = seen, self._same_steps + 1 if seen == self._seen else 0
-        budget = min(most, redraw.navigation_budget or most) if redraw.navigating else most
+        self._history.append((time.perf_counter(), redraw.view.camera_to_world))
+        if not isinstance(redraw.occluder, MeshOccluder) and redraw.occluder is not self._occluder:
+            self._occluder, self._occluder_version = redraw.occluder, self._occluder_version + 1
+        version = None if isinstance(redraw.occluder, MeshOccluder) else self._occluder_version
+        is_same = version is not None and (redraw.view.signature, version) == (
+            before.view,
+            before.occluder_version,
+        )
+        is_same &= _selected(placements) == _selected(self._inputs.placements)
+        self._same_steps = self._same_steps + 1 if is_same else 0
         is_still = not redraw.navigating and self._same_steps >= _SAME_STEPS_BEFORE_STILL
+
+        budget = min(most, redraw.navigation_budget or most) if redraw.navigating else most
         quality = replace(redraw.quality, splat_budget=budget)
-        return ViewInputs(
-            placements, redraw.view, quality, memory, redraw.occluder, None, (), is_still, viewports, most
+        self._inputs = ViewInputs(
+            placements,
+            redraw.view,
+            quality,
+            memory,
+            is_still=is_still,
+            viewports=viewports,
+            most_splats=most,
+            occluder_version=self._occluder_version,
+            step=self._inputs.step + 1,
         )
+        looks = tuple(placement.signature for placement in placements)
+        budgeted = (quality, most, memory, viewports)
+        self._terms = _Terms((looks, redraw.frozen), budgeted, redraw.view.signature, version, is_still)
 
-    def _start_measuring(self, drawn: DrawPass, inputs: ViewInputs) -> None:
-        """Of what was just drawn, where that is the thing to measure: its order is then used again."""
-        session, streamer = self.session, self.streamer
-        self._steps_since_estimate += 1
-        selection, is_due = session.to_measure, self._steps_since_estimate >= _STEPS_BETWEEN_ESTIMATES
-        graded = selection is not None and streamer.phase == Phase.COMPLETE and streamer.can_measure
-        if selection is None or not graded:
-            is_new = self._estimated != self._seen[:2] and streamer.phase != Phase.FIRST_PICTURE
-            if not (is_due and is_new and session.wants_estimates):
-                return
-            selection = streamer.shown
-        if selection is not streamer.shown:
-            drawn = replace(drawn, draw_list=self._pool.draw_list(selection))
-        purpose = self_test.Purpose.MEASURING if graded else self_test.Purpose.MEASURING_PAGES
-        self_test.require(self._pool.renderer, drawn, purpose, inputs.occluder is not None)
-        self._measuring = (
-            selection,
-            contributions.measure(self._pool.renderer, drawn, inputs.occluder, graded),
-        )
-        self._estimated, self._steps_since_estimate = self._seen[:2], 0
 
-    def _as_placed(self, placements: Sequence[Placement]) -> Selection:
-        """What is shown, with each placement as it is now: with another look or, if frozen, moved."""
-        now, pairs = {placement.name: placement for placement in placements}, {}
-        for old in (part.placement for part in self.streamer.shown.parts if part.placement.name in now):
-            new = pairs[old] = now[old.name]
-            if new.selection_signature != old.selection_signature:
-                # Its palettes and its room in the list are those of the placement that was selected for.
-                pairs[old] = replace(new, look=replace(new.look, sh_bands=old.look.sh_bands), crops=old.crops)
-        return self.streamer.shown.placed(pairs)
+def _selected(placements: Sequence[Placement]) -> list[Hashable]:
+    return [placement.selection_signature for placement in placements]

@@ -57,21 +57,6 @@ def frustum(view: View, window: Window, margin: Margin, dense: bool) -> tuple[Ar
     return result, np.array(reaches)
 
 
-def covers(earlier: View, margin: Margin, now: View) -> bool:
-    """Whether what was in view of `earlier`, with its margin, is all that `now` sees."""
-    if earlier.signature[1:] != now.signature[1:] or now.projection == Projection.EQUIRECTANGULAR:
-        return False
-    motion = earlier.world_to_camera @ now.camera_to_world
-    if np.linalg.norm(motion[:3, 3]) > margin.distance:
-        return False
-    if now.projection == Projection.ORTHOGRAPHIC:
-        return bool(np.allclose(motion[:3, :3], np.eye(3), atol=1e-7))
-    pixels = np.array([(0, 0), (now.width, 0), (0, now.height), (now.width, now.height)])
-    rays = np.column_stack([(pixels - now.centre) / now.focal, -np.ones(4)]) @ motion[:3, :3].T
-    sides = frustum(earlier, earlier.whole, margin, False)[0][-4:, :3]
-    return bool((rays @ sides.T >= 0).all())
-
-
 class Culler:
     """With `others`, a thing is in view when any of them sees it. Sizes are as this one sees them."""
 
@@ -143,7 +128,7 @@ class Culler:
         view, seen = self.view, self.in_camera(points)
         if view.projection == Projection.EQUIRECTANGULAR:
             size, distance = np.array([[view.width], [view.height]]), lengths(seen)
-            turns = (self._pixels(seen) - size / 2) / np.array(view.focal)[:, None]
+            turns = (self.pixels(seen) - size / 2) / np.array(view.focal)[:, None]
             turns[0] = (turns[0] + math.pi) % math.tau - math.pi
             beyond = np.abs(turns) - (size / 2 + FILTER_PIXELS) / np.abs(view.focal)[:, None]
             across, upward = np.sin(beyond.clip(0, math.pi / 2)) * (np.hypot(seen[0], seen[2]), distance)
@@ -210,15 +195,16 @@ class Culler:
         size = np.array([[self.view.width], [self.view.height]])
         centre = np.array(foveation.centre)[:, None] * size
         if foveation.target is not None:
-            centre = self._pixels((self.view.world_to_camera @ (*foveation.target, 1.0))[:3, None]).clip(
+            centre = self.pixels((self.view.world_to_camera @ (*foveation.target, 1.0))[:3, None]).clip(
                 0, size
             )
         beyond = (
-            np.hypot(*(self._pixels(points) - centre)) - radius_pixels
+            np.hypot(*(self.pixels(points) - centre)) - radius_pixels
         ) / self.view.height - foveation.radius
         return 1 / (1 + foveation.strength * np.clip(beyond, 0, 2))
 
-    def _pixels(self, points: Array) -> Array:
+    def pixels(self, points: Array) -> Array:
+        """(2, n), of (3, n) points in camera space."""
         x, y, depth = points[0], points[1], -points[2]
         match self.view.projection:
             case Projection.PERSPECTIVE:

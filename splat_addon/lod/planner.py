@@ -34,11 +34,11 @@ class Planner:
     def covers_all_directions(self) -> bool:
         return all(selector.covers_all_directions for selector in self._aimed)
 
-    def aim(self, cullers: Sequence[Culler], quality: Quality) -> None:
+    def aim(self, cullers: Sequence[Culler], quality: Quality, step: int = 0) -> None:
         self._placements, self._aimed = [culler.placement for culler in cullers], {}
         self._pixels = {p.name: self._pixels[p.name] for p in self._placements if p.name in self._pixels}
         for kind, selector in self._selectors.items():
-            selector.aim(own := [c for c in cullers if c.placement.asset.layout.kind is kind], quality)
+            selector.aim(own := [c for c in cullers if c.placement.asset.layout.kind is kind], quality, step)
             if own:
                 self._aimed[selector] = [culler.placement for culler in own]
         self.allocator = next((s.allocator for s in self._aimed if s.allocator), quality.allocator)
@@ -73,11 +73,20 @@ class Planner:
                 left = spare.less(chosen[number].reserved)
         return _in_order(joined(chosen), self._placements)
 
-    def observe(self, selection: Selection, contributions: Array) -> None:
-        """Take a measurement: for each span, its pixels or a row of 64 grades."""
-        for part, own in selection.split(contributions).items():
-            self._selectors[part.placement.asset.layout.kind].observe(part, own)
-            self._pixels[part.placement.name] = float(total_pixels(own).sum())
+    def observe(self, selection: Selection, grades: Array) -> None:
+        """Take a measurement of the view that is aimed at: for each span, a row of 64 grades."""
+        self.weigh(selection, total_pixels(grades))
+        for part, own in selection.split(grades).items():
+            self._selector_of(part).observe(part, own)
+
+    def weigh(self, selection: Selection, pixels: Array) -> None:
+        for part, own in selection.split(pixels).items():
+            self._selector_of(part).weigh(part, own)
+            self._pixels[part.placement.name] = float(own.sum())
+
+    def carry(self, selection: Selection, grades: Array) -> None:
+        for part, own in selection.split(grades).items():
+            self._selector_of(part).carry(part, own)
 
     def adopt(self, selection: Selection) -> None:
         for selector, parts in self._by_selector(selection):
@@ -113,6 +122,9 @@ class Planner:
             return [1.0] * len(placements)
         least = 1 + LEAST_SHARE * (1 + sum(self._pixels.values()) / len(self._pixels))
         return [least + self._pixels[placement.name] for placement in placements]
+
+    def _selector_of(self, part: Part) -> Selector:
+        return self._selectors[part.placement.asset.layout.kind]
 
     def _by_selector(self, selection: Selection) -> Iterator[tuple[Selector, list[Part]]]:
         for kind, selector in self._selectors.items():

@@ -22,6 +22,8 @@ class Stage(Enum):
     UNMEASURED = "the best by estimate, with no splat in view pruned"
     EXPLORING = "candidates for a measurement, which may exceed the splat budget"
     MEASURED = "only what has been measured, without the splats that contribute too little"
+    CARRIED = "the best by estimate, without the splats that contributed too little to recent views"
+    RENEWING = "candidates for a moving view's measurement, each whole"
 
 
 class Selector:
@@ -35,8 +37,8 @@ class Selector:
     def __init__(self, keeps_surround: bool) -> None:
         self.keeps_surround = keeps_surround
 
-    def aim(self, cullers: Sequence[Culler], quality: Quality) -> None:
-        """There is a culler for each placement."""
+    def aim(self, cullers: Sequence[Culler], quality: Quality, step: int) -> None:
+        """There is a culler for each placement. `step` counts a viewport's redraws."""
         raise NotImplementedError
 
     def select(
@@ -48,10 +50,16 @@ class Selector:
     def gains_from_measuring(self, splats: float) -> bool:
         return False
 
-    def observe(self, part: Part, contributions: Array) -> None:
-        """Take a measurement: for each span, its pixels or a row of 64 grades."""
+    def observe(self, part: Part, grades: Array) -> None:
+        """Take a measurement of the view that is aimed at: for each span, a row of 64 grades."""
 
     # The rest is for viewports.
+
+    def weigh(self, part: Part, pixels: Array) -> None:
+        """Take what each span contributed to a recent view."""
+
+    def carry(self, part: Part, grades: Array) -> None:
+        """Until the next `aim`, go by these grades from a recent view too. The newest come first."""
 
     def adopt(self, parts: Sequence[Part]) -> None:
         """Later selections will lean towards these parts, and not soon undo what they changed."""

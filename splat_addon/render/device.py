@@ -129,12 +129,12 @@ def fault(stage: str, cause: str) -> SplatError:
 
 
 @contextmanager
-def drawing(blend: Any) -> Iterator[None]:
-    """Draw with this blend mode and no depth test, then give Blender its state back."""
+def drawing(blend: Any, depth_test: Any = "NONE") -> Iterator[None]:
+    """Draw with this blend mode and without writing depth, then give Blender its state back."""
     state: Any = gpu.state
     before = state.blend_get(), state.depth_test_get(), state.depth_mask_get()
     state.blend_set(blend)
-    state.depth_test_set("NONE")
+    state.depth_test_set(depth_test)
     state.depth_mask_set(False)
     try:
         yield

@@ -1,6 +1,7 @@
 """What to draw, in the form that the shaders read (shaders/spans.glsl, shaders/splat.glsl)."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,8 +57,9 @@ class DrawList:
     def __init__(self, parts: Sequence[ResidentSpans], tables: Sequence[Table], directory: Array) -> None:
         self.placements = [part.placement for part in parts]
         self.is_linear = blends_linear(part.placement.asset for part in parts if len(part.spans))
-        self.tables = tables
-        self.span_count = sum(len(part.spans) for part in parts)
+        self.table_texels = _table_texels(tables)
+        self._span_counts = [len(part.spans) for part in parts]
+        self.span_count = sum(self._span_counts)
         words = np.empty(self.span_count * 8 + len(directory), np.uint32)
         words[self.span_count * 8 :] = directory
         spans = words[: self.span_count * 8].reshape(-1, 8)
@@ -85,21 +87,43 @@ class DrawList:
             t.coding.model != Model.SPARK and t.coding.tables[0, :, 3].max() > 1 for t in tables
         )
 
-    def table_texels(self) -> Array:
-        texels = np.empty((len(self.tables), TABLE_TEXELS, 4), np.float32)
-        for row, table in zip(texels, self.tables, strict=True):
-            coding, palette = table.coding, table.palette_coding
-            row[:512] = coding.tables.reshape(512, 4)
-            row[256:512, 3] = palette.tables[1, :, 3]
-            entry_texels = PALETTE_ENTRY_BYTES[coding.sh_bands] // 16
-            row[512:516, :3] = coding.grid.anchored
-            row[512:515, 3] = _rest(coding.grid.anchored[3])
-            row[515, 3] = coding.rotation + 4 * coding.model
-            row[516] = coding.sh_bands, palette.palette_entries, coding.palette_per_row, entry_texels
-        return texels
+    @property
+    def directory_words(self) -> int:
+        return len(self.words) - 8 * self.span_count
+
+    def by_placement(self) -> list["DrawList"]:
+        lists, directory = [], self.words[8 * self.span_count :]
+        parts = np.split(self.words[: 8 * self.span_count].reshape(-1, 8), np.cumsum(self._span_counts))
+        for placement, spans in zip(self.placements, parts, strict=False):
+            if len(spans):
+                own, spans = copy(self), spans.copy()
+                spans[:, 1] -= spans[0, 1]
+                spans[:, 5] = 0
+                spans[:, 6] -= 8 * (self.span_count - len(spans))
+                own.placements, own._span_counts, own.span_count = [placement], [len(spans)], len(spans)
+                own.words, own.splats = (
+                    np.append(spans, directory),
+                    int(np.bitwise_count(spans[:, 2:4]).sum()),
+                )
+                lists.append(own)
+        return lists
 
     def placement_texels(self, view: View) -> Array:
         return np.concatenate([_placement_rows(p, view) for p in self.placements]).astype(np.float32)
+
+
+def _table_texels(tables: Sequence[Table]) -> Array:
+    texels = np.empty((len(tables), TABLE_TEXELS, 4), np.float32)
+    for row, table in zip(texels, tables, strict=True):
+        coding, palette = table.coding, table.palette_coding
+        row[:512] = coding.tables.reshape(512, 4)
+        row[256:512, 3] = palette.tables[1, :, 3]
+        entry_texels = PALETTE_ENTRY_BYTES[coding.sh_bands] // 16
+        row[512:516, :3] = coding.grid.anchored
+        row[512:515, 3] = _rest(coding.grid.anchored[3])
+        row[515, 3] = coding.rotation + 4 * coding.model
+        row[516] = coding.sh_bands, palette.palette_entries, coding.palette_per_row, entry_texels
+    return texels
 
 
 def _rest(point: Array) -> Array:

@@ -48,8 +48,10 @@ def occluder_depth(occluder: Occluder, view: View, x: int, y: int) -> float:
 
 
 def _mapping(occluder: Occluder, view: View) -> tuple[float, float, float]:
-    if not occluder.is_depth_buffer:
-        return 0.0, 1.0, 0.0
+    return buffer_mapping(view) if occluder.is_depth_buffer else (0.0, 1.0, 0.0)
+
+
+def buffer_mapping(view: View) -> tuple[float, float, float]:
     if view.projection == Projection.ORTHOGRAPHIC:
         return -view.near / (view.far - view.near), 1 / (view.far - view.near), 0.0
     scale = 1 / (1 - view.near / view.far)

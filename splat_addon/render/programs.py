@@ -49,7 +49,8 @@ class ShaderSource:
     corner: str | None = None  # the type of the one vertex attribute
     smooth: dict[str, str] = field(default_factory=dict)
     flat: dict[str, str] = field(default_factory=dict)
-    result: str = "VEC4"  # the type of the one fragment output
+    results: dict[str, str] = field(default_factory=lambda: {"result": "VEC4"})  # the fragment's outputs
+    writes_depth: bool = False
     group: int = _GROUP  # invocations in a workgroup
     shares_memory: bool = False
 
@@ -125,7 +126,10 @@ class Program:
             info.vertex_in(0, source.corner, "corner")
             if source.smooth or source.flat:
                 info.vertex_out(between)
-            info.fragment_out(0, source.result, "result")
+            for slot, (name, kind) in enumerate(source.results.items()):
+                info.fragment_out(slot, kind, name)
+            if source.writes_depth:
+                info.depth_write("ANY")
             info.vertex_source(stage_text(source, "vert"))
             info.fragment_source(prefix + stage_text(source, "frag"))
         try:
@@ -208,8 +212,8 @@ def triangle_batch() -> Any:
     return _batch(np.array([(v, t) for t in range(SPLATS_PER_INSTANCE) for v in range(3)], np.float32))
 
 
-def fill_framebuffer(call: Call, blend: str) -> None:
-    with device.drawing(blend):
+def fill_framebuffer(call: Call, blend: str, depth_test: str = "NONE") -> None:
+    with device.drawing(blend, depth_test):
         call.draw(_screen_batch(), 1)
 
 

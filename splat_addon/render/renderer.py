@@ -1,7 +1,7 @@
 """Sorts and draws a draw list. One renderer serves every viewport and render in turn."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,18 +10,20 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.view import Projection, View, Window
 from ..streaming import sizes
-from ..streaming.sizes import FOOTPRINT_BITS, PLACEMENT_BITS, TABLE_TEXELS, rows_for
+from ..streaming.sizes import FOOTPRINT_BITS, PLACEMENT_BITS, rows_for
 from . import device, programs, transfers, variants
 from .draw_list import DrawList
 from .occluder import Surface
 from .programs import SPLATS_PER_INSTANCE, Call, compiled
 from .sort import Sorter, TiledSorter
+from .spare import SpareMemory
 from .textures import LARGEST_FLOAT, GpuMemory, Texture
-from .transfers import PoolTextures
+from .transfers import ListTextures, PoolTextures
 
 FOOTPRINT_BYTES = 32
 _SMALLEST_BATCH = 1 << 14
 _BATCHES = 16
+_STAGED_AHEAD_BYTES = 512 << 10
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,12 @@ class Renderer:
         self._sorter: Sorter | None = None
         self._is_roomy = False
         self._footprints: Texture | None = None
-        self._list_textures: dict[str, Texture] = {}
+        self.spare = SpareMemory()
+        self._kept: dict[Hashable, DrawList] = {}  # by their owners
+        self._incoming: Sequence[DrawList] = ()
         self._listed: DrawList | None = None
+        self._list_textures: ListTextures | None = None
+        self._placements: Texture | None = None
         self._sorted: Hashable = None
         self._sorted_count = 0
 
@@ -81,20 +87,54 @@ class Renderer:
 
     @property
     def spans(self) -> Texture:
-        return self._list_textures["spans"]
+        assert self._list_textures is not None
+        return self._list_textures.spans
 
     def allow(self, work_bytes: int, scratch_bytes: int) -> None:
         if work_bytes < self.work_limit_bytes or scratch_bytes != self.scratch_bytes:
             self.release_work()
         self.work_limit_bytes, self.scratch_bytes = work_bytes, scratch_bytes
 
+    def can_sort(self, draw_list: DrawList) -> bool:
+        return self._fits(draw_list, draw_list.splats, is_roomy=False)
+
     def has_room(self, draw_list: DrawList) -> bool:
         """For the quicker ways of a GPU, which the budget does not plan for."""
-        return not self.suits_software and self._fits(draw_list, draw_list.splats, is_roomy=True)
+        # One sorter serves them all, and must not change its kind twice a frame.
+        lists = {draw_list, *self._kept.values()}
+        capacity = max(each.splats for each in lists)
+        return not self.suits_software and all(self._fits(each, capacity, is_roomy=True) for each in lists)
+
+    def keep_list(self, owner: Hashable, draw_list: DrawList | None, incoming: Sequence[DrawList]) -> None:
+        """These stay on the GPU while others are drawn, as far as there is room."""
+        self._kept.pop(owner, None)
+        self._kept, self._incoming = self._kept | ({owner: draw_list} if draw_list else {}), incoming
+        for key in [key for key in self.spare.held if isinstance(key, DrawList) and not self._is_kept(key)]:
+            self.spare.free(key)
+
+    def upload_ahead(self, draw_list: DrawList) -> bool:
+        """A small part of a list that will be drawn soon. Returns whether to call again."""
+        if draw_list not in self.spare.held:
+            byte_count = sizes.list_bytes(
+                draw_list.span_count, len(draw_list.table_texels), draw_list.directory_words
+            )
+            if not (draw_list.splats and self.spare.has_room(byte_count)):
+                return False
+            self.spare.held[draw_list] = ListTextures(self.memory, draw_list)
+        textures: ListTextures = self.spare.held[draw_list]
+        return textures.upload_some(min(self.scratch_bytes, _STAGED_AHEAD_BYTES))
+
+    def make_room(self) -> None:
+        """For all that the budget plans for the list that was last sorted."""
+        assert self._listed is not None
+        self.spare.limit(
+            self.work_limit_bytes - self._bytes(self._listed, self.sorter.capacity, self._is_roomy)
+        )
 
     def resize_pool(self, slots: int) -> None:
         """Replace the pool with an empty one. Nothing refers to the old one when it goes."""
         self._release_list()
+        self.spare.free_all()
         if self.pool is not None:
             self.pool.free()
             self.pool = None
@@ -112,6 +152,8 @@ class Renderer:
     def release_work(self) -> None:
         self._release_list()
         self._release_sorter()
+        self.spare.free_all()
+        self.spare.limit(0)
 
     def _release_sorter(self) -> None:
         for holder in (self._sorter, self._footprints):
@@ -136,21 +178,31 @@ class Renderer:
         return self._sorted_count
 
     def draw(
-        self, draw_pass: DrawPass, target: Texture, surface: Surface | None = None, depth: bool = False
+        self,
+        draw_pass: DrawPass,
+        target: Texture,
+        surface: Surface | None = None,
+        depth: bool = False,
+        sums: Texture | None = None,
     ) -> None:
-        """Blend the pass over `target`. With `depth`, red and green receive depth and placement."""
+        """Blend the pass over `target`. With `depth`, red and green receive depth and placement.
+
+        `sums` receives what gives the mean depth beside the colour, and needs a `surface`.
+        """
         total = self.sort(draw_pass)
         if total == 0:
             return
-        batches = self.batches(draw_pass, surface, colour=not depth, depth=depth)
-        framebuffer, step = target.framebuffer(), batches.size
+        batches = self.batches(draw_pass, surface, colour=not depth, depth=depth, has_sums=bool(sums))
+        framebuffer, step = target.framebuffer(sums), batches.size
         with device.drawing("ALPHA_PREMULT"), framebuffer.bind():
             for first in range(0, total, step):
                 count = min(step, total - first)
                 batches.project(first, count)
                 batches.draw(count)
 
-    def batches(self, draw_pass: DrawPass, surface: Surface | None, colour: bool, depth: bool) -> "Batches":
+    def batches(
+        self, draw_pass: DrawPass, surface: Surface | None, colour: bool, depth: bool, has_sums: bool = False
+    ) -> "Batches":
         """For a pass that has just been sorted."""
         view, draw_list, occluded = draw_pass.view, draw_pass.draw_list, surface is not None
         self.splats_processed += draw_list.splats
@@ -158,7 +210,7 @@ class Renderer:
         sloped, bands = occluded or depth, draw_list.bands if colour else 0
         project = compiled(variants.PROJECT, PROJECTION=view.projection, BANDS=bands, SLOPED=sloped)
         draw = compiled(
-            variants.DRAW_OCCLUDED if occluded else variants.DRAW,
+            variants.DRAW_SUMMING if has_sums else variants.DRAW_OCCLUDED if occluded else variants.DRAW,
             SLOPED=sloped,
             DENSE=draw_list.has_cores,
             SPARK=draw_list.has_spark,
@@ -194,26 +246,31 @@ class Renderer:
             return texture.read(-(-count // texture.width)).ravel()[:count]
         return transfers.read_words(self.memory, texture, count, self.scratch_bytes)
 
+    def _is_kept(self, draw_list: DrawList) -> bool:
+        return draw_list in self._kept.values() or draw_list in self._incoming
+
     def _release_list(self) -> None:
-        for texture in self._list_textures.values():
-            texture.free()
-        self._list_textures = {}
-        self._listed = self._sorted = None
+        for holder in (self._list_textures, self._placements):
+            if holder is not None:
+                holder.free()
+        self._list_textures = self._placements = self._listed = self._sorted = None
 
     def _prepare(self, draw_pass: DrawPass) -> None:
-        draw_list, textures = draw_pass.draw_list, self._list_textures
-        placements = draw_list.placement_texels(draw_pass.view)
+        draw_list = draw_pass.draw_list
         if self._listed is not draw_list:
+            if self._listed and self._list_textures and self._is_kept(self._listed):
+                self.spare.held[self._listed], self._list_textures = self._list_textures, None
             self._release_list()
-            textures = self._list_textures
+            self._list_textures = self.spare.held.pop(draw_list, None)
             self._size_sorter(draw_list)
-            textures["spans"] = transfers.upload_list(self.memory, draw_list.words, self.scratch_bytes)
-            size = (TABLE_TEXELS, len(draw_list.tables))
-            textures["tables"] = self.memory.texture("list", size, "RGBA32F", draw_list.table_texels())
+            self._list_textures = self._list_textures or ListTextures(self.memory, draw_list)
+            while self._list_textures.upload_some(self.scratch_bytes):
+                pass
             self._listed = draw_list
-        else:
-            textures["placements"].free()
-        textures["placements"] = self.memory.array_of("list", placements, PLACEMENT_BITS)
+        elif self._placements:
+            self._placements.free()
+        placements = draw_list.placement_texels(draw_pass.view)
+        self._placements = self.memory.array_of("list", placements, PLACEMENT_BITS)
 
         texels = 2 * min(self.batch_size, self.sorter.capacity)
         if self._footprints is None or self._footprints.height < rows_for(texels, FOOTPRINT_BITS):
@@ -221,23 +278,27 @@ class Renderer:
                 self._footprints.free()
             self._footprints = self.memory.array("staging", texels, FOOTPRINT_BITS, "RGBA32UI")
 
-    def _fits(self, draw_list: DrawList, capacity: int, is_roomy: bool) -> bool:
-        directory = len(draw_list.words) - 8 * draw_list.span_count
+    def _bytes(self, draw_list: DrawList, capacity: int, is_roomy: bool) -> int:
         texels = sum(map(sizes.placement_texels, draw_list.placements))
-        needed = sizes.work_bytes(capacity, draw_list.span_count, len(draw_list.tables), directory, texels)
-        return needed + is_roomy * sizes.roomy_bytes(capacity) <= self.work_limit_bytes
+        counts = (draw_list.span_count, len(draw_list.table_texels), draw_list.directory_words, texels)
+        return sizes.work_bytes(capacity, *counts) + is_roomy * sizes.roomy_bytes(capacity)
+
+    def _fits(self, draw_list: DrawList, capacity: int, is_roomy: bool) -> bool:
+        return self._bytes(draw_list, capacity, is_roomy) <= self.work_limit_bytes
 
     def _size_sorter(self, draw_list: DrawList) -> None:
         is_roomy, own, splats = self.has_room(draw_list), self._sorter, draw_list.splats
         kind = TiledSorter if is_roomy and self.has_shared_memory else Sorter
         is_alike = type(own) is kind and is_roomy == self._is_roomy
         if own and is_alike and own.capacity >= splats and self._fits(draw_list, own.capacity, is_roomy):
-            return
-        self._release_sorter()
-        # A little to spare keeps a growing selection from reallocating at every step.
-        ample = splats + splats // 64
-        self._sorter = kind(self.memory, ample if self._fits(draw_list, ample, is_roomy) else splats)
-        self._is_roomy = is_roomy
+            capacity = own.capacity
+        else:
+            self._release_sorter()
+            # A little to spare keeps a growing selection from reallocating at every step.
+            ample = splats + splats // 64
+            capacity = ample if self._fits(draw_list, ample, is_roomy) else splats
+        self.spare.limit(self.work_limit_bytes - self._bytes(draw_list, capacity, is_roomy))
+        self._sorter, self._is_roomy = self._sorter or kind(self.memory, capacity), is_roomy
 
     def _sort(self, draw_pass: DrawPass) -> int:
         draw_list, sorter = draw_pass.draw_list, self.sorter
@@ -263,7 +324,7 @@ class Renderer:
         return sorter.sort_on_gpu(draw_list.splats, key_pass, first_byte=int(draw_pass.is_rough))
 
     def _scene(self, draw_pass: DrawPass) -> dict[str, Any]:
-        assert self.pool is not None
+        assert self.pool is not None and self._list_textures is not None
         view = draw_pass.view
         return {
             "lens": (*view.focal, *view.centre),
@@ -271,7 +332,9 @@ class Renderer:
             "tangent_limits": view.tangent_limits,
             "largest_radius": view.largest_radius,
             **self.pool.bindings,
-            **self._list_textures,
+            "spans": self._list_textures.spans,
+            "tables": self._list_textures.tables,
+            "placements": self._placements,
         }
 
 

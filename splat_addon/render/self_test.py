@@ -8,10 +8,10 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.chunk import PAGE_ROWS
 from ..core.errors import SplatError
-from ..core.view import Mesh, Projection
+from ..core.view import Mesh, MeshOccluder, Projection
 from ..lod.leaves.contributions import total_pixels
 from ..streaming import sizes
-from . import contributions, device, quantiles, transfers, triangles, variants
+from . import contributions, depth_tested, device, quantiles, transfers, triangles, variants
 from .known_scene import SIZE, KnownScene
 from .occluder import upload_occluder
 from .programs import compiled
@@ -34,7 +34,8 @@ class Purpose(Enum):
     DEPTH = auto()
     QUANTILES = auto()
     MEASURING = auto()
-    MEASURING_PAGES = auto()  # a sum for each page, where the other grades each splat
+    CARRYING = auto()  # a moving view's measurement
+    DEPTH_TESTED = auto()  # a moving viewport's picture, among meshes
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def require(renderer: Renderer, draw_pass: DrawPass, purpose: Purpose, is_occlud
     """Raises unless the device is right with the shaders that `draw_pass` needs."""
     global fault
     listed = draw_pass.draw_list
-    has_colour = purpose in (Purpose.VIEWPORT, Purpose.FRAME)
+    has_colour = purpose in (Purpose.VIEWPORT, Purpose.FRAME, Purpose.DEPTH_TESTED)
     options = (listed.bands * has_colour, listed.has_crops, listed.has_cores, listed.has_spark, is_occluded)
     is_tiled = renderer.work_limit_bytes >= _WORK_BYTES and renderer.has_room(listed)
     if is_tiled and _tiled_sort_fault is None:
@@ -84,9 +85,14 @@ def run(beside: Renderer, trial: Trial) -> None:
     draw_pass = DrawPass(scene.draw_list, scene.view, scene.view.whole)
     try:
         _upload(renderer, scene.pages, grows=trial.purpose == Purpose.VIEWPORT)
-        if trial.purpose in (Purpose.MEASURING, Purpose.MEASURING_PAGES):
+        if trial.purpose in (Purpose.MEASURING, Purpose.CARRYING):
             stage = "measuring"
-            cause = _measuring_fault(renderer, draw_pass, scene, trial.purpose == Purpose.MEASURING)
+            cause = _measuring_fault(renderer, draw_pass, scene, trial.purpose == Purpose.CARRYING)
+        elif trial.purpose == Purpose.DEPTH_TESTED:
+            stage, cause = (
+                "testing depths",
+                _depth_test_fault(renderer, draw_pass, replace(scene, is_occluded=False)),
+            )
         elif trial.purpose == Purpose.QUANTILES:
             stage, cause = "finding depths", _quantiles_fault(renderer, draw_pass, scene)
         else:
@@ -154,6 +160,10 @@ def _picture_fault(renderer: Renderer, draw_pass: DrawPass, trial: Trial) -> str
         renderer.draw(draw_pass, target, surface, of_depth)
         errors = np.abs(target.read() - scene.picture(of_depth))[scene.is_decided]
     errors[..., 0] /= scene.depths.max() if of_depth else 1
+    return _difference(errors)
+
+
+def _difference(errors: Array) -> str:
     if errors.max() <= _LARGEST_ERROR and errors.mean() <= _LARGEST_MEAN_ERROR:
         return ""
     return f"the test picture is off by up to {errors.max():.0%}"
@@ -179,10 +189,38 @@ def _quantiles_fault(renderer: Renderer, draw_pass: DrawPass, scene: KnownScene)
     )
 
 
-def _measuring_fault(renderer: Renderer, draw_pass: DrawPass, scene: KnownScene, graded: bool) -> str:
-    pixels = total_pixels(contributions.measure(renderer, draw_pass, scene.occluder, graded).collect())
-    share = pixels.sum() / scene.picture(of_depth=False)[..., 3].sum()
-    return "" if _MEASURED_RANGE[0] <= share <= _MEASURED_RANGE[1] else f"it finds {share:.0%} of the pixels"
+def _measuring_fault(renderer: Renderer, draw_pass: DrawPass, scene: KnownScene, is_carried: bool) -> str:
+    totals = contributions.measure(renderer, draw_pass, scene.occluder, 0.0 if is_carried else None).collect()
+    assert totals
+    for pixels in (totals.pixels, total_pixels(totals.grades)):
+        share = pixels.sum() / scene.picture(of_depth=False)[..., 3].sum()
+        if not _MEASURED_RANGE[0] <= share <= _MEASURED_RANGE[1]:
+            return f"it finds {share:.0%} of the pixels"
+    return ""
+
+
+def _depth_test_fault(renderer: Renderer, draw_pass: DrawPass, scene: KnownScene) -> str:
+    """The picture must show in front of a far depth, and not behind a near one."""
+    memory, depths = renderer.memory, depth_tested.LayerDepths(renderer, SIZE)
+    with (
+        depths,
+        memory.texture("staging", SIZE, "RGBA16F") as layer,
+        memory.texture("staging", SIZE, "RGBA16F") as screen,
+        memory.texture("staging", SIZE, "DEPTH_COMPONENT32F") as order,
+    ):
+        layer.clear()
+        depths.draw(replace(draw_pass, view=replace(scene.view, far=100.0)), layer, MeshOccluder([]))
+        if cause := _difference(np.abs(layer.read() - scene.picture(of_depth=False))[scene.is_decided]):
+            return cause
+        is_solid = scene.picture(of_depth=False)[..., 3] > 0.5
+        for depth in (0.0, 1.0):
+            framebuffer = screen.framebuffer(depth=order)
+            with framebuffer.bind():
+                framebuffer.clear(color=(0, 0, 0, 0), depth=depth)
+                depths.present(layer, is_linear=False)
+            if abs((screen.read()[is_solid, 3] > 0).mean() - depth) > _LARGEST_ERROR:
+                return "the test picture is not hidden by what is nearer, or is by what is farther"
+    return ""
 
 
 def _earlier_fault(renderer: Renderer, draw_pass: DrawPass, scene: KnownScene) -> tuple[str, str] | None:

@@ -34,9 +34,10 @@ class Texture:
         self.use = use
         self._memory = memory
 
-    def framebuffer(self) -> Any:
+    def framebuffer(self, second: "Texture | None" = None, depth: "Texture | None" = None) -> Any:
         """A new one each time: a framebuffer belongs to one context, and textures outlive windows."""
-        return gpu.types.GPUFrameBuffer(color_slots=self.handle)
+        colours = (self.handle, second.handle) if second else self.handle
+        return gpu.types.GPUFrameBuffer(color_slots=colours, depth_slot=depth.handle if depth else None)
 
     def clear(self) -> None:
         self.handle.clear(format="FLOAT", value=(0,) * self.channels)

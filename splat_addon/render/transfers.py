@@ -9,8 +9,9 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.chunk import PAGE_ROWS
 from ..streaming.budget import AllocationError
-from ..streaming.sizes import LIST_BITS, STAGED_PAGE_BYTES, pool_bits
+from ..streaming.sizes import LIST_BITS, STAGED_PAGE_BYTES, TABLE_TEXELS, pool_bits
 from . import programs, variants
+from .draw_list import DrawList
 from .programs import compiled
 from .textures import GpuMemory, Texture
 
@@ -20,16 +21,34 @@ def halves(words: Array) -> Array:
     return np.ascontiguousarray(words, "<u4").view("<u2")
 
 
-def upload_list(memory: GpuMemory, words: Array, staging_bytes: int) -> Texture:
-    """A texture that holds `words`, four to a texel."""
-    spans = memory.array("list", -(-len(words) // 4), LIST_BITS, "RGBA32UI")
-    step = staging_bytes // 32 >> LIST_BITS << LIST_BITS + 2
-    for first in range(0, len(words), step):
-        part = words[first : first + step]
-        with memory.array_of("staging", halves(part), LIST_BITS) as staging:
-            texels = -(-len(part) // 4)
-            compiled(variants.STORE_LIST).dispatch(texels, first=first // 4, staging=staging, spans=spans)
-    return spans
+class ListTextures:
+    """A draw list on the GPU. Its words, four to a texel, can be uploaded a part at a time."""
+
+    def __init__(self, memory: GpuMemory, draw_list: DrawList) -> None:
+        self._memory, self._words, self._uploaded = memory, draw_list.words, 0
+        self.spans = memory.array("list", -(-len(self._words) // 4), LIST_BITS, "RGBA32UI")
+        size = (TABLE_TEXELS, len(draw_list.table_texels))
+        self.tables = memory.texture("list", size, "RGBA32F", draw_list.table_texels)
+        self.bytes = self.spans.bytes + self.tables.bytes
+
+    def upload_some(self, staging_bytes: int) -> bool:
+        """Returns whether any was left."""
+        first = self._uploaded
+        part = self._words[first : first + (staging_bytes // 32 >> LIST_BITS << LIST_BITS + 2)]
+        if len(part):
+            with self._memory.array_of("staging", halves(part), LIST_BITS) as staging:
+                texels = -(-len(part) // 4)
+                compiled(variants.STORE_LIST).dispatch(
+                    texels, first=first // 4, staging=staging, spans=self.spans
+                )
+            self._uploaded += len(part)
+        return len(part) > 0
+
+    def free(self) -> None:
+        self.spans.free()
+        self.tables.free()
+
+    give_way = free
 
 
 def read_words(memory: GpuMemory, texture: Texture, count: int, staging_bytes: int) -> Array:

@@ -1,7 +1,6 @@
 """The depth of the nearest triangle in each pixel."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import gpu
 import numpy as np
@@ -12,44 +11,87 @@ from ..streaming.sizes import LIST_BITS
 from . import device, programs, variants
 from .programs import SPLATS_PER_INSTANCE, compiled
 from .renderer import Renderer
+from .textures import LARGEST_FLOAT, Texture
 
 BYTES_PER_PIXEL = 4 + 4
 _TRIANGLE_BYTES = 3 * 16
 _FARTHEST = 1e9
 
 
+class _Vertices:
+    """A mesh's triangles, kept on the GPU from one frame to the next."""
+
+    def __init__(self, mesh: Mesh, pieces: Iterable[Texture]) -> None:
+        self.positions = mesh.positions  # whose id names it
+        self.pieces = list(pieces)
+        self.bytes = sum(piece.bytes for piece in self.pieces)
+
+    def free(self) -> None:
+        for piece in self.pieces:
+            piece.free()
+
+    give_way = free
+
+
 def nearest_depth(renderer: Renderer, meshes: Sequence[Mesh], view: View, window: Window) -> Array:
     """Infinite where there is none. The view must not be a panorama."""
-    memory, size, from_world = renderer.memory, (window.width, window.height), _rows(view, window)
-    step, state = max(1, renderer.scratch_bytes // _TRIANGLE_BYTES // 2), gpu.state
+    memory, size = renderer.memory, (window.width, window.height)
     with (
         memory.texture("target", size, "R32F") as found,
         memory.texture("target", size, "DEPTH_COMPONENT32F") as order,
     ):
-        framebuffer: Any = gpu.types.GPUFrameBuffer(color_slots=found.handle, depth_slot=order.handle)
-        with device.drawing("NONE"), framebuffer.bind():
-            framebuffer.clear(color=(0, 0, 0, 0), depth=1)
-        for mesh, first in [(m, at) for m in meshes for at in range(0, len(m.triangles), step)]:
-            corners = np.pad(mesh.positions[mesh.triangles[first : first + step].ravel()], ((0, 0), (0, 1)))
-            count = len(corners) // 3
-            with (
-                memory.array_of("staging", corners, LIST_BITS) as vertices,
-                device.drawing("NONE"),
-                framebuffer.bind(),
-            ):
-                state.depth_test_set("LESS_EQUAL")
-                state.depth_mask_set(True)
-                for matrix in mesh.matrices:
-                    rows = dict(
-                        zip(variants.TRIANGLES.constants, (from_world @ matrix).tolist(), strict=False)
-                    )
-                    call = compiled(variants.TRIANGLES).call(vertices=vertices, **rows)
-                    call.draw(programs.triangle_batch(), -(-count // SPLATS_PER_INSTANCE), count=count)
-                # They hold textures, which must really go when the budget has them back.
-                del call
-        del framebuffer
+        draw_depth(renderer, meshes, view, window, found, order)
         depth = found.read()[..., 0]
-    return np.where(depth > 0, depth, np.float32(np.inf))
+    return np.where((depth > 0) & (depth < LARGEST_FLOAT / 2), depth, np.float32(np.inf))
+
+
+def draw_depth(
+    renderer: Renderer,
+    meshes: Sequence[Mesh],
+    view: View,
+    window: Window,
+    found: Texture,
+    order: Texture,
+    keep: bool = False,
+) -> None:
+    """Into `found`, with `order` as the depth buffer. `keep` the meshes for the next call."""
+    spare, from_world = renderer.spare, _rows(view, window)
+    framebuffer = found.framebuffer(depth=order)
+    with device.drawing("NONE"), framebuffer.bind():
+        framebuffer.clear(color=(LARGEST_FLOAT, 0, 0, 0), depth=1)
+    names = {id(mesh.positions) for mesh in meshes}
+    for name in [
+        name for name, held in spare.held.items() if isinstance(held, _Vertices) and name not in names
+    ]:
+        spare.free(name)
+    step = max(1, renderer.scratch_bytes // _TRIANGLE_BYTES // 2)
+    for mesh in meshes:
+        firsts, name = range(0, len(mesh.triangles), step), id(mesh.positions)
+        pieces: Iterable[Texture] = (_uploaded(renderer, mesh, first, step) for first in firsts)
+        byte_count = len(mesh.triangles) * _TRIANGLE_BYTES + len(firsts) * (16 << LIST_BITS)
+        if keep and name not in spare.held and spare.has_room(byte_count):
+            spare.held[name] = _Vertices(mesh, pieces)
+        for first, vertices in zip(
+            firsts, spare.held[name].pieces if name in spare.held else pieces, strict=True
+        ):
+            count = min(step, len(mesh.triangles) - first)
+            with device.drawing("NONE", "LESS_EQUAL"), framebuffer.bind():
+                gpu.state.depth_mask_set(True)
+                for matrix in mesh.matrices:
+                    _draw(vertices, count, from_world @ matrix)
+            if name not in spare.held:
+                vertices.free()
+
+
+def _uploaded(renderer: Renderer, mesh: Mesh, first: int, count: int) -> Texture:
+    corners = np.pad(mesh.positions[mesh.triangles[first : first + count].ravel()], ((0, 0), (0, 1)))
+    return renderer.memory.array_of("staging", corners, LIST_BITS)
+
+
+def _draw(vertices: Texture, count: int, matrix: Array) -> None:
+    rows = dict(zip(variants.TRIANGLES.constants, matrix.tolist(), strict=False))
+    call = compiled(variants.TRIANGLES).call(vertices=vertices, **rows)
+    call.draw(programs.triangle_batch(), -(-count // SPLATS_PER_INSTANCE), count=count)
 
 
 def _rows(view: View, window: Window) -> Array:

@@ -44,7 +44,7 @@ COPY_WORDS = ShaderSource(
     constants={"first_row": "INT", "channels": "INT"},
     samplers={"words": "UINT_2D"},
     corner="VEC2",
-    result="UINT",
+    results={"result": "UINT"},
 )
 
 # Sorting
@@ -105,19 +105,21 @@ PROJECT = ShaderSource(
     samplers=_SCENE | {"order": "UINT_2D"},
     written={"footprints": "RGBA32UI"},
 )
-DRAW, DRAW_OCCLUDED = (
+DRAW, DRAW_OCCLUDED, DRAW_SUMMING = (
     ShaderSource(
         "draw",
         ("footprint",),
-        options={"OCCLUDED": (occluded,), "SLOPED": _SWITCH[occluded:], "DENSE": _SWITCH, "SPARK": _SWITCH},
+        options={"OCCLUDED": (occluded,), "SLOPED": _SWITCH[occluded:], "DENSE": _SWITCH, "SPARK": _SWITCH}
+        | {"SUMMING": (summing,)},
         constants={"region": "VEC4", "depth_mapping": "VEC3", "turn": "VEC2"}
         | dict.fromkeys(("count", "copies", "paint_depth"), "INT"),
         samplers={"footprints": "UINT_2D"} | ({"occluder": "FLOAT_2D"} if occluded else {}),
         corner="VEC3",
         smooth={"offset": "VEC2"},
         flat={"colour": "VEC4", "limits": "VEC2", "relief": "VEC4"},
+        results=dict.fromkeys(("result", "sums")[: 1 + summing], "VEC4"),
     )
-    for occluded in _SWITCH
+    for occluded, summing in ((0, 0), (1, 0), (1, 1))
 )
 TRIANGLES = ShaderSource(
     "triangles",
@@ -127,26 +129,51 @@ TRIANGLES = ShaderSource(
     smooth={"depth": "FLOAT"},
 )
 FENCE = ShaderSource("fence")
+_PRESENTING: dict[str, Any] = {"libraries": ("presenting",), "corner": "VEC2", "smooth": {"place": "VEC2"}}
 PRESENT = ShaderSource(
-    "present",
-    constants={"is_linear": "INT"},
-    samplers={"layer": "FLOAT_2D"},
-    corner="VEC2",
-    smooth={"place": "VEC2"},
+    "present", constants={"is_linear": "INT"}, samplers={"layer": "FLOAT_2D"}, **_PRESENTING
+)
+PRESENT_TESTED = ShaderSource(
+    "present_tested",
+    constants={
+        "depth_mapping": "VEC3",
+        "floor_plane": "VEC3",
+        "focal": "FLOAT",
+        "is_linear": "INT",
+        "is_near": "INT",
+    },
+    samplers=dict.fromkeys(("layer", "meshes", "sums"), "FLOAT_2D"),
+    writes_depth=True,
+    **_PRESENTING,
 )
 
 # Measuring
 CLEAR_WEIGHTS = ShaderSource("clear_weights", constants={"count": "INT"}, written={"weights": "R32UI"})
-WEIGH = ShaderSource(
-    "weigh",
-    ("spans", "footprint"),
-    constants={"region": "VEC4", "depth_mapping": "VEC3"}
-    | dict.fromkeys(("first", "count", "wraps", "is_occluded"), "INT"),
-    samplers=dict.fromkeys(("spans", "order", "footprints"), "UINT_2D")
-    | dict.fromkeys(("own", "nearer", "occluder"), "FLOAT_2D"),
-    written={"weights": "R32UI"},
+_SKIN = ("skin", "skin_depth")
+WEIGH, WEIGH_CARRIED = (
+    ShaderSource(
+        "weigh",
+        ("spans", "footprint", "carrying"),
+        options={"CARRIED": (carried,)},
+        constants={"region": "VEC4", "depth_mapping": "VEC3", "parallax": "FLOAT"}
+        | dict.fromkeys(("first", "count", "wraps", "is_occluded"), "INT"),
+        samplers=dict.fromkeys(("spans", "order", "footprints"), "UINT_2D")
+        | dict.fromkeys(("own", "nearer", "occluder", *_SKIN * carried), "FLOAT_2D"),
+        written={"weights": "R32UI"},
+    )
+    for carried in _SWITCH
 )
-COVER = ShaderSource("cover", samplers={"own": "FLOAT_2D"}, updated={"nearer": "R32F"})
+COVER, COVER_CARRIED = (
+    ShaderSource(
+        "cover",
+        ("carrying",),
+        options={"CARRIED": (carried,)},
+        constants={"count": "INT", "parallax": "FLOAT"} if carried else {},
+        samplers={"own": "FLOAT_2D"} | ({"footprints": "UINT_2D"} if carried else {}),
+        updated=dict.fromkeys(("nearer", *_SKIN * carried), "R32F"),
+    )
+    for carried in _SWITCH
+)
 QUANTILES = ShaderSource(
     "quantiles",
     constants={"shares": "VEC3"},
@@ -156,10 +183,10 @@ QUANTILES = ShaderSource(
 )
 TOTAL = ShaderSource(
     "total",
-    ("spans",),
+    ("spans", "carrying"),
     options={
-        "GRADED": _SWITCH,
-        "GRADES": (contributions.GRADES,),
+        "CARRIED": _SWITCH,
+        "UNKNOWN": (contributions.UNKNOWN,),
         "GRADES_PER_OCTAVE": (contributions.GRADES_PER_OCTAVE,),
         "ONE_PIXEL_GRADE": (contributions.ONE_PIXEL_GRADE,),
     },

@@ -31,10 +31,7 @@ class DecodedChunk:
     bounds: Array
     links: dict[str, Array]
     payload: dict[str, Array | StoredArray]
-
-    @property
-    def palette_pages(self) -> int:
-        return self.payload["palette"].shape[0]
+    palette_pages: int
 
     @property
     def ram_bytes(self) -> int:
@@ -168,7 +165,8 @@ def _in_pages(chunk: Chunk, fingerprint: str) -> DecodedChunk:
         "extras": chunk.extras.reshape(-1, PAGE_ROWS),
         "palette": palette.view(np.uint32).reshape(-1, _RECORD_WORDS),
     }
-    return DecodedChunk(fingerprint, chunk.coding, page_bounds(chunk), chunk.links, payload)
+    palette_pages = payload["palette"].shape[0]
+    return DecodedChunk(fingerprint, chunk.coding, page_bounds(chunk), chunk.links, payload, palette_pages)
 
 
 def _write_entry(file: BinaryIO, decoded: DecodedChunk) -> None:
@@ -195,8 +193,8 @@ def _read_entry(path: Path, fingerprint: str) -> DecodedChunk | None:
             "tables": small["tables"],
         }
         links = {name.removeprefix(_LINK): array for name, array in small.items() if name.startswith(_LINK)}
-        return DecodedChunk(
-            fingerprint, Coding(**fields), small["bounds"], links, {n: stored[n] for n in _PAYLOAD}
-        )
+        payload: dict[str, Array | StoredArray] = {name: stored[name] for name in _PAYLOAD}
+        palette_pages = stored["palette"].shape[0]
+        return DecodedChunk(fingerprint, Coding(**fields), small["bounds"], links, payload, palette_pages)
     except (OSError, ValueError, KeyError, TypeError):
         return None

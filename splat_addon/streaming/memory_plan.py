@@ -36,6 +36,12 @@ class MemoryPlan:
             min((self.work_bytes - sizes.WORK_ROUNDING) / _WORK_PER_PAGE, sizes.MOST_SPANS) * PAGE_ROWS
         )
 
+    def holds_pools(self, slots: int, copied_slots: int) -> bool:
+        """A pool that is being copied may take the sort's place."""
+        return (
+            slots <= self.pages and (slots + copied_slots - self.pages) * sizes.PAGE_BYTES <= self.work_bytes
+        )
+
     def sort_overflow(self, selection: Selection) -> float:
         """Above 1 when it cannot be sorted in one go."""
         cost, texels = selection.cost, sum(sizes.placement_texels(part.placement) for part in selection.parts)

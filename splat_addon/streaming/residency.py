@@ -12,7 +12,7 @@ import numpy as np
 from ..core.arrays import Array, distinct
 from ..core.chunk_index import chunk_of
 
-_FREE = -1
+FREE = -1
 
 
 class Residency:
@@ -29,12 +29,12 @@ class Residency:
         self._empty()
 
     def _empty(self) -> None:
-        self._key = np.full(self.pages, _FREE, np.int64)
+        self._key = np.full(self.pages, FREE, np.int64)
         self._committed = np.zeros(self.pages, bool)
         self._used_at = np.zeros(self.pages, np.int64)
         # Keys in order, ending in one that no page has, and their slots.
         self._index = np.array([np.iinfo(np.int64).max])
-        self._index_slot = np.array([_FREE])
+        self._index_slot = np.array([FREE])
         self.version += 1
 
     @property
@@ -45,7 +45,7 @@ class Residency:
     def slots(self, keys: Array) -> Array:
         """-1 for a page that is not committed."""
         slots = self._held_slots(keys)
-        return np.where(self._committed[slots], slots, _FREE) if len(self._committed) else slots
+        return np.where(self._committed[slots], slots, FREE) if len(self._committed) else slots
 
     def holds(self, keys: Array) -> Array:
         return self.slots(keys) >= 0
@@ -78,7 +78,7 @@ class Residency:
         keys = keys[: self._make_room(priorities)]
 
         keys = np.sort(keys)
-        slots = np.flatnonzero(self._key == _FREE)[: len(keys)]
+        slots = np.flatnonzero(self._key == FREE)[: len(keys)]
         self._key[slots] = keys
         self._used_at[slots] = self._clock
         places = np.searchsorted(self._index, keys)
@@ -101,7 +101,7 @@ class Residency:
     def grow(self, pages: int) -> None:
         """Every page keeps its slot."""
         added = (0, pages - self.pages)
-        self._key = np.pad(self._key, added, constant_values=_FREE)
+        self._key = np.pad(self._key, added, constant_values=FREE)
         self._committed, self._used_at = np.pad(self._committed, added), np.pad(self._used_at, added)
         self.pages = pages
 
@@ -110,6 +110,14 @@ class Residency:
         self.pages = pages
         self.removals += 1
         self._empty()
+
+    def restore(self, keys: Array) -> None:
+        """Take over a pool that another has filled. `keys` has one for each slot, or FREE."""
+        self.restart(len(keys))
+        held, slots = np.unique(keys, return_index=True)
+        held, slots = held[held != FREE], slots[held != FREE]
+        self._key[slots], self._committed[slots] = held, True
+        self._index, self._index_slot = np.append(held, self._index), np.append(slots, self._index_slot)
 
     def wanted(self) -> Array:
         """Every page that someone wants or has pinned, in order."""
@@ -126,7 +134,7 @@ class Residency:
 
     def _held_slots(self, keys: Array) -> Array:
         places = np.searchsorted(self._index, keys)
-        return np.where(self._index[places] == keys, self._index_slot[places], _FREE)
+        return np.where(self._index[places] == keys, self._index_slot[places], FREE)
 
     def _worth(self) -> Array:
         """Per slot: the priority of its page, infinite when it must stay."""
@@ -144,7 +152,7 @@ class Residency:
         if len(priorities) <= room:
             return len(priorities)
         worth = self._worth()
-        victims = np.flatnonzero(self._key != _FREE)
+        victims = np.flatnonzero(self._key != FREE)
         victims = victims[np.lexsort((self._used_at[victims], worth[victims]))][: len(priorities) - room]
         victims = victims[worth[victims] < priorities[room : room + len(victims)]]
         self._vacate(victims)
@@ -170,8 +178,8 @@ class Residency:
 
     def _vacate(self, slots: Array) -> None:
         if len(slots):
-            self._key[slots] = _FREE
+            self._key[slots] = FREE
             self._committed[slots] = False
-            stays = np.append(self._key[self._index_slot[:-1]] != _FREE, True)
+            stays = np.append(self._key[self._index_slot[:-1]] != FREE, True)
             self._index, self._index_slot = self._index[stays], self._index_slot[stays]
             self.version += 1

@@ -14,13 +14,14 @@ TILE, DIGITS = 4096, 256  # elements that one workgroup of the tiled sort takes,
 TABLE_TEXELS = 517
 PAGE_BYTES = PAGE_ROWS * 20
 STAGED_PAGE_BYTES = 2 * PAGE_BYTES + 16
+MEASURED_WORDS = PAGE_ROWS // 4 + 1  # of a span: a grade for each lane, and its pixels
 MOST_SPANS = 1 << 18  # a splat's number has 24 bits
 _LARGEST_SIDE = 16384
 MOST_SLOTS = _LARGEST_SIDE * _LARGEST_SIDE // PAGE_ROWS
 
 # `work_bytes` is never more than these rates give, plus this much rounding.
 WORK_PER_SPLAT = 8.51
-WORK_PER_SPAN = 96
+WORK_PER_SPAN = 32 + 4 * MEASURED_WORDS
 WORK_PER_CHUNK = TABLE_TEXELS * 16
 WORK_PER_PALETTE_PAGE = 4
 WORK_ROUNDING = 48 << 10
@@ -75,11 +76,17 @@ def roomy_bytes(capacity: int) -> int:
     )
 
 
+def list_bytes(spans: int, chunks: int, directory: int) -> int:
+    return (16 * rows_for(2 * spans + -(-directory // 4), LIST_BITS) << LIST_BITS) + max(
+        1, chunks
+    ) * WORK_PER_CHUNK
+
+
 def work_bytes(splats: int, spans: int, chunks: int, directory: int, placement_texels: int) -> int:
     """What a draw list of this size needs beside the pool, its sort buffers and weights included."""
-    lists = rows_for(2 * spans + -(-directory // 4), LIST_BITS) * 16 + rows_for(16 * spans, LIST_BITS) * 4
+    totals = 4 * rows_for(MEASURED_WORDS * spans, LIST_BITS) << LIST_BITS
     placements = rows_for(placement_texels, PLACEMENT_BITS) * 16 << PLACEMENT_BITS
-    return sorter_bytes(splats) + (lists << LIST_BITS) + max(1, chunks) * WORK_PER_CHUNK + placements
+    return sorter_bytes(splats) + list_bytes(spans, chunks, directory) + totals + placements
 
 
 def rounded_up(slots: int) -> int:

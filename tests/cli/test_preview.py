@@ -29,7 +29,8 @@ def test_a_preview_keeps_its_budget_and_counts_what_measuring_adds(fly, tmp_path
     frames = reported(tmp_path)
     assert len(frames) == _FRAMES
     assert all(30_000 < frame["splats_drawn"] <= 60_000 for frame in frames)
-    assert {frame["splats_processed"] / frame["splats_drawn"] for frame in frames[1:]} == {1, 2}
+    added = [frame["splats_processed"] - frame["splats_drawn"] for frame in frames[1:]]
+    assert min(added) >= 0 and 10_000 < max(added) <= 30_000
     for number in (1, _FRAMES):
         assert fly("--frames", number, "-o", "whole_##.png").returncode == 0
         moving, whole = (load_picture(f"{name}_{number:02}.png") for name in ("moving", "whole"))

@@ -67,7 +67,8 @@ def _resources(source, stage):
     if stage == "vert":
         yield f"const {source.corner.lower()} corner"
     if stage == "frag":
-        yield f"{source.result.lower()} result"
+        yield from (f"{kind.lower()} {name}" for name, kind in source.results.items())
+        yield from ["float gl_FragDepth"] * source.writes_depth
 
 
 def _swizzles():

@@ -6,7 +6,7 @@ from splat_addon.core.quality import Quality
 from splat_addon.core.view import View, look_at
 
 with common.running_engine(16) as engine:
-    renderer = engine.pool.renderer
+    renderer = engine.renderer
     renderer.suits_software = False
     placements = [Placement(engine.open(str(common.SAMPLE)), finest_level=2)]
     view = View.perspective(look_at((3, -14, 45), (0, -4, 0), (0, -1, 0)), (96, 54), 40)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.common import drawn_spans
 from splat_addon.core.asset import ReadOptions
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
@@ -83,7 +84,7 @@ def test_rad_and_sog_share_the_splat_budget_as_they_share_the_picture(engine, tm
         view = replace(NEAR, camera_to_world=look_at(eye, target, UP))
         assert 2400 < engine.render(pair, view, Quality(3000)).report.splats_drawn <= 3000
         settle(engine, pair, view, Quality(3000), watch=within_budget)
-        return [part.spans.splats / 3000 for part in engine.viewports["test"].streamer.shown.parts]
+        return [spans.splats / 3000 for spans in drawn_spans(engine, "test")]
 
     assert min(shares((0, 0, -4), (0, 0, 0))) > 0.3
     assert shares((-4, 0, -1), (0, 0, 0))[0] > 0.6
@@ -110,7 +111,7 @@ def test_a_viewport_short_of_memory_never_shows_a_hole_or_a_parent_with_its_chil
     covered = []
 
     def watch(viewport):
-        rows = [rows_of(part.spans, rad.asset) for part in viewport.streamer.shown.parts]
+        rows = [rows_of(spans, rad.asset) for spans in drawn_spans(engine, "test")]
         covered.append(sum(playbot_leaves[own].sum() for own in rows))
         assert engine.usage().gpu_bytes <= 4 * MB
 

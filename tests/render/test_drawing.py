@@ -44,7 +44,7 @@ def test_the_compute_sorts_give_numpys_order_ties_and_all(engine, place, monkeyp
     splats = random_splats(count, radius=8)
     splats.position[::2, 2] = splats.position[::2, 2].round()
     splats.scale[:] = 0.01
-    placement, renderer, orders = place(splats), engine.pool.renderer, []
+    placement, renderer, orders = place(splats), engine.renderer, []
     # Some depths are negative, and some splats out of view.
     view = View.orthographic(
         look_at((0, 0, 3), (0, 0, 0), (0, 1, 0)), (32, 32), 14 if count > 1 else 40, near=-20
@@ -62,9 +62,9 @@ def test_the_compute_sorts_give_numpys_order_ties_and_all(engine, place, monkeyp
 
 def test_the_path_for_gpus_draws_the_same_picture_every_time(engine, place, draw, monkeypatch):
     placement = place(random_splats(3000, radius=3, bands=2))
-    monkeypatch.setattr(engine.pool.renderer, "suits_software", True)
+    monkeypatch.setattr(engine.renderer, "suits_software", True)
     expected = draw(placement)
-    monkeypatch.setattr(engine.pool.renderer, "suits_software", False)
+    monkeypatch.setattr(engine.renderer, "suits_software", False)
     assert_close(draw(placement), expected, 55)
     np.testing.assert_array_equal(draw(placement), draw(placement))
 

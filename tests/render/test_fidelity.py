@@ -41,5 +41,5 @@ def test_breig_keeps_within_both_budgets_and_auto_beats_distance(engine, limit, 
 def test_a_resident_splat_costs_at_most_32_bytes_and_16_spare_ones_on_a_gpu(engine, shared_data):
     frame = render(engine, "breig-0", Quality())
     target = 960 * 540 * 16
-    spare = 0 if engine.pool.renderer.suits_software else 16
+    spare = 0 if engine.renderer.suits_software else 16
     assert (frame.report.gpu_bytes_peak - target) / frame.report.splats_drawn <= 32 + spare

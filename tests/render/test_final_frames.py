@@ -122,7 +122,7 @@ def test_a_failed_allocation_halves_the_budget_and_the_frame_goes_on(
     placements = [Placement(engine.open(wall_path))]
     expected = engine.render(placements, camera(), Quality()).color
     limit(800)
-    memory, real, refusals = engine.pool.renderer.memory, engine.pool.renderer.memory.texture, [(70_000, 1)]
+    memory, real, refusals = engine.renderer.memory, engine.renderer.memory.texture, [(70_000, 1)]
     # The driver really refuses a texture this wide.
     monkeypatch.setattr(
         memory, "texture", lambda use, size, *rest: real(use, refusals.pop() if refusals else size, *rest)

@@ -51,7 +51,7 @@ def test_a_render_fails_and_names_the_device_and_the_stage(engine, faulty, tmp_p
     assert result.returncode == 1
     message = result.stderr.splitlines()[-1]
     assert f"{stage} failed" in message
-    assert engine.pool.renderer.device.name in message
+    assert engine.renderer.device.name in message
     assert not (tmp_path / "frame.png").exists()
 
 

@@ -25,7 +25,7 @@ def on_gpu(engine, monkeypatch):
 
     if device.backend() == "METAL":
         pytest.skip("Metal has no tiled sort")
-    monkeypatch.setattr(engine.pool.renderer, "suits_software", False)
+    monkeypatch.setattr(engine.renderer, "suits_software", False)
     dispatched, dispatch = [], programs.Program.dispatch
 
     def noted(program, *arguments, **values):
@@ -90,12 +90,13 @@ def test_a_driver_that_gets_it_wrong_gets_the_portable_sort(engine, on_gpu, monk
 @pytest.mark.parametrize("fault", ["", "it is switched off"])
 def test_a_moving_viewport_sorts_fewer_bits_and_a_resting_one_all(engine, on_gpu, monkeypatch, fault):
     from splat_addon.render import self_test
+    from splat_addon.render.renderer import Renderer
 
     placements, dispatched = on_gpu
     monkeypatch.setattr(self_test, "_tiled_sort_fault", fault)
-    pictures, passes = [], []
+    pictures, passes, sort = [], [], Renderer._sort
+    monkeypatch.setattr(Renderer, "_sort", lambda *given: dispatched.clear() or sort(*given))
     for navigating in (True, False, True, False):
-        dispatched.clear()
         settle(engine, lambda n=navigating: engine.step(0, Redraw(placements, VIEW, Quality(10**7), None, n)))
         pictures.append(engine.viewports[0].layer.texture.read())
         passes.append(dispatched.count("scatter_tiles") + dispatched.count("radix") / 4)

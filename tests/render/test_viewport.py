@@ -60,11 +60,11 @@ def test_a_settled_viewport_stays_settled_and_navigating_reloads_nothing(engine,
     for _ in range(2):
         assert settle(engine, navigate).splats_drawn <= 25_000 < rested <= 60_000
         assert settle(engine, step).splats_drawn == rested
-    shown = engine.viewports[0].streamer.shown
+    shown = engine.viewports[0].draw_list
     assert all(step().settled for _ in range(5))
-    assert engine.viewports[0].streamer.shown is shown
+    assert engine.viewports[0].draw_list is shown
     # Every page that was ever uploaded is still there, so none came twice.
-    assert sum(uploads) - before == len(engine.pool.residency.keys)
+    assert sum(uploads) - before == np.count_nonzero(engine.store.keys >= 0)
 
 
 def test_turning_round_shows_the_coarse_surround_at_once(engine, wall_path):
@@ -125,7 +125,7 @@ def test_a_failed_allocation_halves_the_budget_and_streaming_goes_on(engine, lim
     limit(600)
     step = stepper(engine, [Placement(engine.open(wall_path))])
     settle(engine, step)
-    memory, real, refusals = engine.pool.renderer.memory, engine.pool.renderer.memory.texture, [(70_000, 1)]
+    memory, real, refusals = engine.renderer.memory, engine.renderer.memory.texture, [(70_000, 1)]
     monkeypatch.setattr(
         memory, "texture", lambda use, size, *rest: real(use, refusals.pop() if refusals else size, *rest)
     )
@@ -222,10 +222,18 @@ def test_a_slow_orbit_does_not_flicker(engine):
 def test_a_flight_through_breig_with_slow_failing_loads(engine, limit, shared_data, tmp_path):
     """A shorter one than that of `./run bench streaming`."""
     limit(48)
-    scene = unreliable(engine.open(str(shared_data / "streamed" / "breig")), tmp_path, seconds=0.02)
-    flight = fly(engine, Placement(scene), Quality(600_000), 40, 16, (64, 36))
+    scene = engine.open(str(shared_data / "streamed" / "breig"))
+    flight = fly(
+        engine,
+        Placement(unreliable(scene, tmp_path, seconds=0.02)),
+        Placement(scene),
+        Quality(600_000),
+        40,
+        16,
+        (64, 36),
+    )
     assert flight.messages
-    assert (flight.blank_leaves, flight.rests) == (0, 1)
+    assert (flight.largest_holes, flight.rests) == (0, 1)
     assert flight.most_splats <= 600_000
-    assert engine.budget.peak_bytes <= 48 << 20
+    assert flight.peak_bytes <= 48 << 20
     assert max(flight.private_bytes[20:]) < max(flight.private_bytes[:20]) + (64 << 20)

@@ -18,7 +18,8 @@ from ...core.quality import Quality
 from ...core.selection import Capacity
 from ..culling import lengths
 from ..selector import Stage
-from .contributions import GRADES, GRADES_PER_OCTAVE, Contributions, grade_of, total_pixels
+from . import carried
+from .contributions import GRADES, GRADES_PER_OCTAVE, Contributions, grade_of
 from .greedy import NOTHING, Allocation, Upgrades, allocate, hull_upgrades
 from .hysteresis import LeafHistory
 from .table import VisibleLeaves
@@ -74,6 +75,7 @@ class AutoLeaves:
     def __init__(self, visible: VisibleLeaves, history: LeafHistory, quality: Quality) -> None:
         self.visible = visible
         self.history = history
+        self.carried: list[carried.CarriedGrades] = []  # and not yet taken in
         self._max_error_pixels = quality.max_error_pixels
         self._foveation_weight = np.ones(len(visible.leaves), np.float32)
         if quality.foveation.strength > 0:
@@ -101,17 +103,25 @@ class AutoLeaves:
         dither = 2 ** ((self.visible.leaves * _GOLDEN_RATIO % 1 - 0.5) / GRADES_PER_OCTAVE)
         return self._foveation_weight * dither.astype(np.float32)
 
-    def observe(self, levels: Array, slices: Array, measured: Array) -> None:
-        """Take a measurement of these slices of the runs at `levels`: the pixels of each, or its grades."""
-        pixels = total_pixels(measured)
+    def weigh(self, levels: Array, slices: Array, pixels: Array) -> None:
+        """Take what these slices of the runs at `levels` contribute."""
         self.history.pixels = float(pixels.sum())
         visible = self.visible
         columns = np.flatnonzero(visible.at(visible.is_sliced & visible.has_splats, levels))
         contributed = np.bincount(visible.slice_column.take(slices), pixels, len(levels))
         self.history.visibility[visible.leaves[columns]] = (contributed / visible.covered_pixels())[columns]
-        if measured.ndim == 2:
-            self._contributions.record(levels, slices, measured)
-            self._latest[columns] = levels[columns]
+
+    def observe(self, levels: Array, slices: Array, grades: Array) -> None:
+        visible = self.visible
+        runs = visible.is_sliced & (np.arange(len(visible.count))[:, None] == levels)
+        self._contributions.record(runs, slices, grades)
+        self._latest = np.where((runs & visible.has_splats).any(axis=0), levels, self._latest)
+
+    def take_in_carried(self, index: ChunkIndex) -> None:
+        if self.carried:
+            runs, self._latest, slices, grades = carried.in_view(self.carried, self.visible, index)
+            self._contributions.record(runs, slices, grades)
+            self.carried = []
 
     def weights(self) -> Array:
         """The pixels that each leaf contributes, as far as is known."""
@@ -159,7 +169,7 @@ class AutoLeaves:
         splats, pages = costs
         error = self.errors * weights
         if pruning.splat:
-            splats, pages, added_error = self._pruned(splats, pages, pruning, second_chance)
+            splats, pages, added_error = self._pruned(splats, pages, pruning, second_chance, stage)
             error += added_error * self._worth
         if stage == Stage.MEASURED:
             error[~self._contributions.is_measured & visible.has_splats] = np.inf
@@ -182,16 +192,17 @@ class AutoLeaves:
         return splat, page
 
     def _pruned(
-        self, splats: Array, pages: Array, pruning: Pruning, second_chance: float
+        self, splats: Array, pages: Array, pruning: Pruning, second_chance: float, stage: Stage
     ) -> tuple[Array, Array, Array]:
         """The splats and pages that stay, and the error of losing the rest.
 
-        A run that has not been measured is taken to be like its leaf's latest, with the same pixels
-        shared among its own number of splats.
+        A candidate that has not been measured is taken to be like its leaf's latest run, with the same
+        pixels shared among its own number of splats.
         """
         visible, contributions = self.visible, self._contributions
         is_measured, (least, least_for_pages) = contributions.is_measured, self._least(pruning)
-        row = np.where(is_measured, contributions.row, visible.at(contributions.row, self._latest))
+        alike = visible.at(contributions.row, self._latest) * (stage != Stage.CARRIED)
+        row = np.where(is_measured, contributions.row, alike)
         measured_splats = contributions.splats_from(row, np.zeros_like(row)).clip(1)
         grade = grade_of(least * np.where(is_measured, 1, splats / measured_splats))
         share = np.where(row > 0, contributions.splats_from(row, grade) / measured_splats, 1)
@@ -257,13 +268,14 @@ class ThresholdSearch:
         self._placements = list(zip(autos, indexes, strict=True))
         self._stage = stage
         self._capacity = self._limits = capacity
-        if stage == Stage.EXPLORING:
+        if stage in (Stage.EXPLORING, Stage.RENEWING):
             splats = capacity.splats * _EXPLORING_EXCESS
             self._limits = Capacity(splats, min(capacity.pages, _MOST_CANDIDATES * splats / PAGE_ROWS))
         self._page_cost = 0.0
         self._pruning = Pruning()
         for leaves, index in self._placements:
             leaves.visible.slice_runs(leaves.visible.coarsest, index)
+            leaves.take_in_carried(index)
         self._estimate_costs(cautious=False)
 
     def settle(self) -> tuple[Allocation, Pruning]:
@@ -281,6 +293,8 @@ class ThresholdSearch:
             self._estimate_costs(cautious=round_ == _SLICING_ROUNDS - 1)
             allocation = self._attempt()
         pruning, chance = self._pruning, self._second_chance
+        if self._stage == Stage.RENEWING:
+            return allocation, Pruning()
         return allocation, replace(
             pruning,
             splat=pruning.splat / chance,
@@ -290,6 +304,9 @@ class ThresholdSearch:
 
     @property
     def _second_chance(self) -> float:
+        if self._stage == Stage.RENEWING:
+            # Its pages need not be resident together, so where bytes run out only those that stay count.
+            return 1.0 if self._page_cost else math.inf
         if self._stage != Stage.EXPLORING:
             return 1.0
         return _SECOND_CHANCE_IF_SHORT_OF_BYTES if self._page_cost else _SECOND_CHANCE

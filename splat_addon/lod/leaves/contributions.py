@@ -1,6 +1,7 @@
-"""The pixels that single splats contribute, as measured for one still view.
+"""The pixels that single splats contribute, as measured for one view.
 
 A splat's contribution is kept as a *grade*, a byte on a logarithmic scale. Grade 0 is "not measured".
+The highest is for a splat of which nothing is known: it always stays, and counts for no pixels.
 """
 
 import numpy as np
@@ -10,21 +11,24 @@ from ...core.chunk import PAGE_ROWS
 from .table import VisibleLeaves
 
 GRADES = 128
+UNKNOWN = GRADES - 1
 GRADES_PER_OCTAVE = 4
 ONE_PIXEL_GRADE = 56
 _PIXELS = (2.0 ** ((np.arange(GRADES) - ONE_PIXEL_GRADE) / GRADES_PER_OCTAVE)).astype(np.float32)
-_PIXELS[:2] = 0
+_PIXELS[[0, 1, UNKNOWN]] = 0
 
 
 def grade_of(pixels: Array) -> Array:
     """The lowest grade that contributes this much."""
     with np.errstate(divide="ignore"):
-        return np.clip(np.log2(pixels) * GRADES_PER_OCTAVE + ONE_PIXEL_GRADE + 0.5, 0, GRADES).astype(np.intp)
+        return np.clip(np.log2(pixels) * GRADES_PER_OCTAVE + ONE_PIXEL_GRADE + 0.5, 0, UNKNOWN).astype(
+            np.intp
+        )
 
 
-def total_pixels(measured: Array) -> Array:
-    """For each span, from a measurement that holds either this or a row of grades."""
-    return _PIXELS.take(measured).sum(axis=1) if measured.ndim == 2 else measured
+def total_pixels(grades: Array) -> Array:
+    """For each row."""
+    return np.asarray(_PIXELS.take(grades).sum(axis=1))
 
 
 class Contributions:
@@ -44,8 +48,8 @@ class Contributions:
     def is_measured(self) -> Array:
         return self.row > 0
 
-    def record(self, levels: Array, slices: Array, grades: Array) -> None:
-        """Splats that were left out of this measurement keep their earlier grades."""
+    def record(self, runs: Array, slices: Array, grades: Array) -> None:
+        """`runs` marks those measured, by level and column. Splats that were left out keep earlier grades."""
         visible = self._visible
         added = len(visible.slices) - len(self._grades)
         self._grades = np.pad(self._grades, ((0, added), (0, 0)))
@@ -54,18 +58,17 @@ class Contributions:
         )
         self._grades[slices] = merged = np.where(grades > 0, grades, self._grades[slices])
         self._best[slices], self._pixels[slices] = merged.max(axis=1, initial=0), total_pixels(merged)
-        self._mean[slices] = grade_of(self._pixels[slices] / PAGE_ROWS)
+        means = grade_of(self._pixels[slices] / PAGE_ROWS)
+        self._mean[slices] = np.where(self._best[slices] == UNKNOWN, UNKNOWN, means)
 
-        columns = np.flatnonzero(visible.at(visible.is_sliced, levels))
-        runs = np.zeros(visible.count.shape, np.int32)
-        runs[levels[columns], columns] = np.arange(len(columns))
-        own = np.flatnonzero(visible.within(levels))
-        bins = (runs.take(visible.slice_run[own]) * GRADES)[:, None] + self._grades[own]
-        counts = (
-            np.bincount(bins.ravel(), minlength=len(columns) * GRADES).reshape(-1, GRADES).astype(np.float32)
-        )
+        count = np.count_nonzero(runs)
+        numbers = np.zeros(visible.count.shape, np.int32)
+        numbers[runs] = np.arange(count)
+        own = np.flatnonzero(runs.take(visible.slice_run))
+        bins = (numbers.take(visible.slice_run[own]) * GRADES)[:, None] + self._grades[own]
+        counts = np.bincount(bins.ravel(), minlength=count * GRADES).reshape(-1, GRADES).astype(np.float32)
         counts[:, 0] = 0
-        self.row[levels[columns], columns] = len(self._splats_from) + np.arange(len(columns))
+        self.row[runs] = len(self._splats_from) + np.arange(count)
         below = np.pad(counts.cumsum(axis=1), ((0, 0), (1, 0)))
         self._splats_from = np.vstack([self._splats_from, below[:, -1:] - below])
         self._pixels_below = np.vstack(

@@ -7,7 +7,7 @@ from .greedy import NOTHING
 
 # The level that a leaf holds seems this many times cheaper, so a small change of cutoff does not move it.
 _HOLD = np.float32(1.5)
-_RECENT_SELECTIONS = 12
+_RECENT_STEPS = 14
 # Going back on a recent change costs more than any level's error, but less than leaving a leaf out.
 _UNDOING_ERROR = np.float32(1e9)
 
@@ -16,29 +16,31 @@ class LeafHistory:
     def __init__(self, leaves: int) -> None:
         self.visibility = np.full(leaves, np.nan, np.float32)  # pixels contributed over pixels covered
         self.pixels = 0.0  # that the whole placement contributes
+        self.is_holding_back = False  # a recent change kept a finer level out of the last selection
+        self.step = 0  # of the viewport, for which it now selects
         self._level = np.full(leaves, NOTHING)
-        self._changed_at = np.full(leaves, -_RECENT_SELECTIONS)
+        self._changed_at = np.full(leaves, -np.inf)
         self._rose = np.zeros(leaves, bool)
-        self._selections = 0
+        self._has_levels = False
 
     def remember(self, leaves: Array, levels: Array) -> None:
-        self._selections += 1
-        before = self._level[leaves]
+        before, self._has_levels = self._level[leaves], True
         changed = (before != levels) & (before != NOTHING)
-        self._changed_at[leaves[changed]] = self._selections
+        self._changed_at[leaves[changed]] = self.step
         self._rose[leaves[changed]] = (levels < before)[changed]
         self._level[leaves] = levels
 
     def forget_changes(self) -> None:
-        self._changed_at[:] = self._selections - _RECENT_SELECTIONS
+        self._changed_at[:] = -np.inf
 
     def with_hysteresis(self, leaves: Array, error: Array, cost: Array) -> tuple[Array, Array]:
         """(levels, leaves) errors and costs that favour the levels held and any recent change."""
-        if not self._selections:
+        if not self._has_levels:
             return error, cost
         held, levels = self._level[leaves], np.arange(len(error))[:, None]
-        is_recent = (self._selections - self._changed_at[leaves] < _RECENT_SELECTIONS) & (held != NOTHING)
+        is_recent = (self.step - self._changed_at[leaves] < _RECENT_STEPS) & (held != NOTHING)
         undoes = is_recent & np.where(self._rose[leaves], levels > held, levels < held)
+        self.is_holding_back = bool((undoes & (levels < held)).any())
         # Only what it costs beyond the cheapest is discounted: the cheapest must stay the first step.
         cheapest = np.where(np.isfinite(error), cost, np.float32(np.inf)).min(axis=0)
         discount = np.maximum(cost - cheapest, 0) * (1 - 1 / _HOLD)

@@ -15,6 +15,7 @@ from ..culling import Culler
 from ..selector import Holds, Selector, Stage
 from . import fallback, simple_allocators
 from .auto import AutoLeaves, Pruning, ThresholdSearch
+from .carried import CarriedGrades
 from .choice import LeafChoice
 from .greedy import NOTHING, Allocation
 from .hysteresis import LeafHistory
@@ -31,7 +32,7 @@ class LeafSelector(Selector):
         self._is_auto = True
         self._on_screen = fallback.OnScreen()
 
-    def aim(self, cullers: Sequence[Culler], quality: Quality) -> None:
+    def aim(self, cullers: Sequence[Culler], quality: Quality, step: int) -> None:
         self.allocator, self.warnings = simple_allocators.usable(cullers, quality.allocator)
         self._is_auto = self.allocator == "auto" or quality.splat_budget is None
         self.covers_all_directions = self.keeps_surround and not self._is_auto
@@ -42,6 +43,7 @@ class LeafSelector(Selector):
         for culler in cullers:
             visible = VisibleLeaves(leaf_table(culler.placement), culler, cull=self._is_auto)
             history = histories.pop(visible.name, None) or LeafHistory(visible.table.size)
+            history.step = step
             self._placements.append(AutoLeaves(visible, history, quality if self._is_auto else Quality()))
 
     def gains_from_measuring(self, splats: float) -> bool:
@@ -56,7 +58,7 @@ class LeafSelector(Selector):
         allocation, pruning = self._allocate(own, capacity, stage)
         choices = list(map(self._choice, self._placements, allocation.levels, own))
         parts = _pruned(choices, own, pruning)
-        if stage == Stage.MEASURED and pruning.page:
+        if stage in (Stage.MEASURED, Stage.CARRIED) and pruning.page:
             # Pruning single splats saves no bytes, so they come back as far as the splat budget allows.
             for leniency in (0, 1 / 16, 1 / 4):
                 lenient = replace(pruning, splat=pruning.splat * leniency)
@@ -67,15 +69,25 @@ class LeafSelector(Selector):
         if pruning:
             lost, whole = np.sum([choice.leaves.losses(choice.levels, pruning) for choice in choices], axis=0)
             partial |= bool(lost > _MOST_PRUNING * whole)
-        complete = stage != Stage.COARSEST and not (allocation.cutoff or pruning)
+        is_held_back = any(each.history.is_holding_back for each in self._placements)
+        complete = stage != Stage.COARSEST and not (allocation.cutoff or pruning or is_held_back)
         if partial and stage == Stage.UNMEASURED and self.keeps_surround:
             parts = _with_sample(parts, capacity)
             complete = any(part.choice.sampled is not None for part in parts)
         reserved = np.sum([choice.visible.cost_of(choice.levels) for choice in choices], axis=0).tolist()
         return Selection(parts, partial, complete, allocation.short_of_pages, Capacity(*reserved))
 
-    def observe(self, part: Part, contributions: Array) -> None:
-        part.choice.leaves.observe(part.choice.levels, part.choice.slices, contributions)
+    def observe(self, part: Part, grades: Array) -> None:
+        part.choice.leaves.observe(part.choice.levels, part.choice.slices, grades)
+
+    def weigh(self, part: Part, pixels: Array) -> None:
+        part.choice.leaves.weigh(part.choice.levels, part.choice.slices, pixels)
+
+    def carry(self, part: Part, grades: Array) -> None:
+        earlier = part.choice.visible
+        for each in self._placements:
+            if each.visible.name == earlier.name:
+                each.carried.append(CarriedGrades(earlier.slices[part.choice.slices], grades))
 
     def adopt(self, parts: Sequence[Part]) -> None:
         for part in parts:

@@ -42,7 +42,7 @@ class RowSelector(Selector):
         self._quality = Quality()
         self._cutters: dict[Hashable, TreeCutter] = {}
 
-    def aim(self, cullers: Sequence[Culler], quality: Quality) -> None:
+    def aim(self, cullers: Sequence[Culler], quality: Quality, step: int) -> None:
         self._cullers, self._quality = cullers, quality
         names = (culler.placement.name for culler in cullers)
         self._cutters = {name: self._cutters.get(name) or TreeCutter(self.keeps_surround) for name in names}

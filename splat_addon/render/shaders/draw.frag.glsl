@@ -34,4 +34,8 @@ void main()
     discard;
   }
   result = vec4(paint * alpha, alpha);
+#if SUMMING
+  /* In perspective it is the reciprocal that is averaged, as a depth buffer's values would be. */
+  sums = vec4(alpha * (relief.z > 0.0 ? 1.0 / max(depth, 1e-20) : depth), alpha, 0.0, alpha);
+#endif
 }

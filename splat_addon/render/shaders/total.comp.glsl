@@ -1,8 +1,19 @@
-/* Gathers the splats' weights by span: their sum or, with GRADED, a byte for each lane (lod/leaves/contributions.py). */
+/* Gathers the splats' weights by span: a byte for each lane (lod/leaves/contributions.py), and after
+ * those of all spans, each one's sum. */
 
-float weight_of(uint element)
+/* Of its own contribution, what a splat counts for while another surface hides it. */
+#define HIDDEN_WORTH 0.5
+
+/* What it contributes, and what it is graded by: 0 if that is not known. */
+vec2 weights_of(uint element)
 {
-  return uintBitsToFloat(texelFetch(weights, at(element, SORT_BITS), 0).x);
+  uint word = texelFetch(weights, at(element, SORT_BITS), 0).x;
+#if CARRIED
+  vec2 pixels = unpack_weights(word);
+  return vec2(pixels.x, pixels.y > 1e8 ? 0.0 : max(pixels.x, HIDDEN_WORTH * pixels.y));
+#else
+  return vec2(uintBitsToFloat(word));
+#endif
 }
 
 void main()
@@ -13,27 +24,26 @@ void main()
   }
   uvec4 span = list_texel(2u * index);
   uint splats = uint(bitCount(span.z)) + uint(bitCount(span.w));
-  float total = 0.0;
+  vec2 total = vec2(0.0);
   for (uint i = 0u; i < splats; i++) {
-    total += weight_of(span.y + i);
+    total += weights_of(span.y + i);
   }
-#if GRADED
   /* One splat's light is sampled at few points, so its neighbours have a say. */
-  float mean = total / float(max(splats, 1u));
+  float mean = total.y / float(max(splats, 1u));
   uint element = span.y;
   for (uint word = 0u; word < 16u; word++) {
     uint grades = 0u;
     for (uint i = 0u; i < 4u; i++) {
       if (has_lane(span, 4u * word + i)) {
-        float pixels = max(mix(weight_of(element), mean, 0.05), 1e-9);
+        float own = weights_of(element).y;
+        float pixels = max(mix(own, mean, 0.05), 1e-9);
         float grade = round(log2(pixels) * float(GRADES_PER_OCTAVE)) + float(ONE_PIXEL_GRADE);
-        grades |= uint(clamp(grade, 1.0, float(GRADES - 1))) << (8u * i);
+        bool is_known = CARRIED == 0 || own > 0.0;
+        grades |= (is_known ? uint(clamp(grade, 1.0, float(UNKNOWN - 1))) : 0u) << (8u * i);
         element++;
       }
     }
     imageStore(totals, at(16u * index + word, LIST_BITS), uvec4(grades));
   }
-#else
-  imageStore(totals, at(index, LIST_BITS), uvec4(floatBitsToUint(total)));
-#endif
+  imageStore(totals, at(16u * uint(count) + index, LIST_BITS), uvec4(floatBitsToUint(total.x)));
 }

@@ -3,7 +3,8 @@
  * `nearer` holds all batches in front and `own` this batch. Within a batch the order is unknown,
  * so its splats share the batch's coverage in proportion to their optical depth. */
 
-float light_at(vec2 pixel, float depth)
+/* Past all nearer splats, and past those of its own surface: see cover.comp.glsl. */
+vec2 light_at(vec2 pixel, float depth)
 {
   vec2 place = (pixel - region.xy) / region.zw;
   if (wraps != 0) {
@@ -11,14 +12,20 @@ float light_at(vec2 pixel, float depth)
   }
   ivec2 size = textureSize(own, 0);
   ivec2 texel = clamp(ivec2(place * vec2(size)), ivec2(0), size - 1);
-  if (is_occluded != 0 && depth > texelFetch(occluder, texel, 0).x) {
-    return 0.0;
+  float mapped = dot(depth_mapping, vec3(1.0, depth, 1.0 / max(depth, 1e-20)));
+  if (is_occluded != 0 && mapped > texelFetch(occluder, texel, 0).x) {
+    return vec2(0.0);
   }
   float coverage = clamp(texelFetch(own, texel, 0).a, 1e-3, 0.999);
-  return (1.0 - texelFetch(nearer, texel, 0).x) * coverage / -log(1.0 - coverage);
+  vec2 hidden = vec2(texelFetch(nearer, texel, 0).x);
+#if CARRIED
+  bool is_beyond = is_another_surface(texelFetch(skin_depth, texel, 0).x, depth, parallax);
+  hidden.y = is_beyond ? 0.0 : texelFetch(skin, texel, 0).x;
+#endif
+  return (1.0 - hidden) * coverage / -log(1.0 - coverage);
 }
 
-float contributed(Footprint f)
+uint contributed(Footprint f)
 {
   vec2 minor = minor_axis(f);
   /* The share of the footprint inside the picture, by a logistic fit to the Gaussian. */
@@ -27,12 +34,17 @@ float contributed(Footprint f)
   vec2 from_high = clamp(1.7 * (f.centre - region.xy - region.zw) / deviation, -30.0, 30.0);
   vec2 inside = 1.0 / (1.0 + exp(-from_low)) - 1.0 / (1.0 + exp(-from_high));
 
-  float depth = dot(depth_mapping, vec3(1.0, f.depth, 1.0 / max(f.depth, 1e-20)));
-  float light = light_at(f.centre, depth);
-  light += light_at(f.centre + 1.5 * f.major, depth) + light_at(f.centre - 1.5 * f.major, depth);
-  light += light_at(f.centre + 1.5 * minor, depth) + light_at(f.centre - 1.5 * minor, depth);
+  vec2 light = light_at(f.centre, f.depth);
+  light += light_at(f.centre + 1.5 * f.major, f.depth) + light_at(f.centre - 1.5 * f.major, f.depth);
+  light += light_at(f.centre + 1.5 * minor, f.depth) + light_at(f.centre - 1.5 * minor, f.depth);
   float area = 6.28318531 * length(f.major) * f.minor * abs(f.colour.a);
-  return area * inside.x * inside.y * light / 5.0;
+  vec2 pixels = area * inside.x * inside.y * light / 5.0;
+#if CARRIED
+  /* One that lies mostly outside may come in. */
+  return inside.x * inside.y > 0.2 ? pack_weights(pixels) : pack_weights(vec2(pixels.x, 1e9));
+#else
+  return floatBitsToUint(pixels.x);
+#endif
 }
 
 void main()
@@ -46,6 +58,6 @@ void main()
   if (f.cutoff > 0.0) {
     uint number = texelFetch(order, at(uint(first) + index, SORT_BITS), 0).x & SPLAT_MASK;
     uint element = element_of(list_texel(2u * (number >> 6u)), number & 63u);
-    imageStore(weights, at(element, SORT_BITS), uvec4(floatBitsToUint(contributed(f))));
+    imageStore(weights, at(element, SORT_BITS), uvec4(contributed(f)));
   }
 }

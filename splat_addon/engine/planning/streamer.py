@@ -1,4 +1,4 @@
-"""One viewport's streaming: ask for what its session needs, upload a slice, and say what can be drawn now."""
+"""One viewport's streaming: ask for what its session needs, upload some, and say what can be drawn then."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,19 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array
-from ..core.chunk_index import Indexes
-from ..core.selection import ChunkId, Selection
-from ..streaming.chunk_store import ChunkStore
-from ..streaming.memory_plan import MemoryPlan
-from .page_pool import COARSEST_PRIORITY, PagePool
-from .view_session import ViewSession
+from ...core.arrays import Array, distinct
+from ...core.chunk_index import Indexes
+from ...core.selection import ChunkId, Selection
+from ...streaming.memory_plan import MemoryPlan
+from ..page_pool import PagePool
+from ..view_session import ViewSession
 
-UPLOAD_SECONDS = 0.008
+# Between two draw lists, at least this many pages are uploaded, or this share of all that are wanted.
+_UPLOADED_PAGES, _UPLOADED_SHARE = 2048, 1 / 6
+_COARSEST_PRIORITY = 3.0
 _STANDING_IN_PRIORITY = 2.5
 _SURROUND_PRIORITY = 2.0
 _TARGET_PRIORITY = 1.0
 _CANDIDATE_PRIORITY = 0.25
+_LATER_PRIORITY = 0.2
 _RETRY_PRIORITY = 0.1
 
 
@@ -64,37 +66,39 @@ class _Shown(NamedTuple):
 
 
 class Streamer:
-    def __init__(self, session: ViewSession, chunks: ChunkStore, pool: PagePool) -> None:
+    def __init__(self, session: ViewSession, pool: PagePool) -> None:
         self.phase = Phase.FIRST_PICTURE
         self.shown = Selection()
         self.has_work = False  # another step would achieve something without new data
         self.progress = 0.0
-        self.can_measure = False  # the session's `to_measure` is resident
+        self.payloads: dict[ChunkId, float] = {}  # that must be fetched
         self._session = session
-        self._chunks = chunks
         self._pool = pool
         self._all = self._coarsest = self._candidates = PageRequests.of(Selection(), 0)
         self._pages_needed = 0
-        self._requested_for: tuple[Selection, Selection | None, Indexes] | None = None
+        self._requested_for: tuple[Selection, list[Selection], Indexes] | None = None
         self._all_resident_at: int | None = None  # a version of the pool
         self._shown_for: _Shown | None = None
 
+    @property
+    def chunks(self) -> dict[ChunkId, float]:
+        """That must be decoded, and kept so."""
+        return self._all.chunks
+
     def release(self) -> None:
         self._pool.residency.release(self)
-        self._chunks.release(self)
         self._requested_for = self._all_resident_at = self._shown_for = None
 
-    def advance(self, indexes: Indexes, memory: MemoryPlan, splat_limit: int) -> bool:
-        """Returns whether `shown`, or its place in the pool, may have changed."""
+    def load(self, indexes: Indexes, memory: MemoryPlan, is_urgent: bool) -> None:
         self.has_work = False
-        if self._requested_for != (self._session.target, self._session.to_measure, indexes):
+        if self._requested_for != (self._session.target, self._session.measuring, indexes):
             self._request(indexes)
         if self._all_resident_at != self._pool.residency.version:
-            self._upload(indexes)
-        is_outdated = self._shown_for != self._showing(memory)
-        if is_outdated:
+            self._upload(indexes, memory, is_urgent)
+
+    def show(self, memory: MemoryPlan, splat_limit: int) -> None:
+        if self._shown_for != self._showing(memory):
             self._show(memory, splat_limit)
-        return is_outdated
 
     def _enter(self, phase: Phase) -> None:
         """Each phase asks for other pages."""
@@ -102,10 +106,11 @@ class Streamer:
 
     def _request(self, indexes: Indexes) -> None:
         session, planner, target = self._session, self._session.planner, self._session.target
-        candidates = Selection() if session.to_measure in (None, target) else session.to_measure
         coarsest = planner.coarsest_under(target, indexes)
-        self._coarsest = PageRequests.of(coarsest, COARSEST_PRIORITY)
-        self._candidates = PageRequests.of(candidates or Selection(), _CANDIDATE_PRIORITY)
+        self._coarsest = PageRequests.of(coarsest, _COARSEST_PRIORITY)
+        candidates = [each for each in session.measuring if each is not target] or [Selection()]
+        self._candidates = PageRequests.joined([PageRequests.of(c, _CANDIDATE_PRIORITY) for c in candidates])
+        later = session.renewal.candidates if session.renewal else Selection()
         # Selectors avoid chunks that failed, so it is here that they are tried again.
         failed = [
             (asset, int(chunk)) for asset, index in indexes.items() for chunk in np.flatnonzero(index.failed)
@@ -118,6 +123,9 @@ class Streamer:
         self._all = PageRequests.joined(
             [
                 PageRequests(keys[:0], np.zeros(0), dict.fromkeys(failed, _RETRY_PRIORITY)),
+                PageRequests(
+                    keys[:0], np.zeros(0), dict.fromkeys([*later.chunks, *later.missing], _LATER_PRIORITY)
+                ),
                 self._candidates,
                 PageRequests.of(Selection() if waits else target, _TARGET_PRIORITY),
                 PageRequests(keys, np.full(len(keys), _SURROUND_PRIORITY), surround),
@@ -126,18 +134,21 @@ class Streamer:
             ]
         )
         self._pool.residency.touch(self, self._all.keys, self._all.priorities)
-        self._pages_needed = len(self._pool.residency.wanted())
-        self._requested_for, self._all_resident_at = (target, session.to_measure, indexes), None
+        # Where the budget allows it, a round's tiles all stay for the next round.
+        self._pages_needed = len(distinct(np.concatenate([self._pool.residency.wanted(), later.cost.keys])))
+        self._requested_for, self._all_resident_at = (target, session.measuring, indexes), None
 
-    def _upload(self, indexes: Indexes) -> None:
-        self._pool.provide(self._pages_needed, 2 * self._pages_needed, keep=True)
-        upload = self._pool.upload(self._all.keys, self._all.priorities, UPLOAD_SECONDS)
-        self._chunks.request(self, self._all.chunks, upload.lacking)
+    def _upload(self, indexes: Indexes, memory: MemoryPlan, is_urgent: bool) -> None:
+        self._pool.provide(self._pages_needed, 2 * self._pages_needed, memory, keep=True)
+        # However many the coarsest levels are, a picture without them would have holes.
+        coarsest = int(np.count_nonzero(~self._pool.residency.holds(self._coarsest.keys)))
+        most = max(coarsest, _UPLOADED_PAGES, 0 if is_urgent else _UPLOADED_SHARE * self._pages_needed)
+        upload = self._pool.upload(self._all.keys, self._all.priorities, most)
+        self.payloads = upload.lacking
         self.progress = self._share_resident(self._all, indexes) * (
             0.25 if self.phase == Phase.FIRST_PICTURE else 1
         )
         self._all_resident_at = self._pool.residency.version if self.progress == 1 else None
-        self.can_measure = self._share_resident(self._candidates, indexes) == 1
         self.has_work = upload.unfinished or (upload.blocked and upload.pages > 0)
         is_stuck = upload.blocked and not upload.pages
         if self.phase == Phase.FIRST_PICTURE and (
@@ -148,6 +159,7 @@ class Streamer:
             self._enter(Phase.GIVING_WAY)
         elif is_stuck and self._candidates.chunks:
             self._session.settle()
+            self.has_work = True
 
     def _share_resident(self, requests: PageRequests, indexes: Indexes) -> float:
         """Chunks that failed do not count: the rest must not wait for them."""

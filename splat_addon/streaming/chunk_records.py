@@ -1,0 +1,91 @@
+"""The metadata of an asset's decoded chunks (tables, bounds, links), and the index that follows from it."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from ..core.asset import Asset
+from ..core.chunk import PALETTE_ENTRY_BYTES
+from ..core.chunk_index import ChunkIndex, chunk_number
+from .decoding import DecodedChunk
+
+
+class ChunkRecords:
+    def __init__(self, asset: Asset, number: int) -> None:
+        self.asset = asset
+        self.number = number
+        self.decoded: dict[int, DecodedChunk] = {}
+        # Chunks that were unloaded or whose source changed: their pages on the GPU are useless.
+        self.stale: list[int] = []
+        count = max(1, len(asset.chunks))
+        self._first_page, self._palette_pages, self._row_palette_pages = np.zeros((3, count), np.int64)
+        self.palette_owner = np.arange(count)
+        self._bounds = np.zeros((0, 7))
+        self._bounds_used = 0
+        self._unindexed: set[int] = set()
+        self._index: ChunkIndex | None = None
+
+    @property
+    def failures(self) -> Collection[int]:
+        raise NotImplementedError
+
+    def has_payload(self, chunk: int) -> bool:
+        raise NotImplementedError
+
+    @property
+    def index(self) -> ChunkIndex:
+        """The same object until something changes."""
+        if self._index is None:
+            self._gather_bounds()
+            present, failed = np.zeros((2, len(self.palette_owner)), bool)
+            present[list(self.decoded)] = failed[list(self.failures)] = True
+            self._index = ChunkIndex(
+                asset_number=self.number,
+                decoded=present & present[self.palette_owner],
+                failed=failed | failed[self.palette_owner],
+                first_page=self._first_page.copy(),
+                bounds=self._bounds,
+                palette_owner=self.palette_owner.copy(),
+                palette_pages=self._palette_pages[self.palette_owner],
+                row_palette_pages=self._row_palette_pages.copy(),
+                links={chunk: decoded.links for chunk, decoded in self.decoded.items()},
+            )
+        return self._index
+
+    def add(self, chunk: int, decoded: DecodedChunk) -> None:
+        earlier, coding = self.decoded.get(chunk), decoded.coding
+        self.decoded[chunk] = decoded
+        if earlier is not None:
+            if earlier.fingerprint == decoded.fingerprint:
+                return
+            self.stale.append(chunk)
+        self.palette_owner[chunk] = chunk if coding.palette_chunk is None else coding.palette_chunk
+        self._palette_pages[chunk] = 0 if coding.palette_per_row else decoded.palette_pages
+        self._row_palette_pages[chunk] = coding.palette_per_row * PALETTE_ENTRY_BYTES[coding.sh_bands] // 16
+        self._unindexed.add(chunk)
+        self._index = None
+
+    def unload(self, chunk: int) -> None:
+        del self.decoded[chunk]
+        self._unindexed.discard(chunk)
+        self.stale.append(chunk)
+        self._index = None
+
+    def _gather_bounds(self) -> None:
+        added, self._unindexed = self._unindexed, set()
+        if self._bounds_used + sum(len(self.decoded[chunk].bounds) for chunk in added) > len(self._bounds):
+            # A new array, with no gaps, so that an index that someone holds stays right.
+            self._bounds = np.empty((2 * sum(len(each.bounds) for each in self.decoded.values()), 7))
+            self._bounds_used, added = 0, set(self.decoded)
+        for chunk in added:
+            first, bounds = self._bounds_used, self.decoded[chunk].bounds
+            self._first_page[chunk], self._bounds_used = first, first + len(bounds)
+            self._bounds[first : self._bounds_used] = bounds
+
+
+def take_stale(assets: Collection[ChunkRecords]) -> list[int]:
+    """The numbers, as `chunk_of` gives them, of the chunks that have gone stale since the last call."""
+    found = [chunk_number(each.number, chunk) for each in assets for chunk in each.stale]
+    for each in assets:
+        each.stale.clear()
+    return found
