@@ -7,13 +7,13 @@ import bpy
 from bpy.app.handlers import persistent
 
 from . import brackets, doctor, objects, paths, reported_vram, running, timer
-from .viewport import instance_cache, mesh_depth, state
+from .viewport import instance_cache, mesh_list, state
 
 
 @persistent
 def _after_update(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
     instance_cache.note_changes(depsgraph)
-    mesh_depth.note_changes(depsgraph)
+    mesh_list.note_changes(depsgraph)
     for change in depsgraph.updates:
         obj = change.id.original
         if change.is_updated_geometry and isinstance(obj, bpy.types.Object) and objects.is_splat_object(obj):
@@ -30,13 +30,13 @@ def _after_update(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> No
 def _after_frame_change(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
     if depsgraph.mode == "VIEWPORT":
         instance_cache.note_changes(depsgraph)
-        mesh_depth.note_changes(depsgraph)
+        mesh_list.note_changes(depsgraph)
 
 
 @persistent
 def _after_undo(*_: Any) -> None:
     instance_cache.invalidate()
-    mesh_depth.free()
+    mesh_list.free()
     timer.tidy_soon()
 
 
@@ -45,7 +45,7 @@ def release_everything(*_: Any) -> None:
     # The timer goes first: one that outlives the GPU objects has crashed Blender at exit.
     timer.stop()
     instance_cache.invalidate()
-    mesh_depth.free()
+    mesh_list.free()
     state.regions.clear()
     running.shut_down()
 

@@ -9,7 +9,7 @@ from . import running
 from .objects import splat_objects
 from .paths import location_if_known
 from .redraw import redraw_panels, redraw_viewports
-from .viewport import mesh_depth, state
+from .viewport import mesh_list, state
 
 _POLL_SECONDS = 0.02
 _PANEL_SECONDS = 0.2
@@ -35,7 +35,7 @@ def tidy() -> None:
     """Give back what belongs to viewports that have closed and to scenes that no object uses."""
     state.forget_closed_regions()
     if not state.drawing_regions():
-        mesh_depth.free()
+        mesh_list.free()
     if engine := running.engine():
         locations = {location_if_known(obj) for obj in splat_objects() if obj.users}
         if engine.close_viewports(keep=state.drawing_regions()):

@@ -36,6 +36,15 @@ def erase(depth: Array, overlay: Array, view: View, projection: Array) -> None:
     _fill(flat, pixels[is_grid], nearest, view.width)
 
 
+def nearest_depth(view: View, projection: Array) -> tuple[float, float, float] | None:
+    """The least that the grid writes, as `MeshOccluder.floor` has it."""
+    planes = _floor_planes(view, projection)
+    if planes is None:
+        return None
+    across, up, constant = planes[0].tolist()
+    return across * view.width, up * view.height, constant - (across + up) / 2
+
+
 def _is_floor_mesh(is_exact: Array, pixels: Array, width: int) -> Array:
     """A mesh that lies right on the floor has its exact depth, for a few pixels along every direction."""
     is_mesh = is_exact[pixels]

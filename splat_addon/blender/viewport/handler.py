@@ -10,7 +10,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.errors import SplatError, quoted
 from ...core.placement import Placement
-from ...core.view import View
+from ...core.view import MeshOccluder, Occluder, View
 from ...engine.messages import Redraw
 from .. import placements, preferences, running, timer
 from ..placements import scene_quality
@@ -69,17 +69,12 @@ def _draw_placements(
         region.status = None
         region.problems.append(refusal)
         return
-    region.occluder = occlusion.read(context, found, region.view, region.occluder)
-    region.wires, lifted = None, []
-    if occlusion.wires_show_through(context, found):
-        lifted = [overlays.lift_wires(context, region.view.whole)]
-        if region.occluder:
-            lifted = [overlays.in_front(overlays.without_axes(context, lifted[0]), region.occluder.depth)]
-        region.wires = lifted[0].pixels
-    elif context.space_data.overlay.show_overlays:
-        lifted = overlays.lift_markers(context)
+    pose = (region.view.signature, [placement.matrix.tobytes() for placement in placed])
+    moved, region.pose = region.pose is not None and pose != region.pose, pose
+    navigating = moved or region.rests_at is not None
+    occluder, lifted = _occlusion(context, found, region, navigating or context.screen.is_animation_playing)
     try:
-        _step(context, region, placed)
+        _step(context, region, placed, occluder, navigating)
     except SplatError as error:
         region.status = None
         region.problems.append(str(error))
@@ -87,6 +82,32 @@ def _draw_placements(
         overlays.draw_xrayed_faces(opacity)
     for part in lifted:
         overlays.put_back(context, part)
+    if moved:
+        region.rests_at = time.monotonic() + _REST_SECONDS
+
+
+def _occlusion(
+    context: bpy.types.Context,
+    found: instance_cache.InstanceCache,
+    region: state.RegionState,
+    is_moving: bool,
+) -> tuple[Occluder | MeshOccluder | None, list[overlays.Lifted]]:
+    """What hides the splats, and what must be drawn again over them."""
+    assert region.view
+    region.wires, shows_wires = None, occlusion.wires_show_through(context, found)
+    if is_moving and not shows_wires:
+        if not occlusion.has_any(context, found):
+            return None, overlays.sketch_markers(context)
+        if meshes := occlusion.from_meshes(context, region.view):
+            return meshes, overlays.sketch_markers(context)
+    region.occluder = occlusion.read(context, found, region.view, region.occluder)
+    if not shows_wires:
+        return region.occluder, (overlays.sketch_markers if is_moving else overlays.lift_markers)(context)
+    wires = overlays.lift_wires(context, region.view.whole)
+    if region.occluder:
+        wires = overlays.in_front(overlays.without_axes(context, wires), region.occluder.depth)
+    region.wires = wires.pixels
+    return region.occluder, [wires]
 
 
 def _refusal(context: bpy.types.Context, found: instance_cache.InstanceCache) -> str:
@@ -105,29 +126,31 @@ def _refusal(context: bpy.types.Context, found: instance_cache.InstanceCache) ->
     return ""
 
 
-def _step(context: bpy.types.Context, region: state.RegionState, placed: list[Placement]) -> None:
+def _step(
+    context: bpy.types.Context,
+    region: state.RegionState,
+    placed: list[Placement],
+    occluder: Occluder | MeshOccluder | None,
+    navigating: bool,
+) -> None:
     assert region.view
     settings = context.scene.splat_stream
-    pose = (region.view.signature, [placement.matrix.tobytes() for placement in placed])
-    moved = region.pose is not None and pose != region.pose
-    region.pose = pose
     redraw = Redraw(
         placed,
         region.view,
         scene_quality(context.evaluated_depsgraph_get(), settings.splat_budget),
-        region.occluder,
-        navigating=moved or region.rests_at is not None,
+        occluder,
+        navigating,
         navigation_budget=max(1, round(settings.splat_budget * settings.navigation_share / 100)),
         target_fps=min(settings.target_fps, _playback_fps(context)),
         frozen=settings.freeze_selection and region.can_freeze,
+        has_depth_buffer=True,
     )
     engine, key = preferences.configure_engine(), context.region.as_pointer()
     region.status = engine.step(key, redraw)
     engine.present(key)
     region.can_freeze |= region.status.settled or not settings.freeze_selection
     region.wants_redraw = region.status.redraw
-    if moved:
-        region.rests_at = time.monotonic() + _REST_SECONDS
 
 
 def _playback_fps(context: bpy.types.Context) -> float:

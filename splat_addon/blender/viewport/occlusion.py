@@ -1,16 +1,24 @@
-"""What hides splats in a viewport, read from the framebuffer that Blender has just drawn."""
+"""What hides splats in a viewport.
+
+At rest it is read from the framebuffer that Blender has just drawn. That makes the CPU wait for the GPU,
+so a moving view takes the meshes themselves.
+"""
+
+from dataclasses import replace
 
 import bpy
 import gpu
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.view import Occluder, View
-from . import grid, mesh_depth, overlays
+from ...core.view import Mesh, MeshOccluder, Occluder, View
+from . import grid, mesh_depth, mesh_list, overlays
 from .instance_cache import InstanceCache, is_visible
 
 # These are drawn only as overlays.
 _WIRE_TYPES = {"CAMERA", "LIGHT", "LIGHT_PROBE", "SPEAKER", "EMPTY", "LATTICE", "ARMATURE"}
+# In the others, Blender draws a mesh that is being edited, or hides some of its faces.
+_UNCHANGED_MODES = ("OBJECT", "POSE", "EDIT_ARMATURE")
 
 
 def xray_opacity(space: bpy.types.SpaceView3D) -> float | None:
@@ -32,15 +40,43 @@ def wires_show_through(context: bpy.types.Context, cached: InstanceCache) -> boo
     return has_wires and any(is_visible(context, obj) for obj in shown_through)
 
 
+def has_any(context: bpy.types.Context, cached: InstanceCache) -> bool:
+    shows_wires = context.space_data.overlay.show_overlays
+    return xray_opacity(context.space_data) is None and any(
+        (shows_wires or obj.type not in _WIRE_TYPES or obj.is_instancer) and is_visible(context, obj)
+        for obj in cached.others
+    )
+
+
+def from_meshes(context: bpy.types.Context, view: View) -> MeshOccluder | None:
+    """None where our copy of them would not be what Blender draws, or would be slow."""
+    depsgraph, space = context.evaluated_depsgraph_get(), context.space_data
+    if (
+        context.mode not in _UNCHANGED_MODES
+        or context.region_data.use_clip_planes
+        or not mesh_list.is_light(depsgraph)
+    ):
+        return None
+    listed = mesh_list.of(depsgraph)
+    if any(is_visible(context, owner) for owner in listed.others):
+        return None
+    matrices: dict[mesh_list.Geometry, list[Array]] = {}
+    for owner, own in listed.meshes.items():
+        for geometry, matrix in own if is_visible(context, owner) else ():
+            matrices.setdefault(geometry, []).append(np.array(matrix, np.float64))
+    if mesh_depth.is_missing(context.scene, space):
+        mesh_depth.draw(context)
+    meshes = [Mesh(geometry.positions, geometry.triangles, own) for geometry, own in matrices.items()]
+    occluder = MeshOccluder(meshes, space.shading.type == "SOLID" and space.shading.show_backface_culling)
+    floor = grid.nearest_depth(view, _projection(context)) if _shows_grid(space) else None
+    return replace(occluder, floor=floor) if floor else occluder
+
+
 def read(
     context: bpy.types.Context, cached: InstanceCache, view: View, previous: Occluder | None
 ) -> Occluder | None:
     """`previous` itself when nothing has changed, so that the engine can keep its layer."""
-    shows_wires = context.space_data.overlay.show_overlays
-    if xray_opacity(context.space_data) is not None or not any(
-        (shows_wires or obj.type not in _WIRE_TYPES or obj.is_instancer) and is_visible(context, obj)
-        for obj in cached.others
-    ):
+    if not has_any(context, cached):
         return None
     depth = _depth(context, view)
     if depth.min() == 1:
@@ -58,8 +94,15 @@ def _depth(context: bpy.types.Context, view: View) -> Array:
     depth: Array = np.empty((view.height, view.width), np.float32)
     target = gpu.types.Buffer("FLOAT", depth.size, depth)
     gpu.state.active_framebuffer_get().read_depth(0, 0, view.width, view.height, data=target)
-    overlay = context.space_data.overlay
-    if overlay.show_overlays and (overlay.show_floor or overlay.show_axis_x or overlay.show_axis_y):
-        projection = np.array(context.region_data.window_matrix, np.float64)
-        grid.erase(depth, overlays.read(view.whole), view, projection)
+    if _shows_grid(context.space_data):
+        grid.erase(depth, overlays.read(view.whole), view, _projection(context))
     return depth
+
+
+def _shows_grid(space: bpy.types.SpaceView3D) -> bool:
+    overlay = space.overlay
+    return overlay.show_overlays and (overlay.show_floor or overlay.show_axis_x or overlay.show_axis_y)
+
+
+def _projection(context: bpy.types.Context) -> Array:
+    return np.array(context.region_data.window_matrix, np.float64)

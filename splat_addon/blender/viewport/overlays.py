@@ -1,6 +1,8 @@
 """What is drawn over the splats so that the scene stays workable: Blender's overlays, and our own."""
 
+import math
 import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +21,7 @@ from ..placements import Instance
 
 _CURSOR_RADIUS = 22
 _ORIGIN_RADIUS = 5
+_RING_RADIUS, _RING_POINTS, _RING_DASHES = 10, 96, 12
 # Of 255. The grid is grey, and never opaque.
 _FAINT, _OPAQUE, _COLOURFUL = 60, 230, 60
 _XRAY_GREY = 0.5
@@ -85,21 +88,45 @@ def without_axes(context: bpy.types.Context, wires: Lifted) -> Lifted:
     return Lifted(wires.pixels[is_kept], wires.colours[is_kept])
 
 
-def lift_markers(context: bpy.types.Context) -> list[Lifted]:
-    """The 3D cursor and the active object's origin, which show through everything."""
-    overlay, region, active = context.space_data.overlay, context.region, context.active_object
+def _markers(context: bpy.types.Context) -> Iterator[tuple[Array, int]]:
+    """The pixel and the radius of the 3D cursor and of the active object's origin, which show through all."""
+    overlay, active = context.space_data.overlay, context.active_object
     markers = [(context.scene.cursor.location, _CURSOR_RADIUS)] if overlay.show_cursor else []
     if overlay.show_object_origins and active and active.select_get(view_layer=context.view_layer):
         markers.append((active.matrix_world.translation, _ORIGIN_RADIUS))
-    lifted = []
-    for point, radius in markers:
-        if (centre := location_3d_to_region_2d(region, context.region_data, point)) is not None:
-            reach = radius * context.preferences.system.ui_scale * np.array([[-1], [1]])
-            corners = np.nan_to_num(np.array(centre) + reach).clip(0, (region.width, region.height))
-            (left, bottom), (right, top) = corners.round().astype(int).tolist()
-            if left < right and bottom < top:
-                lifted.append(lift_wires(context, Window(left, bottom, right - left, top - bottom)))
+    for point, radius in markers if overlay.show_overlays else ():
+        if (centre := location_3d_to_region_2d(context.region, context.region_data, point)) is not None:
+            yield np.nan_to_num(np.array(centre)), radius
+
+
+def lift_markers(context: bpy.types.Context) -> list[Lifted]:
+    region, lifted = context.region, []
+    for centre, radius in _markers(context):
+        reach = radius * context.preferences.system.ui_scale * np.array([[-1], [1]])
+        corners = (centre + reach).clip(0, (region.width, region.height))
+        (left, bottom), (right, top) = corners.round().astype(int).tolist()
+        if left < right and bottom < top:
+            lifted.append(lift_wires(context, Window(left, bottom, right - left, top - bottom)))
     return lifted
+
+
+def sketch_markers(context: bpy.types.Context) -> list[Lifted]:
+    """Likenesses of them, for a moving view, which must not read pixels back."""
+    scale, theme, sketches = context.preferences.system.ui_scale, context.preferences.themes[0].view_3d, []
+    for centre, radius in _markers(context):
+        if radius == _CURSOR_RADIUS:
+            turns = np.linspace(0, 1, round(_RING_POINTS * scale), endpoint=False)
+            offsets = (
+                _RING_RADIUS * scale * np.column_stack([np.cos(math.tau * turns), np.sin(math.tau * turns)])
+            )
+            colours = np.where((turns[:, None] * _RING_DASHES % 2) < 1, (255, 0, 0, 255), 255)
+        else:
+            reach = round(theme.object_origin_size * scale / 2)
+            offsets = np.indices((2 * reach + 1,) * 2).reshape(2, -1).T - reach
+            offsets = offsets[np.hypot(*offsets.T) <= reach]
+            colours = np.tile([*(255 * np.array(theme.object_active)[:3]), 255], (len(offsets), 1))
+        sketches.append(Lifted(np.floor(centre + offsets), colours.astype(np.uint8)))
+    return sketches
 
 
 def put_back(context: bpy.types.Context, lifted: Lifted) -> None:
