@@ -8,5 +8,5 @@ renderer = Renderer(GpuMemory(Budget(MB)))
 layer = renderer.memory.texture("target", (8, 8), "RGBA16F")
 layer.clear()
 with layer.framebuffer().bind():
-    renderer.present(layer)
+    renderer.present(layer, is_linear=False)
 layer.read()

@@ -66,3 +66,13 @@ def test_scans_of_both_kinds_in_one_picture_are_refused_by_name(engine, veiled, 
     status = settle(engine, stepper(engine, 0, placed, VIEW, Quality(10**6)))
     assert status.failed
     assert "linear colours" in status.messages[0]
+
+
+def test_a_viewport_lays_it_on_the_screen_converted(engine, veiled):
+    settle(engine, stepper(engine, 0, [Placement(engine.open(veiled))], VIEW, Quality(100)))
+    with engine.renderer.memory.texture("staging", (96, 64), "RGBA16F") as screen:
+        screen.clear()
+        with screen.framebuffer().bind():
+            engine.present(0)
+        # Blender shows this target through a power of 2.2.
+        assert screen.read()[32, 48, 0] ** (1 / 2.2) == pytest.approx(0.735, abs=0.004)
