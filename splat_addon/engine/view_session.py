@@ -79,6 +79,10 @@ class ViewSession:
         self._last_settled: tuple[Sequence[Hashable], Selection] | None = None
 
     @property
+    def last_settled(self) -> Selection:
+        return self._last_settled[1] if self._last_settled else Selection()
+
+    @property
     def measuring(self) -> list[Selection]:
         """What a viewport should measure next."""
         return self.renewal.next_tiles if self.renewal else [self.to_measure] if self.to_measure else []

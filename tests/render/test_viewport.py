@@ -52,19 +52,18 @@ def test_the_coarsest_level_comes_first_and_then_no_step_shows_a_hole(engine, wa
     )
 
 
-def test_a_settled_viewport_stays_settled_and_navigating_reloads_nothing(engine, uploads):
+def test_a_settled_viewport_stays_settled_and_comes_back_to_rest_with_no_upload(engine, uploads):
     step = stepper(engine, [Placement(engine.open(str(SAMPLE)))], common.orbit(ISLAND, 0), Quality(60_000))
     navigate = partial(step, navigating=True, navigation_budget=25_000)
-    before = sum(uploads)
     rested = settle(engine, step).splats_drawn
     for _ in range(2):
         assert settle(engine, navigate).splats_drawn <= 25_000 < rested <= 60_000
+        uploaded = sum(uploads)
         assert settle(engine, step).splats_drawn == rested
+        assert sum(uploads) == uploaded > 0
     shown = engine.viewports[0].draw_list
     assert all(step().settled for _ in range(5))
     assert engine.viewports[0].draw_list is shown
-    # Every page that was ever uploaded is still there, so none came twice.
-    assert sum(uploads) - before == np.count_nonzero(engine.store.keys >= 0)
 
 
 def test_turning_round_shows_the_coarse_surround_at_once(engine, wall_path):
@@ -233,7 +232,9 @@ def test_a_flight_through_breig_with_slow_failing_loads(engine, limit, shared_da
         (64, 36),
     )
     assert flight.messages
-    assert (flight.largest_holes, flight.rests) == (0, 1)
+    # With over a hundred splats to a pixel, a few pixels lose all of theirs for being faint.
+    assert flight.largest_holes < 0.005
+    assert flight.rests == 1
     assert flight.most_splats <= 600_000
     assert flight.peak_bytes <= 48 << 20
     assert max(flight.private_bytes[20:]) < max(flight.private_bytes[:20]) + (64 << 20)

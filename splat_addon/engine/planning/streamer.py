@@ -23,6 +23,7 @@ _TARGET_PRIORITY = 1.0
 _CANDIDATE_PRIORITY = 0.25
 _LATER_PRIORITY = 0.2
 _RETRY_PRIORITY = 0.1
+_RESTING_PRIORITY = 0.05
 
 
 class Phase(Enum):
@@ -87,6 +88,7 @@ class Streamer:
 
     def release(self) -> None:
         self._pool.residency.release(self)
+        self._pool.residency.release(self._session)
         self._requested_for = self._all_resident_at = self._shown_for = None
 
     def load(self, indexes: Indexes, memory: MemoryPlan, is_urgent: bool) -> None:
@@ -134,6 +136,9 @@ class Streamer:
             ]
         )
         self._pool.residency.touch(self, self._all.keys, self._all.priorities)
+        # Not loaded, but the last to give way: the view may come to rest where it was.
+        resting = session.last_settled.cost.keys
+        self._pool.residency.touch(session, resting, np.full(len(resting), _RESTING_PRIORITY))
         # Where the budget allows it, a round's tiles all stay for the next round.
         self._pages_needed = len(distinct(np.concatenate([self._pool.residency.wanted(), later.cost.keys])))
         self._requested_for, self._all_resident_at = (target, session.measuring, indexes), None
