@@ -21,7 +21,7 @@ _TILE_SHARE = 0.45
 # So that a tile's list and grades take the main thread no longer under a large budget.
 _LARGEST_TILE = 500_000
 # This many tiles are resident together.
-TILES_AHEAD = 5
+_TILES_AHEAD = 5
 # A round's grades serve until the next is complete, and a little longer.
 _LIFETIME_ROUNDS = 3
 # Of the typical depth: room for a margin, and for a camera that sets off or speeds up.
@@ -51,7 +51,7 @@ class Renewal:
 
     @property
     def next_tiles(self) -> list[Selection]:
-        for number in list(self.waiting)[:TILES_AHEAD]:
+        for number in list(self.waiting)[:_TILES_AHEAD]:
             if number not in self._selections:
                 is_own = np.zeros(len(self.grades), bool)
                 is_own[self.waiting[number]] = True
@@ -84,16 +84,14 @@ def tiles_of(
     """
     places, counts = [], []
     for part in candidates.parts:
-        culler, middles = (
-            Culler(part.placement, view),
-            part.index.page_bounds(part.spans.chunk, part.spans.page),
-        )
-        places.append(culler.pixels(culler.in_camera(middles[:, :3].T)))
-        counts.append(part.spans.counts)
+        culler, spans = Culler(part.placement, view), part.spans
+        middles = part.index.page_bounds(spans.chunk, spans.page)[:, :3]
+        places.append(culler.pixels(culler.in_camera(middles.T)))
+        counts.append(spans.counts)
     (x, y), most_splats = np.hstack(places), max(min(_TILE_SHARE * budget, _LARGEST_TILE), 2 * PAGE_ROWS)
     shares = np.concatenate(counts) / (most_splats - PAGE_ROWS)
     if new_pages.sum() > free_pages:
-        shares = np.maximum(shares, new_pages * TILES_AHEAD / max(free_pages, TILES_AHEAD))
+        shares = np.maximum(shares, new_pages * _TILES_AHEAD / max(free_pages, _TILES_AHEAD))
     count = math.ceil(shares.sum())
     if not count:
         return []

@@ -1,5 +1,8 @@
 """A navigating viewport leaves out what is hidden, opens no hole by it, and selects in its worker."""
 
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -135,3 +138,11 @@ def test_budgets_may_change_at_any_step_of_a_move(engine, limit, thick_wall):
         if number % 2:
             wait_for_workers(engine)
     assert status.splats_drawn > 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_the_worker_keeps_no_file_open_for_the_chunks_that_it_knows(engine, tmp_path):
+    placements = [Placement(engine.open(write_patches(tmp_path, WALL[:3], (200, 8), leaves_per_chunk=1)))]
+    assert settle(engine, stepper(engine, 0, placements, camera(), Quality(10**6))).splats_drawn > 100_000
+    mapped = Path(f"/proc/{engine.planning.connection.worker.process.pid}/maps").read_text()
+    assert "numpy" in mapped and "splat-stream-plan" not in mapped

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Mapping
+from copy import deepcopy
 
 import numpy as np
 
@@ -30,7 +31,8 @@ class CopiedChunks(ChunkRecords):
         for chunk in news.removed:
             self.unload(chunk)
         for chunk, decoded in news.added.items():
-            self.add(chunk, decoded)
+            # Its arrays would otherwise keep the request's file open.
+            self.add(chunk, deepcopy(decoded))
         if set(news.failed) != set(self._failed):
             self._index = None
         self._failed, self._with_payloads = news.failed, news.with_payloads
