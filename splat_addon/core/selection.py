@@ -60,10 +60,18 @@ class Selection:
     complete: bool = False  # measuring could not improve it
     short_of_pages: bool = False
     reserved: Capacity = Capacity(0, 0)  # about what it will take once nothing is missing
+    unmeasured: float = 0  # about how many of its splats are, if it is of candidates
+    # A few more splats, drawn before all the rest, that close the holes which pruning opened.
+    backing: "Selection | None" = None
 
     @cached_property
     def splats(self) -> int:
         return sum(part.spans.splats for part in self.parts)
+
+    @property
+    def layers(self) -> "list[Selection]":
+        """In the order in which they are drawn."""
+        return [self.backing, self] if self.backing else [self]
 
     @cached_property
     def missing(self) -> dict[ChunkId, float]:
@@ -130,7 +138,13 @@ class Selection:
 
     def strongest(self, grades: Array, count: int) -> "Selection":
         """Only the `count` splats with the highest of `grades`, which has a row of 64 for each span."""
-        kept = np.zeros(grades.size, bool)
-        kept[np.argsort(~grades.ravel(), kind="stable")[:count]] = True
-        masks = self.split(np.packbits(kept, bitorder="little").view(np.uint64))
-        return self.with_spans(lambda part: replace(part.spans, mask=part.spans.mask & masks[part]))
+        return self.lanes(np.argsort(~grades.ravel(), kind="stable")[:count])
+
+    def lanes(self, numbers: Array) -> "Selection":
+        """Only these splats, each numbered 64 times its span plus its lane."""
+        kept = np.zeros(sum(len(part.spans) for part in self.parts), np.uint64)
+        np.bitwise_or.at(kept, numbers >> 6, np.uint64(1) << (numbers & 63).astype(np.uint64))
+        masks = self.split(kept)
+        return self.with_spans(
+            lambda part: replace(part.spans, mask=part.spans.mask & masks[part])[masks[part] != 0]
+        )

@@ -3,23 +3,24 @@
 It selects once, and can then draw that selection from several viewpoints and against several occluders.
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Array, distinct
 from ..core.color_space import for_display
 from ..core.errors import SplatError
-from ..core.placement import drawable
+from ..core.placement import Placement, drawable
 from ..core.quality import Quality
 from ..core.selection import Selection
 from ..core.view import Mesh, Occluder, Projection, View, Window
-from ..lod.leaves.contributions import GRADES_PER_OCTAVE, ONE_PIXEL_GRADE
-from ..render import contributions, quantiles, self_test, triangles
+from ..lod import holes
+from ..lod.ellipses import Ellipses
+from ..render import contributions, ellipses, quantiles, self_test, triangles
 from ..render.occluder import upload_occluder
 from ..render.renderer import DrawPass
 from ..render.self_test import Purpose
@@ -31,7 +32,7 @@ from .loader import Loader
 from .messages import OnGpu, Picture, Report
 from .page_pool import PagePool
 from .page_store import PageStore
-from .slabs import Slab, halves, in_window, slabs, tiles
+from .slabs import Slab, fitting_pieces, halves, in_window, slabs, tiles
 from .view_session import EXPLORING_ROUNDS, Use, ViewSession, too_few_splats
 
 _BYTES_PER_PIXEL = 16 + 4
@@ -39,8 +40,16 @@ _SMALLEST_TILE = 8
 _LARGEST_TILE_PIXELS = 1 << 22
 _SELECTING_SHARE_OF_PROGRESS = 0.4
 _MEASURED_VIEWPOINTS = 6
-_SOLID_ALPHA, _HOLE_ALPHA = 0.98, 0.5
-_HOLE_GRADES = 3 * GRADES_PER_OCTAVE
+_SOLID_ALPHA = 0.98
+_BACKING_TRIES = 4
+
+
+class _Checked(NamedTuple):
+    """The picture that was searched for holes. It is often the very one that is asked for next."""
+
+    asked: tuple[Selection, View, list[Placement], Occluder | None, Window]
+    color: Array
+    passes: int
 
 
 class FinalFrame:
@@ -62,6 +71,7 @@ class FinalFrame:
         self.loader = Loader(chunks, drawable(self._placements), lambda: self._advance(0))
         self._timed = self.loader.stopwatch
         self._selection = Selection()
+        self._checked: _Checked | None = None
         # The selection must not depend on the window or on the passes, so room is kept for all of them.
         pixels = min(self._view.width * self._view.height, _LARGEST_TILE_PIXELS)
         self._target_bytes = min(pixels * _BYTES_PER_PIXEL, int(self._budget.limit_bytes * TARGET_SHARE))
@@ -83,15 +93,15 @@ class FinalFrame:
         def measure(selection: Selection) -> None:
             grades = np.maximum.reduce([self._measure(selection, inputs, each) for each in _spread(inputs)])
             self._session.observe(selection, grades)
-            measured.append((selection, grades))
+            measured[:] = measured or [(selection, grades)]
             self._advance(_SELECTING_SHARE_OF_PROGRESS / (EXPLORING_ROUNDS + 1))
 
         selection = self.loader.run(self._session, inputs, measure)
         coarsest, budget = measured[0][0] if measured else selection, quality.splat_budget
-        if measured and not selection.complete:
-            selection = self._close_holes(selection, inputs, measured)
+        if budget is not None and measured and not selection.complete:
+            selection = self._close_holes(selection, inputs, budget)
         if budget is not None and max(selection.splats, coarsest.splats) > budget:
-            pruned = [each.strongest(grades, budget) for each, grades in measured[:1]]
+            pruned = [each.strongest(grades, budget) for each, grades in measured]
             selection = self._without_holes([selection, *pruned], coarsest, occluder, budget)
         self._selection, self._done, self._passes = selection, _SELECTING_SHARE_OF_PROGRESS, 0
         if self._pool.is_oversized(selection):
@@ -110,18 +120,14 @@ class FinalFrame:
         share: float = 1.0,
     ) -> Picture:
         """`share` is this picture's part of all that the frame draws, for its progress."""
-        shape, is_linear = (window.height, window.width), selection.is_linear
-        color = np.zeros((*shape, 4), np.float32)
-        depth = np.full(shape, np.inf, np.float32) if with_depth else None
-        for passes, tile, pixels in self._tiles(
-            selection, viewpoint, window, _BYTES_PER_PIXEL * (1 + with_depth), share
-        ):
-            layers = self._on_gpu(partial(self._draw_tile, passes, viewpoint[0], tile, occluder, with_depth))
-            color[pixels] = for_display(layers[0]) if is_linear else layers[0]
-            if depth is not None:
-                (weighted, _, _, alpha) = np.moveaxis(layers[1], 2, 0)
-                np.divide(weighted, alpha, out=depth[pixels], where=alpha > 0)
-        return Picture(color, depth)
+        asked = (selection, viewpoint[0], list(viewpoint[1]), occluder, window)
+        if self._checked and self._checked.asked == asked and not with_depth:
+            color, depth = self._checked.color.copy(), None
+            self._passes += self._checked.passes
+            self._advance(share * (1 - _SELECTING_SHARE_OF_PROGRESS))
+        else:
+            color, depth = self._blend(selection, viewpoint, occluder, window, with_depth, share)
+        return Picture(for_display(color) if selection.is_linear else color, depth)
 
     def depth_quantiles(
         self, selection: Selection, viewpoint: Viewpoint, window: Window, opacity: Array, share: float
@@ -150,31 +156,57 @@ class FinalFrame:
     def report(self, notices: list[str]) -> Report:
         planner, budget = self._session.planner, self._budget
         warnings = planner.warnings + self.loader.warnings + notices
-        figures = (self._selection.splats, budget.peak_bytes, budget.limit_bytes, self._timed.seconds)
+        figures = (
+            sum(each.splats for each in self._selection.layers),
+            budget.peak_bytes,
+            budget.limit_bytes,
+            self._timed.seconds,
+        )
         return Report(planner.allocator, *figures, warnings, self._passes, self._renderer.device.name)
 
     def _take_pool(self) -> None:
         if self._store.user is not self._pool:
             self._pool.residency.restore(self._store.hand_to(self._pool))
 
+    def _blend(
+        self,
+        selection: Selection,
+        viewpoint: Viewpoint,
+        occluder: Occluder | None,
+        window: Window,
+        with_depth: bool = False,
+        share: float = 0.0,
+    ) -> Picture:
+        """In the scans' own colour space."""
+        shape = (window.height, window.width)
+        color = np.zeros((*shape, 4), np.float32)
+        depth = np.full(shape, np.inf, np.float32) if with_depth else None
+        for passes, tile, pixels in self._tiles(
+            selection, viewpoint, window, _BYTES_PER_PIXEL * (1 + with_depth), share
+        ):
+            layers = self._on_gpu(partial(self._draw_tile, passes, viewpoint[0], tile, occluder, with_depth))
+            color[pixels] = layers[0]
+            if depth is not None:
+                (weighted, _, _, alpha) = np.moveaxis(layers[1], 2, 0)
+                np.divide(weighted, alpha, out=depth[pixels], where=alpha > 0)
+        return Picture(color, depth)
+
     def _tiles(
         self, selection: Selection, viewpoint: Viewpoint, window: Window, pixel_bytes: int, share: float
     ) -> Iterator[tuple[list[Slab], Window, tuple[slice, slice]]]:
         """Each with its slabs, far to near, and its place in the window."""
         view, placements = viewpoint
-        selection = selection.placed(
-            {a: b for a, b in zip(self._placements, placements, strict=True) if b.is_drawable}
-        )
+        moved = {a: b for a, b in zip(self._placements, placements, strict=True) if b.is_drawable}
+        layers = [layer.placed(moved) for layer in selection.layers]
         share *= (1 - _SELECTING_SHARE_OF_PROGRESS) / (window.width * window.height)
-        waiting = [(tile, selection) for tile in tiles(window, max(1, self._target_bytes // pixel_bytes))][
-            ::-1
-        ]
+        waiting = [(tile, layers) for tile in tiles(window, max(1, self._target_bytes // pixel_bytes))][::-1]
         while waiting:
             tile, own = waiting.pop()
             with self._timed("select"):
-                own = in_window(own, view, tile)
-                passes = slabs(own, view, self._memory)
-            if passes is not None:
+                own = [in_window(layer, view, tile) for layer in own]
+                cut = [slabs(layer, view, self._memory) for layer in own]
+            if None not in cut:
+                passes = [slab for each in cut for slab in each or ()]
                 yield passes, tile, tile.within(window)
                 self._passes += len(passes)
                 self._advance(share * tile.width * tile.height)
@@ -193,31 +225,59 @@ class FinalFrame:
         options = [each for each in options if each.splats <= budget]
         is_solid = self._alpha(coarsest, occluder) > _SOLID_ALPHA if options else None
         for each in options:
-            if (self._alpha(each, occluder)[is_solid] >= _HOLE_ALPHA).all():
+            if (self._alpha(each, occluder)[is_solid] >= holes.HOLE_ALPHA).all():
                 return each
         raise too_few_splats(coarsest, budget)
 
-    def _close_holes(
-        self, selection: Selection, inputs: ViewInputs, measured: list[tuple[Selection, Array]]
-    ) -> Selection:
-        """Where many small splats make a surface, each is too faint to keep. So those at a hole count more.
+    def _close_holes(self, selection: Selection, inputs: ViewInputs, budget: int) -> Selection:
+        """With a backing. If that does not fit in what is left of the budget, the selection makes room."""
+        best: tuple[int, _Checked] | None = None
+        for _ in range(_BACKING_TRIES):
+            holes_left, wanted, checked = self._backed(selection, inputs, budget - selection.splats)
+            if best and holes_left >= best[0]:
+                break
+            best = holes_left, checked
+            if not holes_left or selection.splats + wanted <= budget:
+                break
+            self._session.hold_back(min(2 * wanted, budget // 2))
+            selection = self.loader.run(self._session, inputs, None)
+            if selection.splats > budget:
+                break
+        assert best
+        self._checked = best[1]
+        return self._checked.asked[0]
 
-        A hole that this does not close is a gap in the finer level itself.
-        """
-        is_solid, most = self._alpha(measured[0][0], inputs.occluder) > _SOLID_ALPHA, math.inf
-        while 0 < (holes := is_solid & (self._alpha(selection, inputs.occluder) < _HOLE_ALPHA)).sum() < most:
-            most, at_holes = holes.sum(), replace(inputs, occluder=_all_but_around(holes, inputs.occluder))
-            for each, grades in measured:
-                there = self._measure(each, at_holes, (inputs.view, inputs.placements)) > 1
-                there &= grades < ONE_PIXEL_GRADE
-                grades[there] = np.minimum(grades[there] + _HOLE_GRADES, ONE_PIXEL_GRADE)
-                self._session.revise(each, grades)
-            selection = self.loader.run(self._session, inputs, lambda _: None)
-        return selection
+    def _backed(self, selection: Selection, inputs: ViewInputs, room: int) -> tuple[int, int, _Checked]:
+        """Also returns the holes that are left, and how many splats it would take to close all."""
+        self._passes, whole = 0, self._whole(selection, inputs.occluder)
+        passes, pruned = self._passes, self._session.planner.pruned_from(selection)
+        color, alpha, backed = whole, np.ascontiguousarray(whole[..., 3]), selection
+        with self._timed("select"):
+            pieces = fitting_pieces(pruned, self._memory) if alpha.min() < holes.HOLE_ALPHA else ()
+        touches = holes.Touches.of((self._ellipses(each, inputs) for each in pieces), alpha)
+        taken, wanted = np.zeros(0, np.intp), 0
+        while wanted <= room and len(more := touches.closing(color[..., 3], taken)):
+            taken, wanted = np.append(taken, more)[:room], len(taken) + len(more)
+            backed = replace(selection, backing=pruned.lanes(taken))
+            color = whole + (1 - alpha[..., None]) * self._whole(backed.layers[0], inputs.occluder)
+        asked = (backed, self._view, list(self._placements), inputs.occluder, self._view.whole)
+        return touches.count_holes(color[..., 3]), wanted, _Checked(asked, color, passes)
+
+    def _whole(self, selection: Selection, occluder: Occluder | None) -> Array:
+        return self._blend(selection, (self._view, self._placements), occluder, self._view.whole).color
 
     def _alpha(self, selection: Selection, occluder: Occluder | None) -> Array:
         viewpoint = (self._view, self._placements)
         return self.draw(selection, viewpoint, occluder, self._view.whole, share=0).color[..., 3]
+
+    def _ellipses(self, selection: Selection, inputs: ViewInputs) -> Ellipses:
+        def read() -> Ellipses:
+            view, occluder = inputs.view, inputs.occluder
+            draw_pass = self._ready(Slab(selection), view, view.whole, occluder, Purpose.ELLIPSES)
+            with self._timed("measure"):
+                return ellipses.read(self._renderer, draw_pass, occluder)
+
+        return self._on_gpu(read)
 
     def _measure(self, selection: Selection, inputs: ViewInputs, viewpoint: Viewpoint) -> Array:
         placed = selection.placed(dict(zip(inputs.placements, viewpoint[1], strict=True)))
@@ -291,11 +351,3 @@ def _spread(inputs: ViewInputs) -> list[Viewpoint]:
         chosen.append(int(gaps.argmax()))
         gaps = np.minimum(gaps, np.linalg.norm(eyes - eyes[chosen[-1]], axis=1))
     return [viewpoints[number] for number in chosen]
-
-
-def _all_but_around(holes: Array, occluder: Occluder | None) -> Occluder:
-    """Hides everything except near the holes, as far as a measurement can tell them apart."""
-    reach = math.ceil(contributions.texel_pixels(holes.size))
-    for axis in (0, 1):
-        holes = np.any([np.roll(holes, step, axis) for step in range(-reach, reach + 1)], axis=0)
-    return Occluder(np.where(holes, occluder.depth if occluder else np.inf, 0).astype(np.float32))

@@ -34,12 +34,11 @@ class MeasuringQueue:
             self_test.require(self._renderer, draw_pass, self_test.Purpose.MEASURING, occluder is not None)
             self._started[ticket] = view, contributions.measure(self._renderer, draw_pass, occluder)
         else:
-            # Meshes may move, so what they hide is not left out.
             draw_pass = DrawPass(
                 draw_list or drawn.draw_list, view, contributions.widened(view), is_rough=True
             )
             self_test.require(self._renderer, draw_pass, self_test.Purpose.CARRYING, is_occluded=False)
-            self._started[ticket] = view, contributions.measure(self._renderer, draw_pass, None, reach)
+            self._started[ticket] = view, contributions.measure_to_carry(self._renderer, draw_pass, reach)
 
     def collect(self) -> dict[int, Measured | None]:
         """Each was started in an earlier redraw."""

@@ -79,6 +79,15 @@ def slabs(selection: Selection, view: View, memory: MemoryPlan) -> list[Slab] | 
     return found
 
 
+def fitting_pieces(selection: Selection, memory: MemoryPlan) -> list[Selection]:
+    """Its spans, in order, in selections that each fit."""
+    count = sum(len(part.spans) for part in selection.parts)
+    if count <= 1 or memory.fits(selection):
+        return [selection] if count else []
+    is_early = np.arange(count) < count // 2
+    return [piece for own in (is_early, ~is_early) for piece in fitting_pieces(selection.among(own), memory)]
+
+
 class _Costs:
     """For every span of a selection, in order."""
 

@@ -32,6 +32,9 @@ from .renewal import Renewal, tiles_of
 EXPLORING_ROUNDS = 2
 _DEPTH_SAMPLING = 64
 _CARRIED_ROUNDS = 3
+_BACKING_SHARE = 0.003  # of a frame's budget
+# A round is not worth its time unless this share of its candidates is new.
+_LEAST_NOVELTY = 0.1
 
 
 class Use(Enum):
@@ -68,7 +71,7 @@ class ViewSession:
         self.coverage = Coverage([])  # the views that the target serves
         self._use = use
         self._aimed: ViewInputs | None = None
-        self._rounds = 0
+        self._rounds = self._held_back = 0
         self._renewed: list[Renewal] = []  # the newest first
         self._renewed_with: MemoryPlan | None = None  # that the present round's tiles fit
         self._is_carrying = False
@@ -142,10 +145,9 @@ class ViewSession:
         )
         self.renewal = Renewal(candidates, self._depth(inputs), inputs.motion, tiles) if tiles else None
 
-    def revise(self, selection: Selection, grades: Array) -> None:
-        """Replace a measurement, and make the last selection again."""
-        self.planner.observe(selection, grades)
-        self.state, self._selected_with = State.FINISHING, None
+    def hold_back(self, splats: int) -> None:
+        """Make a frame's last selection again, with room for this many more."""
+        self._held_back, self.state, self._selected_with = splats, State.FINISHING, None
 
     def settle(self) -> None:
         """Keep the target as it is. A driver calls this when it has no room for the candidates."""
@@ -276,10 +278,18 @@ class ViewSession:
             self.settle()
         elif is_live and candidates.partial:
             self.settle()
+        elif self._rounds > 1 and candidates.unmeasured < _LEAST_NOVELTY * candidates.splats:
+            self.state, self.to_measure = State.FINISHING, None
 
     def _last_selection(self, inputs: ViewInputs, indexes: Indexes) -> Selection:
-        for stage in (Stage.MEASURED, Stage.UNMEASURED) if self._rounds else (Stage.UNMEASURED,):
-            selection = self.fit.select(inputs, indexes, stage)
+        attempts, budget = [(inputs, Stage.UNMEASURED)], inputs.quality.splat_budget
+        if self._rounds and budget:
+            fewer = replace(
+                inputs.quality, splat_budget=budget - (self._held_back or int(budget * _BACKING_SHARE))
+            )
+            attempts.insert(0, (replace(inputs, quality=fewer), Stage.MEASURED))
+        for own, stage in attempts:
+            selection = self.fit.select(own, indexes, stage)
             if selection.missing or not selection.partial:
                 return selection
         # If it is VRAM that the coarsest levels exceed, slabs can draw them without holes.

@@ -79,6 +79,9 @@ class Planner:
         for part, own in selection.split(grades).items():
             self._selector_of(part).observe(part, own)
 
+    def pruned_from(self, selection: Selection) -> Selection:
+        return selection.with_spans(lambda part: self._selector_of(part).pruned_from(part))
+
     def weigh(self, selection: Selection, pixels: Array) -> None:
         for part, own in selection.split(pixels).items():
             self._selector_of(part).weigh(part, own)

@@ -8,6 +8,7 @@ from ..core.chunk_index import Indexes
 from ..core.placement import Placement
 from ..core.quality import Quality
 from ..core.selection import Capacity, Part, Selection
+from ..core.spans import Spans
 from .culling import Culler
 
 # Which of a placement's pages, given by chunk and page, are on the GPU.
@@ -52,6 +53,10 @@ class Selector:
 
     def observe(self, part: Part, grades: Array) -> None:
         """Take a measurement of the view that is aimed at: for each span, a row of 64 grades."""
+
+    def pruned_from(self, part: Part) -> Spans:
+        """The splats that were measured to show at all, and are left out of a part's own levels."""
+        return Spans.empty()
 
     # The rest is for viewports.
 
@@ -108,6 +113,7 @@ def joined(selections: Sequence[Selection]) -> Selection:
         partial=any(each.partial for each in selections),
         complete=all(each.complete for each in selections),
         short_of_pages=any(each.short_of_pages for each in selections),
+        unmeasured=sum(each.unmeasured for each in selections),
         reserved=Capacity(
             sum(s.reserved.splats for s in selections), sum(s.reserved.pages for s in selections)
         ),

@@ -91,6 +91,10 @@ class DrawList:
     def directory_words(self) -> int:
         return len(self.words) - 8 * self.span_count
 
+    @property
+    def masks(self) -> Array:
+        return self.words[: 8 * self.span_count].reshape(-1, 8)[:, 2:4].copy().view(np.uint64).ravel()
+
     def by_placement(self) -> list["DrawList"]:
         lists, directory = [], self.words[8 * self.span_count :]
         parts = np.split(self.words[: 8 * self.span_count].reshape(-1, 8), np.cumsum(self._span_counts))

@@ -54,6 +54,10 @@ class ShaderSource:
     group: int = _GROUP  # invocations in a workgroup
     shares_memory: bool = False
 
+    @property
+    def inputs(self) -> set[str]:
+        return {*self.constants, *self.samplers, *self.written, *self.updated}
+
 
 @dataclass(frozen=True)
 class Call:

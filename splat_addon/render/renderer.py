@@ -171,8 +171,7 @@ class Renderer:
         if draw_pass.draw_list.splats == 0:
             return 0
         if self._sorted != draw_pass.signature:
-            self._sorted = None
-            self._prepare(draw_pass)
+            self.prepare(draw_pass)
             self._sorted_count = self._sort(draw_pass)
             self._sorted = draw_pass.signature
         return self._sorted_count
@@ -226,7 +225,7 @@ class Renderer:
         )
         return Batches(
             compiled(variants.FENCE).call() if device.backend() == "OPENGL" else None,
-            project.call(order=self.sorter.order, footprints=self.footprints, **self._scene(draw_pass)),
+            project.call(order=self.sorter.order, footprints=self.footprints, **self.scene_inputs(draw_pass)),
             drawing,
             programs.splat_batch(self.suits_software),
             copies,
@@ -255,8 +254,9 @@ class Renderer:
                 holder.free()
         self._list_textures = self._placements = self._listed = self._sorted = None
 
-    def _prepare(self, draw_pass: DrawPass) -> None:
-        draw_list = draw_pass.draw_list
+    def prepare(self, draw_pass: DrawPass) -> None:
+        """Put its list and its placements on the GPU."""
+        draw_list, self._sorted = draw_pass.draw_list, None
         if self._listed is not draw_list:
             if self._listed and self._list_textures and self._is_kept(self._listed):
                 self.spare.held[self._listed], self._list_textures = self._list_textures, None
@@ -315,7 +315,7 @@ class Renderer:
                 keep_keys=int(keep_keys),
                 keys=sorter.spare,
                 elements=sorter.order,
-                **self._scene(draw_pass),
+                **self.scene_inputs(draw_pass),
             )
 
         if self.suits_software:
@@ -323,7 +323,7 @@ class Renderer:
             return sorter.sort_on_cpu(draw_list.splats, key_pass, self.read_words, staging_bytes)
         return sorter.sort_on_gpu(draw_list.splats, key_pass, first_byte=int(draw_pass.is_rough))
 
-    def _scene(self, draw_pass: DrawPass) -> dict[str, Any]:
+    def scene_inputs(self, draw_pass: DrawPass) -> dict[str, Any]:
         assert self.pool is not None and self._list_textures is not None
         view = draw_pass.view
         return {

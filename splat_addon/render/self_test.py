@@ -34,6 +34,7 @@ class Purpose(Enum):
     DEPTH = auto()
     QUANTILES = auto()
     MEASURING = auto()
+    ELLIPSES = auto()
     CARRYING = auto()  # a moving view's measurement
     DEPTH_TESTED = auto()  # a moving viewport's picture, among meshes
 
@@ -85,9 +86,9 @@ def run(beside: Renderer, trial: Trial) -> None:
     draw_pass = DrawPass(scene.draw_list, scene.view, scene.view.whole)
     try:
         _upload(renderer, scene.pages, grows=trial.purpose == Purpose.VIEWPORT)
-        if trial.purpose in (Purpose.MEASURING, Purpose.CARRYING):
+        if trial.purpose in (Purpose.MEASURING, Purpose.ELLIPSES, Purpose.CARRYING):
             stage = "measuring"
-            cause = _measuring_fault(renderer, draw_pass, scene, trial.purpose == Purpose.CARRYING)
+            cause = _measuring_fault(renderer, draw_pass, scene, trial.purpose)
         elif trial.purpose == Purpose.DEPTH_TESTED:
             stage, cause = (
                 "testing depths",
@@ -189,8 +190,13 @@ def _quantiles_fault(renderer: Renderer, draw_pass: DrawPass, scene: KnownScene)
     )
 
 
-def _measuring_fault(renderer: Renderer, draw_pass: DrawPass, scene: KnownScene, is_carried: bool) -> str:
-    totals = contributions.measure(renderer, draw_pass, scene.occluder, 0.0 if is_carried else None).collect()
+def _measuring_fault(renderer: Renderer, draw_pass: DrawPass, scene: KnownScene, purpose: Purpose) -> str:
+    measure = contributions.by_ellipses if purpose == Purpose.ELLIPSES else contributions.measure
+    totals = (
+        contributions.measure_to_carry(renderer, draw_pass, 0.0)
+        if purpose == Purpose.CARRYING
+        else measure(renderer, draw_pass, scene.occluder)
+    ).collect()
     assert totals
     for pixels in (totals.pixels, total_pixels(totals.grades)):
         share = pixels.sum() / scene.picture(of_depth=False)[..., 3].sum()

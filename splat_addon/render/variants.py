@@ -6,6 +6,7 @@ from typing import Any
 
 from ..core.chunk import SH_COEFFICIENTS
 from ..core.view import Projection
+from ..lod import ellipses
 from ..lod.leaves import contributions
 from ..streaming.sizes import DIGITS
 from .programs import ShaderSource
@@ -54,7 +55,7 @@ _SCENE = dict.fromkeys(("records", "extras", "spans"), "UINT_2D")
 _SCENE |= dict.fromkeys(("tables", "placements"), "FLOAT_2D")
 KEYS = ShaderSource(
     "keys",
-    ("spans", "splat"),
+    ("spans", "splat", "culling"),
     options={"PROJECTION": _PROJECTIONS, "CROPS": _SWITCH},
     constants={"region": "VEC4", "slab": "VEC2"}
     | _CAMERA
@@ -99,7 +100,7 @@ SCATTER_TILES = ShaderSource(
 # Drawing
 PROJECT = ShaderSource(
     "project",
-    ("spans", "splat", "harmonics", "footprint"),
+    ("spans", "splat", "harmonics", "footprint", "projection"),
     options={"PROJECTION": _PROJECTIONS, "BANDS": tuple(range(len(SH_COEFFICIENTS))), "SLOPED": _SWITCH},
     constants=_CAMERA | {"first": "INT"},
     samplers=_SCENE | {"order": "UINT_2D"},
@@ -174,6 +175,18 @@ COVER, COVER_CARRIED = (
     )
     for carried in _SWITCH
 )
+ELLIPSES, ELLIPSES_OCCLUDED = (
+    ShaderSource(
+        "ellipses",
+        ("spans", "splat", "culling", "footprint", "projection"),
+        options={**KEYS.options, "OCCLUDED": (occluded,), "BANDS": (0,)}
+        | {name: (getattr(ellipses, name),) for name in ("STEPS_PER_OCTAVE", "ONE_STEP", "PICTURE_STEPS")},
+        constants={"region": "VEC4"} | _CAMERA | {"first": "INT", "depth_mapping": "VEC3", "grid": "VEC2"},
+        samplers=_SCENE | ({"occluder": "FLOAT_2D"} if occluded else {}),
+        written={"words": "R32UI"},
+    )
+    for occluded in _SWITCH
+)
 QUANTILES = ShaderSource(
     "quantiles",
     constants={"shares": "VEC3"},
@@ -188,6 +201,7 @@ TOTAL = ShaderSource(
         "CARRIED": _SWITCH,
         "UNKNOWN": (contributions.UNKNOWN,),
         "GRADES_PER_OCTAVE": (contributions.GRADES_PER_OCTAVE,),
+        "NEIGHBOURS_PERCENT": (contributions.NEIGHBOURS_PERCENT,),
         "ONE_PIXEL_GRADE": (contributions.ONE_PIXEL_GRADE,),
     },
     constants={"count": "INT"},

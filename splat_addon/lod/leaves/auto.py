@@ -37,8 +37,8 @@ HOLE_ERROR = 8.0
 PRUNING_ERROR = 3.0
 # A manifest's errors and our estimate count equally.
 _MANIFEST_SHARE = np.float32(0.5)
-# A coarser level is never quite as good as a finer one, whatever its count.
-_PER_LEVEL = 0.01
+# Merging changes colours and outlines even where both levels are finer than the pixels.
+_PER_LEVEL = math.log(2)
 # Exploring takes somewhat more than the budget, so that the settled selection has runs to choose from.
 _EXPLORING_EXCESS = 1.2
 # Measuring takes time in proportion to the candidates, so they are at most this many times as many.
@@ -134,6 +134,11 @@ class AutoLeaves:
 
     def masks(self, slices: Array, pruning: Pruning) -> Array:
         return self._contributions.masks(slices, *map(grade_of, self._least(pruning)))
+
+    def unmeasured(self, levels: Array) -> float:
+        """The splats of those of these runs that have not been measured."""
+        is_measured = self.visible.at(self._contributions.is_measured, levels)
+        return self.visible.cost_of(np.where(is_measured, NOTHING, levels))[0]
 
     def losses(self, levels: Array, pruning: Pruning) -> tuple[float, float]:
         """The measured pixels that these runs lose, and that they contribute in full."""

@@ -14,6 +14,8 @@ GRADES = 128
 UNKNOWN = GRADES - 1
 GRADES_PER_OCTAVE = 4
 ONE_PIXEL_GRADE = 56
+# One splat's light is sampled at few points, so the rest of its span has a say.
+NEIGHBOURS_PERCENT = 5
 _PIXELS = (2.0 ** ((np.arange(GRADES) - ONE_PIXEL_GRADE) / GRADES_PER_OCTAVE)).astype(np.float32)
 _PIXELS[[0, 1, UNKNOWN]] = 0
 
@@ -24,6 +26,18 @@ def grade_of(pixels: Array) -> Array:
         return np.clip(np.log2(pixels) * GRADES_PER_OCTAVE + ONE_PIXEL_GRADE + 0.5, 0, UNKNOWN).astype(
             np.intp
         )
+
+
+def measured_grades(pixels: Array, masks: Array) -> Array:
+    """As render/shaders/total.comp.glsl gives them. `pixels` has a row for each span, and is overwritten."""
+    mean = pixels.sum(axis=1) / np.bitwise_count(masks).clip(1)
+    pixels *= 1 - NEIGHBOURS_PERCENT / 100
+    pixels += (mean * (NEIGHBOURS_PERCENT / 100) + 1e-9).astype(np.float32)[:, None]
+    np.log2(pixels, out=pixels)
+    pixels *= GRADES_PER_OCTAVE
+    pixels += ONE_PIXEL_GRADE + 0.5
+    lanes = np.unpackbits(masks.view(np.uint8), bitorder="little").reshape(pixels.shape)
+    return np.asarray(pixels.clip(1, UNKNOWN - 1, out=pixels).astype(np.uint8) * lanes)
 
 
 def total_pixels(grades: Array) -> Array:

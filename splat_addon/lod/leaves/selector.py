@@ -11,6 +11,7 @@ from ...core.chunk import PAGE_ROWS
 from ...core.chunk_index import ChunkIndex, Indexes
 from ...core.quality import Quality
 from ...core.selection import Capacity, Part, Selection
+from ...core.spans import Spans
 from ..culling import Culler
 from ..selector import Holds, Selector, Stage
 from . import fallback, simple_allocators
@@ -23,6 +24,7 @@ from .table import VisibleLeaves, leaf_table
 
 # A picture that has lost more of its measured pixels than this has holes.
 _MOST_PRUNING = 0.3
+_FAINTEST_PIXELS = 1 / 512
 
 
 class LeafSelector(Selector):
@@ -75,10 +77,21 @@ class LeafSelector(Selector):
             parts = _with_sample(parts, capacity)
             complete = any(part.choice.sampled is not None for part in parts)
         reserved = np.sum([choice.visible.cost_of(choice.levels) for choice in choices], axis=0).tolist()
-        return Selection(parts, partial, complete, allocation.short_of_pages, Capacity(*reserved))
+        unmeasured = sum(choice.leaves.unmeasured(choice.levels) for choice in choices)
+        return Selection(parts, partial, complete, allocation.short_of_pages, Capacity(*reserved), unmeasured)
 
     def observe(self, part: Part, grades: Array) -> None:
         part.choice.leaves.observe(part.choice.levels, part.choice.slices, grades)
+
+    def pruned_from(self, part: Part) -> Spans:
+        choice: LeafChoice = part.choice
+        slices, masks = (
+            choice.whole(choice.levels, part.index).slices,
+            np.zeros(len(choice.visible.slices), np.uint64),
+        )
+        masks[slices] = choice.leaves.masks(slices, Pruning(_FAINTEST_PIXELS))
+        masks[choice.slices] &= ~part.spans.mask
+        return choice.masked(masks, part.index).spans
 
     def weigh(self, part: Part, pixels: Array) -> None:
         part.choice.leaves.weigh(part.choice.levels, part.choice.slices, pixels)

@@ -61,3 +61,20 @@ vec2 minor_axis(Footprint f)
 {
   return vec2(-f.major.y, f.major.x) * (f.minor * inversesqrt(max(dot(f.major, f.major), 1e-12)));
 }
+
+/* The share of it inside (x, y, width, height), by a logistic fit to the Gaussian. */
+float share_inside(Footprint f, vec4 window)
+{
+  vec2 minor = minor_axis(f);
+  vec2 deviation = sqrt(f.major * f.major + minor * minor);
+  vec2 from_low = clamp(1.7 * (f.centre - window.xy) / deviation, -30.0, 30.0);
+  vec2 from_high = clamp(1.7 * (f.centre - window.xy - window.zw) / deviation, -30.0, 30.0);
+  vec2 inside = 1.0 / (1.0 + exp(-from_low)) - 1.0 / (1.0 + exp(-from_high));
+  return inside.x * inside.y;
+}
+
+/* The integral of its alpha, in pixels. */
+float area_of(Footprint f)
+{
+  return 6.28318531 * length(f.major) * f.minor * abs(f.colour.a);
+}

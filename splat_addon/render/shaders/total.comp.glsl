@@ -28,7 +28,6 @@ void main()
   for (uint i = 0u; i < splats; i++) {
     total += weights_of(span.y + i);
   }
-  /* One splat's light is sampled at few points, so its neighbours have a say. */
   float mean = total.y / float(max(splats, 1u));
   uint element = span.y;
   for (uint word = 0u; word < 16u; word++) {
@@ -36,7 +35,7 @@ void main()
     for (uint i = 0u; i < 4u; i++) {
       if (has_lane(span, 4u * word + i)) {
         float own = weights_of(element).y;
-        float pixels = max(mix(own, mean, 0.05), 1e-9);
+        float pixels = max(mix(own, mean, float(NEIGHBOURS_PERCENT) / 100.0), 1e-9);
         float grade = round(log2(pixels) * float(GRADES_PER_OCTAVE)) + float(ONE_PIXEL_GRADE);
         bool is_known = CARRIED == 0 || own > 0.0;
         grades |= (is_known ? uint(clamp(grade, 1.0, float(UNKNOWN - 1))) : 0u) << (8u * i);

@@ -28,20 +28,14 @@ vec2 light_at(vec2 pixel, float depth)
 uint contributed(Footprint f)
 {
   vec2 minor = minor_axis(f);
-  /* The share of the footprint inside the picture, by a logistic fit to the Gaussian. */
-  vec2 deviation = sqrt(f.major * f.major + minor * minor);
-  vec2 from_low = clamp(1.7 * (f.centre - region.xy) / deviation, -30.0, 30.0);
-  vec2 from_high = clamp(1.7 * (f.centre - region.xy - region.zw) / deviation, -30.0, 30.0);
-  vec2 inside = 1.0 / (1.0 + exp(-from_low)) - 1.0 / (1.0 + exp(-from_high));
-
+  float inside = share_inside(f, region);
   vec2 light = light_at(f.centre, f.depth);
   light += light_at(f.centre + 1.5 * f.major, f.depth) + light_at(f.centre - 1.5 * f.major, f.depth);
   light += light_at(f.centre + 1.5 * minor, f.depth) + light_at(f.centre - 1.5 * minor, f.depth);
-  float area = 6.28318531 * length(f.major) * f.minor * abs(f.colour.a);
-  vec2 pixels = area * inside.x * inside.y * light / 5.0;
+  vec2 pixels = area_of(f) * inside * light / 5.0;
 #if CARRIED
   /* One that lies mostly outside may come in. */
-  return inside.x * inside.y > 0.2 ? pack_weights(pixels) : pack_weights(vec2(pixels.x, 1e9));
+  return inside > 0.2 ? pack_weights(pixels) : pack_weights(vec2(pixels.x, 1e9));
 #else
   return floatBitsToUint(pixels.x);
 #endif

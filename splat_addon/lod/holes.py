@@ -1,0 +1,113 @@
+"""Finds the pixels that pruning has opened, and the fewest pruned splats that close them.
+
+Each of those splats was too faint or too hidden to keep, but with all of them gone the background shows.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Array, distinct, expand_ranges
+from .ellipses import IS_WIDE, TEXEL_MASK, Ellipses, Shapes
+
+HOLE_ALPHA = 0.5
+# The ellipses are rounded, so these are well on the safe side of a solid surface and of a hole.
+_SOLID_ALPHA, _CLOSED_ALPHA = 0.92, 0.75
+_DEVIATIONS = 2.6
+_NARROW_REACH_TEXELS = 2
+
+
+class Touches(NamedTuple):
+    """Pairs of an open pixel and a pruned splat."""
+
+    pixel: Array
+    lane: Array
+    optical_depth: Array
+
+    @classmethod
+    def of(cls, pieces: Iterable[Ellipses], alpha: Array) -> "Touches":
+        """By pixel, and the strongest first. Pixels that the splats would not make solid are left out."""
+        found, first_lane = [cls(*np.zeros((2, 0), np.intp), np.zeros(0))], 0
+        open_pixels = _OpenPixels(alpha < HOLE_ALPHA)
+        for ellipses in pieces:
+            own = open_pixels.touches(ellipses)
+            found.append(own._replace(lane=own.lane + first_lane))
+            first_lane += len(ellipses.spots)
+        pixel, lane, depth = map(np.concatenate, zip(*found, strict=True))
+        total = np.bincount(pixel, depth).take(pixel) - np.log1p(-alpha.take(pixel))
+        kept = np.flatnonzero(total > -math.log1p(-_SOLID_ALPHA))
+        kept = kept[np.lexsort((-depth[kept], pixel[kept]))]
+        return cls(pixel[kept], lane[kept], depth[kept])
+
+    def count_holes(self, alpha: Array) -> int:
+        return len(distinct(self.pixel[alpha.take(self.pixel) < HOLE_ALPHA]))
+
+    def closing(self, alpha: Array, taken: Array) -> Array:
+        """The lanes to add to those `taken`, which gave `alpha`. Each hole's best one comes first."""
+        is_left = (alpha.take(self.pixel) < HOLE_ALPHA) & ~np.isin(self.lane, taken)
+        pixel, lane, depth = (column[is_left] for column in self)
+        first, before = np.searchsorted(pixel, pixel), depth.cumsum() - depth
+        before -= before[first] + np.log1p(-alpha.take(pixel))
+        is_needed = before < -math.log1p(-_CLOSED_ALPHA)
+        lanes = lane[is_needed][np.argsort(before[is_needed], kind="stable")]
+        return lanes[np.sort(np.unique(lanes, return_index=True)[1])]
+
+
+class _OpenPixels:
+    def __init__(self, is_open: Array) -> None:
+        self._height, self._width = is_open.shape
+        self._pixels = np.flatnonzero(is_open)
+        # How many come before each pixel; and how many lie below and left of each corner.
+        self._before = np.pad(is_open.cumsum(dtype=np.int32), (1, 0))
+        self._summed = np.pad(is_open.cumsum(0, np.int32).cumsum(1, np.int32), ((1, 0), (1, 0)))
+
+    def touches(self, ellipses: Ellipses) -> Touches:
+        (columns, rows), lanes = ellipses.size, ellipses.drawn.astype(np.intp)
+        scale, spots = self._width / columns, ellipses.spots.take(lanes)
+        x, y = (np.arange(columns) + 0.5) * scale, (np.arange(rows)[:, None] + 0.5) * self._height / rows
+        is_near = self._any_within(x, y, *[np.array(_NARROW_REACH_TEXELS * scale)] * 2)
+        lanes = lanes[is_near.take(spots & TEXEL_MASK) | (spots & IS_WIDE != 0)]
+        shapes = ellipses.shapes(lanes, scale)
+        # The grid's texels are not quite square.
+        shapes.y[:] *= self._height / (rows * scale)
+        reach = (_DEVIATIONS * np.sqrt(variance) for variance in _variances(shapes))
+        near = np.flatnonzero(self._any_within(shapes.x, shapes.y, *reach))
+        return self._row_by_row(lanes[near], shapes[near])
+
+    def _any_within(self, x: Array, y: Array, across: Array, up: Array) -> Array:
+        (left, right), (low, high) = _covered(x, across, self._width), _covered(y, up, self._height)
+        summed = self._summed
+        return np.asarray(
+            summed[high, right] - summed[high, left] - summed[low, right] + summed[low, left] > 0
+        )
+
+    def _row_by_row(self, lanes: Array, shapes: Shapes) -> Touches:
+        variance = _variances(shapes)[1]
+        slant = (shapes.major**2 - shapes.minor**2) * shapes.cosine * shapes.sine / variance
+        low, high = _covered(shapes.y, _DEVIATIONS * np.sqrt(variance), self._height)
+        row, own = expand_ranges(low, high - low)
+        # Along a row, it is a Gaussian again.
+        up, deviation = row + 0.5 - shapes.y[own], (shapes.major * shapes.minor / np.sqrt(variance))[own]
+        middle, squared = shapes.x[own] + slant[own] * up, up**2 / variance[own]
+        ends = _covered(middle, deviation * np.sqrt(np.maximum(_DEVIATIONS**2 - squared, 0)), self._width)
+        first, end = (self._before[row * self._width + each] for each in ends)
+        found, line = expand_ranges(first, end - first)
+        pixel = self._pixels[found]
+        squared = squared[line] + ((pixel % self._width + 0.5 - middle[line]) / deviation[line]) ** 2
+        alpha = np.minimum(shapes.opacity[own[line]] * np.exp(-squared / 2), 0.99)
+        return Touches(pixel, lanes[own[line]], -np.log1p(-alpha))
+
+
+def _variances(shapes: Shapes) -> tuple[Array, Array]:
+    return (
+        (shapes.major * shapes.cosine) ** 2 + (shapes.minor * shapes.sine) ** 2,
+        (shapes.major * shapes.sine) ** 2 + (shapes.minor * shapes.cosine) ** 2,
+    )
+
+
+def _covered(middle: Array, reach: Array, size: int) -> tuple[Array, Array]:
+    """The first pixel whose centre is within reach, and the one after the last."""
+    first, end = ((middle + sign * reach + 0.5).clip(0, size).astype(np.intp) for sign in (-1, 1))
+    return first, end
