@@ -14,6 +14,7 @@ from ..core.chunk import PAGE_ROWS
 from ..core.selection import Selection
 from ..core.view import View
 from ..lod.culling import Culler
+from ..lod.leaves.contributions import Totals
 from ..lod.motion import Coverage, Motion, drift
 
 # Of the splat budget, for one frame's tile.
@@ -24,29 +25,34 @@ _LARGEST_TILE = 500_000
 _TILES_AHEAD = 5
 # A round's grades serve until the next is complete, and a little longer.
 _LIFETIME_ROUNDS = 3
+_LEAD_ROUNDS = 1.75
 # Of the typical depth: room for a margin, and for a camera that sets off or speeds up.
 _LEAST_REACH = 0.12
 _LARGEST_ZOOM = 1.4
 
 
-class Measured(NamedTuple):
+class Vantage(NamedTuple):
+    """Where a round is measured from."""
+
     view: View
-    grades: Array  # a row of 64 for each span
-    pixels: Array  # that each span really contributes
+    reach: float
 
 
 class Renewal:
     """One round."""
 
-    def __init__(self, candidates: Selection, depth: float, motion: Motion, tiles: list[Array]) -> None:
+    def __init__(
+        self, candidates: Selection, view: View, depth: float, motion: Motion, tiles: list[Array]
+    ) -> None:
         """`depth` is typical of what the view sees."""
         self.candidates = candidates
         self.waiting = dict(enumerate(tiles))  # the numbers of each tile's spans
+        # Its grades come into use when it is complete, and stay until the next is.
+        lead = (_LEAD_ROUNDS * (len(tiles) + 1) + motion.latency) * max(1 - motion.unsteadiness, 0)
         steps = _LIFETIME_ROUNDS * len(tiles) + motion.horizon + motion.latency
-        self.reach = _LEAST_REACH * depth + motion.speed * steps
+        self.vantage = Vantage(motion.ahead(view, lead), _LEAST_REACH * depth + motion.speed * steps)
         self.grades = np.zeros((sum(map(len, tiles)), PAGE_ROWS), np.uint8)
         self.pixels = np.zeros(len(self.grades), np.float32)
-        self._views: list[View] = []
         self._selections: dict[int, Selection] = {}
 
     @property
@@ -58,19 +64,18 @@ class Renewal:
                 self._selections[number] = self.candidates.among(is_own)
         return list(self._selections.values())
 
-    def observe(self, tile: Selection, measured: Measured) -> None:
+    def observe(self, tile: Selection, measured: Totals) -> None:
         for number in [number for number, own in self._selections.items() if own is tile]:
             spans = self.waiting.pop(number)
             self.grades[spans], self.pixels[spans] = measured.grades, measured.pixels
-            self._views.append(measured.view)
             del self._selections[number]
 
     def serves(self, coverage: Coverage) -> bool:
+        earlier, reach = self.vantage
         return all(
             earlier.projection == view.projection
             and 1 / _LARGEST_ZOOM < view.focal[1] / earlier.focal[1] < _LARGEST_ZOOM
-            and drift(earlier, view) + coverage.margin.distance <= self.reach
-            for earlier in self._views
+            and drift(earlier, view) + coverage.margin.distance <= reach
             for view in coverage.views
         )
 

@@ -143,7 +143,9 @@ class ViewSession:
         tiles = tiles_of(
             candidates, inputs.view, self.fit.capacity.splats, np.concatenate(new_pages), free_pages
         )
-        self.renewal = Renewal(candidates, self._depth(inputs), inputs.motion, tiles) if tiles else None
+        self.renewal = (
+            Renewal(candidates, inputs.view, self._depth(inputs), inputs.motion, tiles) if tiles else None
+        )
 
     def hold_back(self, splats: int) -> None:
         """Make a frame's last selection again, with room for this many more."""

@@ -83,7 +83,7 @@ class Viewport:
         processed_before = renderer.splats_processed
         drawn = self.layer.draw(self.draw_list, redraw)
         if self._measuring.orders:
-            self._measuring.start_next(drawn, redraw.view, self._occluder)
+            self._measuring.start_next(drawn, self._occluder)
 
         can_be_still = not (redraw.navigating or redraw.frozen or self._terms.occluder_version is None)
         again = (

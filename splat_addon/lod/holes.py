@@ -29,7 +29,7 @@ class Touches(NamedTuple):
     @classmethod
     def of(cls, pieces: Iterable[Ellipses], alpha: Array) -> "Touches":
         """By pixel, and the strongest first. Pixels that the splats would not make solid are left out."""
-        found, first_lane = [cls(*np.zeros((2, 0), np.intp), np.zeros(0))], 0
+        found, first_lane = [cls(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))], 0
         open_pixels = _OpenPixels(alpha < HOLE_ALPHA)
         for ellipses in pieces:
             own = open_pixels.touches(ellipses)

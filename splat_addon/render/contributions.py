@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array
 from ..core.chunk import PAGE_ROWS
 from ..core.view import Occluder, Projection, View, Window
 from ..lod import overlap
-from ..lod.leaves.contributions import measured_grades
+from ..lod.leaves.contributions import Totals, measured_grades
 from ..streaming.sizes import LIST_BITS, MEASURED_WORDS
 from . import device, ellipses, variants
 from .occluder import upload_occluder
@@ -20,14 +19,9 @@ from .textures import Texture
 
 _USUAL_BATCH, _SMALLEST_BATCH = 2048, 512
 # A moving view is measured this far beyond each side, for what is about to come into it.
-_WIDENING = 0.2
+_WIDENING = 0.12
 # What is this many pixels from showing, to an eye within reach, counts as another surface.
 _PARALLAX_PIXELS = 16.0
-
-
-class Totals(NamedTuple):
-    grades: Array  # a row of 64 for each span
-    pixels: Array  # for each span
 
 
 class Measurement:

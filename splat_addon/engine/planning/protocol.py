@@ -7,11 +7,12 @@ from typing import NamedTuple
 from ...core.arrays import Array
 from ...core.asset import Asset
 from ...core.selection import ChunkId
+from ...lod.leaves.contributions import Totals
 from ...lod.motion import Coverage
 from ...render.draw_list import DrawList
 from ...streaming.decoding import DecodedChunk
 from ..fitting import ViewInputs
-from ..renewal import Measured
+from ..renewal import Vantage
 
 
 class ChunkNews(NamedTuple):
@@ -26,7 +27,7 @@ class ViewRequest(NamedTuple):
     inputs: ViewInputs
     is_frozen: bool
     has_list: bool
-    measured: Mapping[int, Measured | None]  # by ticket; None for one that was lost
+    measured: Mapping[int, Totals | None]  # by ticket; None for one that was lost
 
 
 class PlanRequest(NamedTuple):
@@ -49,7 +50,7 @@ class Store(NamedTuple):
 
 class MeasuringOrder(NamedTuple):
     draw_list: DrawList | None  # None is the list on screen
-    reach: float | None  # of a moving view's grades; None in a still one
+    vantage: Vantage | None  # None in a still view
 
 
 @dataclass(frozen=True)

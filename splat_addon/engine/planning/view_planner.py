@@ -94,7 +94,9 @@ class ViewPlanner:
             for selection in (each for each in resident if each not in self._ordered.values()):
                 self._ordered[ticket := next(self._tickets)] = selection
                 draw_list = None if selection is streamer.shown else self._pool.draw_list(selection)
-                orders[ticket] = MeasuringOrder(draw_list, session.renewal.reach if session.renewal else None)
+                orders[ticket] = MeasuringOrder(
+                    draw_list, session.renewal.vantage if session.renewal else None
+                )
         keys = [each.cost.keys for each in self._ordered.values()]
         residency.pin(self, np.concatenate([np.zeros(0, np.int64), *keys]))
         return orders

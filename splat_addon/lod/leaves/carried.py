@@ -8,12 +8,9 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.chunk import PAGE_ROWS
 from ...core.chunk_index import ChunkIndex
-from .contributions import GRADES_PER_OCTAVE, UNKNOWN
+from .contributions import UNKNOWN
 from .greedy import NOTHING
 from .table import Slices, VisibleLeaves
-
-# A splat's grade falls by at most this much from one measurement to the next, so that it does not blink.
-_FADING = GRADES_PER_OCTAVE
 
 
 class CarriedGrades(NamedTuple):
@@ -43,7 +40,8 @@ def in_view(
     for each in reversed(newest_first):
         _, here, there = np.intersect1d(keys, _keys(each.slices), assume_unique=True, return_indices=True)
         old, new = grades[here], each.grades[there]
-        grades[here] = np.where(new > 0, np.maximum(new, np.maximum(old, _FADING) - np.uint8(_FADING)), old)
+        # One measurement is noisy, and a splat near the threshold would blink.
+        grades[here] = np.where(np.minimum(old, new) > 0, (old + new + 1) >> 1, old | new)
     lanes = np.unpackbits(present.mask.view(np.uint8), bitorder="little").reshape(grades.shape)
     grades += (grades == 0) * lanes * np.uint8(UNKNOWN)
     return runs, latest[visible.leaves], slices, grades

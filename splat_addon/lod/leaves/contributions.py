@@ -4,6 +4,8 @@ A splat's contribution is kept as a *grade*, a byte on a logarithmic scale. Grad
 The highest is for a splat of which nothing is known: it always stays, and counts for no pixels.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...core.arrays import Array
@@ -18,6 +20,11 @@ ONE_PIXEL_GRADE = 56
 NEIGHBOURS_PERCENT = 5
 _PIXELS = (2.0 ** ((np.arange(GRADES) - ONE_PIXEL_GRADE) / GRADES_PER_OCTAVE)).astype(np.float32)
 _PIXELS[[0, 1, UNKNOWN]] = 0
+
+
+class Totals(NamedTuple):
+    grades: Array  # a row of 64 for each span
+    pixels: Array  # that each span really contributes
 
 
 def grade_of(pixels: Array) -> Array:
