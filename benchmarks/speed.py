@@ -14,7 +14,7 @@ from splat_addon.core.chunk_index import page_bounds
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import ALLOCATORS, Quality
 
-from . import common, cycles_frame, peers, viewport_frames, window
+from . import budgets, common, cycles_frame, peers, viewport_frames, window
 from .common import resident_splats
 from .selecting import selection
 from .synthetic import LEVELS, write_manifest
@@ -68,6 +68,7 @@ PARTS = {
     "bytes": bytes_per_splat,
     "python": viewport_frames.python_share,
     "viewport": viewport_frames.frame_times,
+    "budgets": budgets.against_full_detail,
     "window": window.redraw_times,
     "cycles": cycles_frame.against_release,
     "frames": peers.frames,

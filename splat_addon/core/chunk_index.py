@@ -72,7 +72,7 @@ class ChunkIndex:
 
 
 def page_keys(asset: int, chunk: Array, page: Array, palette: bool = False) -> Array:
-    return ((asset << _CHUNK_BITS) + chunk.astype(np.int64) << _CHUNK_SHIFT) + page + palette * _PALETTE
+    return (chunk_number(asset, 0) + chunk.astype(np.int64) << _CHUNK_SHIFT) + page + palette * _PALETTE
 
 
 def chunk_of(keys: Array) -> Array:

@@ -171,12 +171,14 @@ class MeshOccluder:
 
     meshes: list[Mesh]
     culls_back_faces: bool = False
-    # Depths in the buffer from this plane on hide nothing: see blender/viewport/grid.py.
-    # Its value is (x, y, 1) times these, with x and y from 0 to 1 across the view.
-    floor: tuple[float, float, float] = (0.0, 0.0, 2.0)
+    # The least and the greatest depth that the floor grid writes: see blender/viewport/grid.py.
+    # Each is (x, y, 1) times these, with x and y from 0 to 1 across the view.
+    floor: tuple[tuple[float, ...], ...] = ((0.0, 0.0, 2.0),) * 2
+    # Depths from the grid's on hide nothing, except within this (left, bottom, right, top), which has wires.
+    wires_beyond_floor: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
 
     @cached_property
     def signature(self) -> Hashable:
         """Equal, while both exist, for those that hide the same."""
         meshes = tuple((id(mesh.positions), np.array(mesh.matrices).tobytes()) for mesh in self.meshes)
-        return meshes, self.culls_back_faces, self.floor
+        return meshes, self.culls_back_faces, self.floor, self.wires_beyond_floor

@@ -20,6 +20,7 @@ from ..core.selection import Selection
 from ..core.view import Mesh, Occluder, Projection, View, Window
 from ..lod import holes
 from ..lod.ellipses import Ellipses
+from ..lod.leaves.contributions import FAINTEST_GRADE
 from ..render import contributions, ellipses, quantiles, self_test, triangles
 from ..render.occluder import upload_occluder
 from ..render.renderer import DrawPass
@@ -102,7 +103,11 @@ class FinalFrame:
             selection = self._close_holes(selection, inputs, budget)
         if budget is not None and max(selection.splats, coarsest.splats) > budget:
             pruned = [each.strongest(grades, budget) for each, grades in measured]
-            selection = self._without_holes([selection, *pruned], coarsest, occluder, budget)
+            showing = [each.lanes(np.flatnonzero(grades >= FAINTEST_GRADE)) for each, grades in measured]
+            whole = self._without_holes([selection, *pruned], next(iter(showing), coarsest), occluder, budget)
+            if whole is None:
+                raise too_few_splats(coarsest, budget)
+            selection = whole
         self._selection, self._done, self._passes = selection, _SELECTING_SHARE_OF_PROGRESS, 0
         if self._pool.is_oversized(selection):
             # A small frame does not go on holding the memory of a large one.
@@ -220,14 +225,14 @@ class FinalFrame:
 
     def _without_holes(
         self, options: list[Selection], coarsest: Selection, occluder: Occluder | None, budget: int
-    ) -> Selection:
+    ) -> Selection | None:
         """Enough of the coarsest levels may be hidden or faint to fit, but only pictures can tell."""
         options = [each for each in options if each.splats <= budget]
         is_solid = self._alpha(coarsest, occluder) > _SOLID_ALPHA if options else None
         for each in options:
             if (self._alpha(each, occluder)[is_solid] >= holes.HOLE_ALPHA).all():
                 return each
-        raise too_few_splats(coarsest, budget)
+        return None
 
     def _close_holes(self, selection: Selection, inputs: ViewInputs, budget: int) -> Selection:
         """With a backing. If that does not fit in what is left of the budget, the selection makes room."""

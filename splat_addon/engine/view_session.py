@@ -90,6 +90,13 @@ class ViewSession:
         """What a viewport should measure next."""
         return self.renewal.next_tiles if self.renewal else [self.to_measure] if self.to_measure else []
 
+    @property
+    def is_cramped(self) -> bool:
+        """Whether a still view's first selection has filled the pool."""
+        target = self.target
+        is_final = not (target.missing or target.partial)
+        return self.state == State.COARSE and is_final and target.short_of_pages and self._measures
+
     def advance(self, inputs: ViewInputs, indexes: Indexes) -> None:
         self._follow(inputs, indexes)
         loaded = _Loaded(indexes, inputs.memory, inputs.viewports, inputs.most_splats)

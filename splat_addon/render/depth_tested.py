@@ -38,16 +38,18 @@ class LayerDepths:
         if self._drawn is None:
             return
         view, occluder = self._drawn
-        for is_near, test in ((0, "LESS"), (1, "GREATER_EQUAL")):
+        for stage, test in enumerate(("LESS", "GREATER_EQUAL", "GREATER_EQUAL")):
             call = compiled(variants.PRESENT_TESTED).call(
                 layer=layer,
                 meshes=self._meshes,
                 sums=self._sums,
                 depth_mapping=buffer_mapping(view),
-                floor_plane=occluder.floor,
+                floor_front=occluder.floor[0],
+                floor_back=occluder.floor[1],
+                wires=occluder.wires_beyond_floor,
                 focal=abs(view.focal[1]),
                 is_linear=int(is_linear),
-                is_near=is_near,
+                stage=stage,
             )
             programs.fill_framebuffer(call, "ALPHA_PREMULT", test)
 

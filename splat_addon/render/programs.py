@@ -10,7 +10,7 @@ from typing import Any
 import gpu
 import numpy as np
 
-from ..streaming.sizes import BLOCK, FOOTPRINT_BITS, LIST_BITS, PLACEMENT_BITS, SORT_BITS, TILE
+from ..streaming.sizes import BLOCK, DIGITS, FOOTPRINT_BITS, LIST_BITS, PLACEMENT_BITS, SORT_BITS, TILE
 from . import device, mappings
 from .textures import Texture
 
@@ -23,6 +23,7 @@ CONSTANTS = {
     "PLACEMENT_BITS": str(PLACEMENT_BITS),
     "FOOTPRINT_BITS": str(FOOTPRINT_BITS),
     "BLOCK": f"{BLOCK}u",
+    "DIGITS": f"{DIGITS}u",
     "TILE": f"{TILE}u",
     "GROUPS_PER_ROW": f"{_GROUPS_PER_ROW}u",
     # Blender drops the keyword from a script's source, but not from a macro. Metal has no such thing.

@@ -127,9 +127,7 @@ class Renderer:
     def make_room(self) -> None:
         """For all that the budget plans for the list that was last sorted."""
         assert self._listed is not None
-        self.spare.limit(
-            self.work_limit_bytes - self._bytes(self._listed, self.sorter.capacity, self._is_roomy)
-        )
+        self._leave_room(self._listed, self.sorter.capacity, self._is_roomy)
 
     def resize_pool(self, slots: int) -> None:
         """Replace the pool with an empty one. Nothing refers to the old one when it goes."""
@@ -283,6 +281,9 @@ class Renderer:
         counts = (draw_list.span_count, len(draw_list.table_texels), draw_list.directory_words, texels)
         return sizes.work_bytes(capacity, *counts) + is_roomy * sizes.roomy_bytes(capacity)
 
+    def _leave_room(self, draw_list: DrawList, capacity: int, is_roomy: bool) -> None:
+        self.spare.limit(self.work_limit_bytes - self._bytes(draw_list, capacity, is_roomy))
+
     def _fits(self, draw_list: DrawList, capacity: int, is_roomy: bool) -> bool:
         return self._bytes(draw_list, capacity, is_roomy) <= self.work_limit_bytes
 
@@ -297,7 +298,7 @@ class Renderer:
             # A little to spare keeps a growing selection from reallocating at every step.
             ample = splats + splats // 64
             capacity = ample if self._fits(draw_list, ample, is_roomy) else splats
-        self.spare.limit(self.work_limit_bytes - self._bytes(draw_list, capacity, is_roomy))
+        self._leave_room(draw_list, capacity, is_roomy)
         self._sorter, self._is_roomy = self._sorter or kind(self.memory, capacity), is_roomy
 
     def _sort(self, draw_pass: DrawPass) -> int:

@@ -137,11 +137,13 @@ PRESENT = ShaderSource(
 PRESENT_TESTED = ShaderSource(
     "present_tested",
     constants={
+        "wires": "VEC4",
         "depth_mapping": "VEC3",
-        "floor_plane": "VEC3",
+        "floor_front": "VEC3",
+        "floor_back": "VEC3",
         "focal": "FLOAT",
         "is_linear": "INT",
-        "is_near": "INT",
+        "stage": "INT",
     },
     samplers=dict.fromkeys(("layer", "meshes", "sums"), "FLOAT_2D"),
     writes_depth=True,

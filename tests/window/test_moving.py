@@ -74,6 +74,18 @@ def test_edges_and_wires_are_those_of_a_resting_view(stage, tmp_path, setting, s
     assert (before != after).mean() < (0.004 if scale == 1 else 0.012)
 
 
+def test_a_wire_between_the_floor_and_a_scan_below_it_shows_while_moving(stage):
+    stage("overlay.show_overlays = True; overlay.show_cursor = False; obj.location.z = -1")
+    stage("ops('object.empty_add', type='CUBE', radius=0.3, location=(0, -2, -0.5))")
+    x, y = map(int, stage("pixel_of((0, -2, -0.5))"))
+    pictures = stage.picture(), moving_picture(stage, 1)
+    around = (picture[::-1][y - 20 : y + 20, x - 20 : x + 20] for picture in pictures)
+    resting, moving = ((each[..., 0] > 0.7) & (each[..., 2] < 0.4) for each in around)
+    assert resting.sum() > 50
+    assert moving[resting].mean() > 0.8
+    assert stage("reads") == []
+
+
 def test_the_cursor_shows_while_moving(stage):
     stage("overlay.show_overlays = True; window().scene.cursor.location = (1, -2, -1)")
     stage.settle()

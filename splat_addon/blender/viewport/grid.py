@@ -36,13 +36,33 @@ def erase(depth: Array, overlay: Array, view: View, projection: Array) -> None:
     _fill(flat, pixels[is_grid], nearest, view.width)
 
 
-def nearest_depth(view: View, projection: Array) -> tuple[float, float, float] | None:
-    """The least that the grid writes, as `MeshOccluder.floor` has it."""
+def depth_band(view: View, projection: Array) -> tuple[tuple[float, ...], ...] | None:
+    """As `MeshOccluder.floor` has it."""
     planes = _floor_planes(view, projection)
-    if planes is None:
-        return None
-    across, up, constant = planes[0].tolist()
-    return across * view.width, up * view.height, constant - (across + up) / 2
+    return (
+        None
+        if planes is None
+        else tuple(
+            (across * view.width, up * view.height, constant - (across + up) / 2)
+            for across, up, constant in planes[::2].tolist()
+        )
+    )
+
+
+def around_those_beyond(boxes: Array, view: View, projection: Array) -> tuple[float, ...]:
+    """The part of the view that has those of (n, 8, 3) boxes which reach through the floor."""
+    is_flat = view.projection == Projection.ORTHOGRAPHIC
+    side = view.camera_to_world[2, 2 if is_flat else 3]
+    corners = boxes[(boxes[..., 2] * side < 0).any(axis=1)]
+    to_clip = projection @ view.world_to_camera
+    x, y, _, w = np.moveaxis(corners @ to_clip[:, :3].T + to_clip[:, 3], 2, 0)
+    is_seen = np.all([(w + each > 0).any(axis=1) for each in (x, -x, y, -y)], axis=0)
+    if not is_seen.any():
+        return 0.0, 0.0, 0.0, 0.0
+    if (w[is_seen] <= 0).any():
+        return 0.0, 0.0, 1.0, 1.0
+    places = np.array([x[is_seen], y[is_seen]]) / w[is_seen] / 2 + 0.5
+    return (*places.min(axis=(1, 2)).tolist(), *places.max(axis=(1, 2)).tolist())
 
 
 def _is_floor_mesh(is_exact: Array, pixels: Array, width: int) -> Array:

@@ -98,7 +98,7 @@ def _occlusion(
     if is_moving and not shows_wires:
         if not occlusion.has_any(context, found):
             return None, overlays.sketch_markers(context)
-        if meshes := occlusion.from_meshes(context, region.view):
+        if meshes := occlusion.from_meshes(context, found, region.view):
             return meshes, overlays.sketch_markers(context)
     region.occluder = occlusion.read(context, found, region.view, region.occluder)
     if not shows_wires:

@@ -5,6 +5,7 @@ so a moving view takes the meshes themselves.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import bpy
 import gpu
@@ -19,6 +20,7 @@ from .instance_cache import InstanceCache, is_visible
 _WIRE_TYPES = {"CAMERA", "LIGHT", "LIGHT_PROBE", "SPEAKER", "EMPTY", "LATTICE", "ARMATURE"}
 # In the others, Blender draws a mesh that is being edited, or hides some of its faces.
 _UNCHANGED_MODES = ("OBJECT", "POSE", "EDIT_ARMATURE")
+_CUBE = 2.0 * np.indices((2, 2, 2)).reshape(3, -1).T - 1
 
 
 def xray_opacity(space: bpy.types.SpaceView3D) -> float | None:
@@ -48,7 +50,7 @@ def has_any(context: bpy.types.Context, cached: InstanceCache) -> bool:
     )
 
 
-def from_meshes(context: bpy.types.Context, view: View) -> MeshOccluder | None:
+def from_meshes(context: bpy.types.Context, cached: InstanceCache, view: View) -> MeshOccluder | None:
     """None where our copy of them would not be what Blender draws, or would be slow."""
     depsgraph, space = context.evaluated_depsgraph_get(), context.space_data
     if (
@@ -68,8 +70,34 @@ def from_meshes(context: bpy.types.Context, view: View) -> MeshOccluder | None:
         mesh_depth.draw(context)
     meshes = [Mesh(geometry.positions, geometry.triangles, own) for geometry, own in matrices.items()]
     occluder = MeshOccluder(meshes, space.shading.type == "SOLID" and space.shading.show_backface_culling)
-    floor = grid.nearest_depth(view, _projection(context)) if _shows_grid(space) else None
-    return replace(occluder, floor=floor) if floor else occluder
+    projection = _projection(context)
+    if floor := _shows_grid(space) and grid.depth_band(view, projection):
+        wires = [obj for obj in cached.others if _is_wire(obj) and is_visible(context, obj)]
+        boxes = np.reshape([_wire_box(obj.evaluated_get(depsgraph)) for obj in wires], (-1, 8, 3))
+        return replace(
+            occluder, floor=floor, wires_beyond_floor=grid.around_those_beyond(boxes, view, projection)
+        )
+    return occluder
+
+
+def _is_wire(obj: bpy.types.Object) -> bool:
+    if obj.type == "MESH" and obj.display_type not in ("WIRE", "BOUNDS"):
+        mesh: Any = obj.data
+        return not len(mesh.polygons)
+    return True
+
+
+def _wire_box(obj: Any) -> Array:
+    """In the world. Blender gives no bounds for cameras, lights and empties."""
+    corners, matrix = np.array(obj.bound_box, np.float64), np.array(obj.matrix_world, np.float64)
+    if obj.type == "CAMERA":
+        length = obj.data.lens / obj.data.sensor_width if obj.data.type == "PERSP" else 1
+        corners = np.where(_CUBE > 0, (0.5, 1, 0), (-0.5, -0.5, -length)) * obj.data.display_size
+    elif obj.type == "EMPTY":
+        corners = _CUBE * obj.empty_display_size
+    elif not corners.any():
+        corners = _CUBE * max(1, getattr(obj.data, "size", 0))
+    return corners @ matrix[:3, :3].T + matrix[:3, 3]
 
 
 def read(

@@ -4,6 +4,7 @@ import math
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 import blf
@@ -19,8 +20,6 @@ from ...core.view import View, Window
 from .. import brackets
 from ..placements import Instance
 
-_CURSOR_RADIUS = 22
-_ORIGIN_RADIUS = 5
 _RING_RADIUS, _RING_POINTS, _RING_DASHES = 10, 96, 12
 # Of 255. The grid is grey, and never opaque.
 _FAINT, _OPAQUE, _COLOURFUL = 60, 230, 60
@@ -33,6 +32,13 @@ _MOST_MESSAGES = 3
 _WIRE_PIXELS, _AXIS_PIXELS, _DEPTH_STEP = 3, 1.5, 5e-7
 # Blender gives a solid that is In Front this depth, or less.
 _IN_FRONT_DEPTH = 0.01
+
+
+class _Marker(IntEnum):
+    """What shows through everything. The values are radii."""
+
+    CURSOR = 22
+    ACTIVE_ORIGIN = 5
 
 
 @dataclass(frozen=True)
@@ -88,21 +94,21 @@ def without_axes(context: bpy.types.Context, wires: Lifted) -> Lifted:
     return Lifted(wires.pixels[is_kept], wires.colours[is_kept])
 
 
-def _markers(context: bpy.types.Context) -> Iterator[tuple[Array, int]]:
-    """The pixel and the radius of the 3D cursor and of the active object's origin, which show through all."""
+def _markers(context: bpy.types.Context) -> Iterator[tuple[_Marker, Array]]:
+    """With their pixels."""
     overlay, active = context.space_data.overlay, context.active_object
-    markers = [(context.scene.cursor.location, _CURSOR_RADIUS)] if overlay.show_cursor else []
+    markers = [(context.scene.cursor.location, _Marker.CURSOR)] if overlay.show_cursor else []
     if overlay.show_object_origins and active and active.select_get(view_layer=context.view_layer):
-        markers.append((active.matrix_world.translation, _ORIGIN_RADIUS))
-    for point, radius in markers if overlay.show_overlays else ():
+        markers.append((active.matrix_world.translation, _Marker.ACTIVE_ORIGIN))
+    for point, marker in markers if overlay.show_overlays else ():
         if (centre := location_3d_to_region_2d(context.region, context.region_data, point)) is not None:
-            yield np.nan_to_num(np.array(centre)), radius
+            yield marker, np.nan_to_num(np.array(centre))
 
 
 def lift_markers(context: bpy.types.Context) -> list[Lifted]:
     region, lifted = context.region, []
-    for centre, radius in _markers(context):
-        reach = radius * context.preferences.system.ui_scale * np.array([[-1], [1]])
+    for marker, centre in _markers(context):
+        reach = marker.value * context.preferences.system.ui_scale * np.array([[-1], [1]])
         corners = (centre + reach).clip(0, (region.width, region.height))
         (left, bottom), (right, top) = corners.round().astype(int).tolist()
         if left < right and bottom < top:
@@ -113,8 +119,8 @@ def lift_markers(context: bpy.types.Context) -> list[Lifted]:
 def sketch_markers(context: bpy.types.Context) -> list[Lifted]:
     """Likenesses of them, for a moving view, which must not read pixels back."""
     scale, theme, sketches = context.preferences.system.ui_scale, context.preferences.themes[0].view_3d, []
-    for centre, radius in _markers(context):
-        if radius == _CURSOR_RADIUS:
+    for marker, centre in _markers(context):
+        if marker == _Marker.CURSOR:
             turns = np.linspace(0, 1, round(_RING_POINTS * scale), endpoint=False)
             offsets = (
                 _RING_RADIUS * scale * np.column_stack([np.cos(math.tau * turns), np.sin(math.tau * turns)])

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...core.asset import Asset
+from ...core.chunk_index import Indexes
 from ...core.placement import Placement
 from ...core.selection import Selection
 from ...streaming.chunk_records import ChunkRecords
@@ -25,6 +26,7 @@ class ViewPlanner:
         self._assets = assets
         self._inputs: ViewInputs | None = None  # that the session last had
         self._is_frozen = False
+        self._cramped: object = None
         self._listed: tuple[Selection, object] | None = None  # with its placements' signatures
         self._ordered: dict[int, Selection] = {}  # to be measured, by ticket
         self._tickets = itertools.count()
@@ -51,7 +53,7 @@ class ViewPlanner:
         self._inputs = self._inputs if self._is_frozen and self._inputs else inputs
         indexes = {each.asset: self._assets[each.asset].index for each in self._inputs.placements}
         if not self._is_frozen:
-            session.advance(inputs, indexes)
+            inputs = self._advance(inputs, indexes)
             if not is_urgent and self.streamer.phase != Phase.FIRST_PICTURE:
                 session.renew(inputs, indexes)
         assert inputs.memory
@@ -82,6 +84,20 @@ class ViewPlanner:
             partial=session.target.partial or streamer.shown.partial,
             warnings=planner.warnings,
         )
+
+    def _advance(self, inputs: ViewInputs, indexes: Indexes) -> ViewInputs:
+        """Where the pool has no room for a still view's candidates, it is measured as a moving one is."""
+        session, still = (
+            self.session,
+            (inputs.content, inputs.view.signature, inputs.memory, inputs.viewports),
+        )
+        if inputs.is_still and still != self._cramped:
+            session.advance(inputs, indexes)
+            if not session.is_cramped:
+                return inputs
+            self._cramped = still
+        session.advance(inputs := replace(inputs, is_still=False), indexes)
+        return inputs
 
     def _order_measurements(self, is_urgent: bool) -> dict[int, MeasuringOrder]:
         """Their pages stay where they are until they have been measured."""

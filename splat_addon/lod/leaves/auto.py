@@ -51,6 +51,8 @@ _SECOND_CHANCE_IF_SHORT_OF_BYTES = 2.0
 # pixels. Larger gaps may cost little PSNR, but the eye sees them as holes.
 _CEILING_SHARE = 0.5
 _CEILING_PIXELS = 0.5
+# Of the picture, for each row that must be decoded: half a million must show in one part in 10,000.
+_LEAST_WORTH_OF_A_ROW = 2e-10
 _SEARCH_RANGE = 4096
 _SEARCH_ROUNDS = 8
 _SLICING_ROUNDS = 3
@@ -178,6 +180,8 @@ class AutoLeaves:
             error += added_error * self._worth
         if stage == Stage.MEASURED:
             error[~self._contributions.is_measured & visible.has_splats] = np.inf
+        if stage == Stage.EXPLORING and pruning.splat:
+            error[self._is_not_worth_loading(weights, index)] = np.inf
         if index.failed.any():
             error[index.failed[visible.chunk] & visible.has_splats] = np.inf
         error[1:][~visible.has_splats[1:]] = np.inf
@@ -189,6 +193,17 @@ class AutoLeaves:
             visible.leaves, error, splats + np.float32(page_cost) * pages
         )
         return hull_upgrades(error, empty_error, cost, splats, pages)
+
+    def _is_not_worth_loading(self, weights: Array, index: ChunkIndex) -> Array:
+        """For each run. A chunk is decoded whole, however few of its runs show."""
+        visible, view = self.visible, self.visible.culler.view
+        chunk = visible.chunk.clip(0)
+        pixels = np.bincount(chunk.ravel(), (weights * visible.has_splats).ravel(), len(index.decoded))
+        rows = np.bincount(chunk.ravel(), visible.count.ravel(), len(index.decoded))
+        is_poor = ~index.decoded & (pixels < _LEAST_WORTH_OF_A_ROW * rows * view.width * view.height)
+        return np.asarray(
+            is_poor[chunk] & visible.has_splats & (np.arange(len(chunk))[:, None] < visible.coarsest)
+        )
 
     def _least(self, pruning: Pruning) -> tuple[Array, Array]:
         splat, page = (

@@ -16,6 +16,9 @@ GRADES = 128
 UNKNOWN = GRADES - 1
 GRADES_PER_OCTAVE = 4
 ONE_PIXEL_GRADE = 56
+# What is fainter than this does not show at all.
+FAINTEST_PIXELS = 2**-9
+FAINTEST_GRADE = ONE_PIXEL_GRADE - 9 * GRADES_PER_OCTAVE
 # One splat's light is sampled at few points, so the rest of its span has a say.
 NEIGHBOURS_PERCENT = 5
 _PIXELS = (2.0 ** ((np.arange(GRADES) - ONE_PIXEL_GRADE) / GRADES_PER_OCTAVE)).astype(np.float32)

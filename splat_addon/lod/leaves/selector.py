@@ -18,13 +18,13 @@ from . import fallback, simple_allocators
 from .auto import AutoLeaves, Pruning, ThresholdSearch
 from .carried import CarriedGrades
 from .choice import LeafChoice
+from .contributions import FAINTEST_PIXELS
 from .greedy import NOTHING, Allocation
 from .hysteresis import LeafHistory
 from .table import VisibleLeaves, leaf_table
 
 # A picture that has lost more of its measured pixels than this has holes.
 _MOST_PRUNING = 0.3
-_FAINTEST_PIXELS = 1 / 512
 
 
 class LeafSelector(Selector):
@@ -89,7 +89,7 @@ class LeafSelector(Selector):
             choice.whole(choice.levels, part.index).slices,
             np.zeros(len(choice.visible.slices), np.uint64),
         )
-        masks[slices] = choice.leaves.masks(slices, Pruning(_FAINTEST_PIXELS))
+        masks[slices] = choice.leaves.masks(slices, Pruning(FAINTEST_PIXELS))
         masks[choice.slices] &= ~part.spans.mask
         return choice.masked(masks, part.index).spans
 

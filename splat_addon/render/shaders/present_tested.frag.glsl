@@ -1,12 +1,16 @@
-/* Lays the layer over a depth buffer that cannot be read, by two passes with opposite depth tests.
+/* Lays the layer over a depth buffer that cannot be read, by passes with opposite depth tests.
  *
  * The layer may be coarser than the buffer. At a mesh's edge its texels are of two kinds, and the test
- * tells which a pixel is: the `is_near` pass draws those on the mesh, and the other pass those beside it.
+ * tells which a pixel is: one stage draws those beside the mesh, and the next those on it. A line of the
+ * grid in front of both would pass for the mesh, so the last stage draws those that are nearer to beside.
  * Elsewhere, the test against the splats' mean depth lets wires and thin meshes through. */
 
 /* In pixels' widths of depth: the step that makes an edge, and how far splats are pulled towards the eye. */
 #define EDGE_STEP 24.0
 #define BIAS 3.0
+
+#define ON_MESH 1
+#define ON_GRID 2
 
 float pixel_width(float depth)
 {
@@ -47,8 +51,8 @@ void main()
   float behind = 3e38;
   for (int i = 0; i < 4; i++) {
     bool is_on_mesh = has_edge && depths[i] <= edge;
-    colour += is_on_mesh == (is_near != 0) ? shares[i] * texelFetch(layer, texels[i], 0) : vec4(0.0);
-    total += is_on_mesh == (is_near != 0) ? shares[i] : 0.0;
+    colour += is_on_mesh == (stage == ON_MESH) ? shares[i] * texelFetch(layer, texels[i], 0) : vec4(0.0);
+    total += is_on_mesh == (stage == ON_MESH) ? shares[i] : 0.0;
     if (!is_on_mesh && shares[i] > 0.0) {
       summed += shares[i] * texelFetch(sums, texels[i], 0).xy;
       behind = min(behind, depths[i]);
@@ -60,12 +64,20 @@ void main()
   float mean = depth_mapping.z != 0.0 ? summed.y / max(summed.x, 1e-30) : summed.x / max(summed.y, 1e-30);
   mean = min(summed.y > 0.0 ? min(mean, behind) : behind, 1e20);
   float tested = buffered(mean - BIAS * pixel_width(mean));
-  float grid = dot(floor_plane, vec3(place, 1.0));
+  float grid = dot(floor_front, vec3(place, 1.0));
+  bool has_wires = all(greaterThan(place, wires.xy)) && all(lessThan(place, wires.zw));
+  bool covers_grid = grid > 0.0 && !has_wires;
+  float least = 0.0;
   if (has_edge) {
-    tested = max(mix(buffered(nearest), tested, 0.5), buffered(mix(nearest, edge, 0.5)));
+    least = buffered(mix(nearest, edge, 0.5));
+    tested = mix(buffered(nearest), tested, 0.5);
   }
-  else if (grid > 0.0) {
-    tested = min(tested, grid);
+  tested = max(covers_grid ? min(tested, grid) : tested, least);
+  if (stage == ON_GRID) {
+    if (!(covers_grid && grid < least && total >= 0.5)) {
+      discard;
+    }
+    tested = min(dot(floor_back, vec3(place, 1.0)), least);
   }
   gl_FragDepth = clamp(tested, 0.0, 0.9999999);
   result = presented(colour / total);

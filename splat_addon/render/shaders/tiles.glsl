@@ -2,7 +2,6 @@
  *
  * `counters` holds a row of tiles for each digit, and after those each digit's total. */
 
-#define DIGITS 256u
 #define GROUP (gl_WorkGroupID.y * GROUPS_PER_ROW + gl_WorkGroupID.x)
 #define LANE gl_LocalInvocationID.x
 #define TILES ((uint(count) + TILE - 1u) / TILE)
