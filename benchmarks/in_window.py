@@ -22,6 +22,7 @@ _DEGREES_A_FRAME = 0.15
 _WARMING_FRAMES = 30
 _COPY_SPACING = 1.5
 
+started = [0.0]  # of the redraw that is under way
 seconds: list[float] = []
 waits: list[None] = []
 splats: list[int] = []
@@ -53,6 +54,18 @@ def leave_out_the_driver() -> None:
     def require(own: Any, *_: Any, **__: Any) -> None:
         own.suits_software, own.has_shared_memory = False, True
 
+    def untimed(work: Any) -> Any:
+        def run(*arguments: Any) -> Any:
+            before = time.perf_counter()
+            result = work(*arguments)
+            started[-1] += time.perf_counter() - before
+            return result
+
+        return run
+
+    # A software driver fills every empty texture, and unmaps every old one.
+    memory = module("render.textures").GpuMemory
+    memory.array, texture.free = untimed(memory.array), untimed(texture.free)
     call.dispatch = call.draw = only_bind
     texture.clear = lambda _: None
     texture.framebuffer = lambda *_, **__: SimpleNamespace(bind=nullcontext, clear=lambda **_: None)
@@ -61,7 +74,6 @@ def leave_out_the_driver() -> None:
 
 def time_the_handler() -> None:
     handler, space = module("blender.viewport.handler"), bpy.types.SpaceView3D
-    started = [0.0]
     handler.unregister()
     space.draw_handler_add(lambda: started.append(time.perf_counter()), (), "WINDOW", "POST_VIEW")
     handler.register()
@@ -112,7 +124,7 @@ def orbit() -> Iterator[None]:
     for frame in range(-_WARMING_FRAMES, ORDER["frames"]):
         if frame == 0:
             del seconds[:], waits[:], splats[:]
-            started = time.perf_counter()
+            began = time.perf_counter()
         if frame > 0 and frame % (ORDER["frames"] // 5) == 0:
             settings.splat_budget += (ORDER.get("grows_to", ORDER["budget"]) - ORDER["budget"]) // 4
             preferences.vram_budget_mb //= 1 + ORDER.get("shrinks", False)
@@ -122,7 +134,7 @@ def orbit() -> Iterator[None]:
             area.tag_redraw()
             yield
         splats.append(max(each.status.splats_drawn for each in regions.values()))
-    rate = len(seconds) / (time.perf_counter() - started)
+    rate = len(seconds) / (time.perf_counter() - began)
     Path(ORDER["result"]).write_text(
         json.dumps({"seconds": seconds, "splats": int(np.median(splats)), "rate": rate, "waits": len(waits)})
     )

@@ -9,13 +9,19 @@ from splat_addon.core.quality import Foveation, Quality
 from splat_addon.core.view import Occluder, View, look_at
 from tests.support import SAMPLE
 from tests.support.pictures import assert_close, psnr
-from tests.support.worlds import camera, write_patches
+from tests.support.sog_writer import Splats, join, write_streamed
+from tests.support.worlds import camera, patch, write_patches
 
 pytestmark = pytest.mark.gpu
 
 SIZE = (192, 128)
 PAIR = [(-1.2, 0, 0), (1.2, 0, 0)]
 CLOSE = camera((0, 0, 4), size=SIZE)
+
+
+@pytest.fixture(params=["numpy", "by drawing"])
+def each_measure(request, engine, monkeypatch):
+    monkeypatch.setattr(engine.renderer, "suits_software", request.param == "numpy")
 
 
 def finest_side(engine, scene, quality, view=CLOSE, crops=(), **options):
@@ -27,7 +33,7 @@ def finest_side(engine, scene, quality, view=CLOSE, crops=(), **options):
 
 
 @pytest.mark.picture
-def test_what_other_splats_hide_costs_next_to_nothing(engine, tmp_path):
+def test_what_other_splats_hide_costs_next_to_nothing(engine, each_measure, tmp_path):
     scene = engine.open(write_patches(tmp_path, [(0, 0, -z) for z in (0, 0.5, 1, 1.5, 2)]))
     view = camera((0, 0, 2.5), size=SIZE)
     full, frame = (engine.render([Placement(scene)], view, quality) for quality in (Quality(), Quality(4700)))
@@ -36,7 +42,7 @@ def test_what_other_splats_hide_costs_next_to_nothing(engine, tmp_path):
 
 
 @pytest.mark.parametrize("hidden", [0, 1])
-def test_what_a_mesh_hides_costs_next_to_nothing(engine, tmp_path, hidden):
+def test_what_a_mesh_hides_costs_next_to_nothing(engine, each_measure, tmp_path, hidden):
     depth = np.full(SIZE[::-1], np.inf, np.float32)
     depth[:, 96 * hidden : 96 * hidden + 96] = 1
     sides = finest_side(
@@ -124,3 +130,33 @@ def test_pruning_opens_no_hole_in_a_solid_surface(engine, shared_data):
     frame = engine.render([placement], view, Quality(200_000))
     assert coarsest.report.splats_drawn < frame.report.splats_drawn <= 200_000
     assert frame.color[is_solid, 3].min() >= 0.5
+
+
+@pytest.fixture(scope="module")
+def felt(tmp_path_factory):
+    """A wall with a soft spot, of many splats that are each too faint to keep."""
+    wall, random = patch((0, 0, 0), 128, width=4), np.random.default_rng(0)
+    is_firm = np.hypot(*wall.position[:, :2].T) > 0.12
+    firm = Splats(wall.position[is_firm], np.array([0.022, 0.022, 0.001]), (1, 0, 0), 0.95)
+    places = random.uniform(-0.16, 0.16, (14000, 3)) * (1, 1, 0.1)
+    soft = Splats(places, np.full(3, 0.001), (0, 1, 0), 0.03)
+    hidden = [patch((0.8 * side, 0, -0.2), 96, width=1) for side in (-1, 1)]
+    levels = [join([firm, soft, *hidden]), patch((0, 0, 0), 8, width=4)]
+    return str(write_streamed(tmp_path_factory.mktemp("felt"), [levels]))
+
+
+def test_a_hole_among_faint_splats_is_closed_in_every_way_of_drawing_the_frame(engine, each_measure, felt):
+    placements, quality = [Placement(engine.open(felt))], Quality(17_500)
+    is_solid = engine.render(placements, CLOSE, Quality()).color[..., 3] > 0.98
+    assert is_solid[63:65, 95:97].all()
+    viewpoint = (CLOSE, placements)
+
+    def both(frame):
+        selection = frame.select(quality, None, CLOSE.whole)
+        bare = frame.draw(replace(selection, backing=None), viewpoint, None, CLOSE.whole).color
+        return bare, *(frame.draw(selection, viewpoint, None, CLOSE.whole, d).color for d in (False, True))
+
+    (bare, kept, drawn_again), report = engine.run_frame(viewpoint, both, lambda _: None)
+    assert bare[is_solid, 3].min() < 0.5 <= kept[is_solid, 3].min()
+    assert np.allclose(kept, drawn_again, atol=1e-5)
+    assert report.splats_drawn <= quality.splat_budget

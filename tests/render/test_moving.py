@@ -1,12 +1,14 @@
 """A navigating viewport leaves out what is hidden, opens no hole by it, and selects in its worker."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from benchmarks.common import settle, stepper, wait_for_workers
+from benchmarks.unreliable import Unreliable
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
 from splat_addon.core.view import Mesh, MeshOccluder, Occluder
@@ -146,3 +148,28 @@ def test_the_worker_keeps_no_file_open_for_the_chunks_that_it_knows(engine, tmp_
     assert settle(engine, stepper(engine, 0, placements, camera(), Quality(10**6))).splats_drawn > 100_000
     mapped = Path(f"/proc/{engine.planning.connection.worker.process.pid}/maps").read_text()
     assert "numpy" in mapped and "splat-stream-plan" not in mapped
+
+
+def test_a_sky_whose_levels_lie_in_different_leaves_has_no_hole_while_it_loads(engine, tmp_path):
+    def sky(side):
+        return join([patch((0, 0, -30), side, width=80), patch((0, 0, -30), 1, width=0.01)])
+
+    far_corner = patch((60, 60, -60), 1, width=0.01)
+    frame = join([far_corner, patch((-60, -60, -60), 1, width=0.01)])
+    # The first leaf has the sky only when it is coarse, and the second only when it is fine.
+    leaves = [[frame, sky(4)], [sky(16), far_corner], *[[patch(c, 8, 0.5), patch(c, 4, 0.5)] for c in WALL]]
+    scene = engine.open(str(write_streamed(tmp_path, leaves, leaves_per_chunk=1)))
+    late = int(scene.layout.chunk[np.argmax(scene.layout.count[:, 0]), 0])
+    delayed = list(scene.chunks)
+    delayed[late] = Unreliable(delayed[late], tmp_path / "tally", failures=0, seconds=1.0)
+    step = stepper(engine, 0, [Placement(replace(scene, chunks=delayed))], camera(), Quality(10**6))
+    least = []
+
+    def watched():
+        status = step()
+        if engine.viewports[0].plan.has_picture:
+            least.append(engine.viewports[0].layer.read()[8:-8, 8:-8, 3].min())
+        return status
+
+    settle(engine, watched)
+    assert len(least) > 1 and min(least) > 0.5

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 
+from splat_addon.core.errors import SplatError
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
 from splat_addon.core.view import Projection
@@ -20,10 +21,10 @@ pytestmark = pytest.mark.gpu
 # The stage that must be named, the shader, and what a driver might make of one of its expressions.
 FAULTS = [
     ("uploading", "common", "<< 16u);", "<< 15u);"),
-    ("sorting", "keys.comp", "0x7FFFFFFFu - bits : bits", "bits : bits"),
-    ("projecting", "project.comp", "- q.w * v", "+ q.w * v"),
+    ("sorting", "culling", "0x7FFFFFFFu - bits : bits", "bits : bits"),
+    ("projecting", "projection", "- q.w * v", "+ q.w * v"),
     ("blending", "draw.frag", "paint * alpha", "paint * alpha * 0.95"),
-    ("measuring", "weigh.comp", "light / 5.0", "light / 50.0"),
+    ("measuring", "ellipses.comp", "* scale * scale", "* scale / 50.0"),
     ("compiling", "draw.vert", "void main()", "void main(int)"),
 ]
 
@@ -53,6 +54,20 @@ def test_a_render_fails_and_names_the_device_and_the_stage(engine, faulty, tmp_p
     assert f"{stage} failed" in message
     assert engine.renderer.device.name in message
     assert not (tmp_path / "frame.png").exists()
+
+
+def test_a_gpu_s_way_of_measuring_is_tested_too(engine, monkeypatch):
+    from splat_addon.render import self_test
+    from splat_addon.render.known_scene import KnownScene
+
+    trial = self_test.Trial(
+        KnownScene(Projection.PERSPECTIVE, 0, *[False] * 4), self_test.Purpose.MEASURING, False
+    )
+    self_test.run(engine.renderer, trial)
+    # A driver that never adds a batch's coverage to that of the nearer ones.
+    monkeypatch.setattr("splat_addon.render.renderer.Batches.draw", lambda *_: None)
+    with pytest.raises(SplatError, match="measuring failed"):
+        self_test.run(engine.renderer, trial)
 
 
 def test_a_viewport_says_so_and_draws_nothing(engine, wall_path, monkeypatch):

@@ -232,8 +232,7 @@ def test_a_flight_through_breig_with_slow_failing_loads(engine, limit, shared_da
         (64, 36),
     )
     assert flight.messages
-    # With over a hundred splats to a pixel, a few pixels lose all of theirs for being faint.
-    assert flight.largest_holes < 0.005
+    assert flight.largest_holes < 0.002
     assert flight.rests == 1
     assert flight.most_splats <= 600_000
     assert flight.peak_bytes <= 48 << 20

@@ -52,7 +52,8 @@ def run(session, chunks, inputs, seen_side=1):
 @pytest.mark.parametrize("use", [Use.FRAME, Use.VIEWPORT])
 def test_the_budget_ends_up_where_the_measurements_say(chunks, inputs, use, side):
     states, selection = run(ViewSession(use), chunks, inputs, side)
-    assert states == [State.COARSE, State.EXPLORING, State.EXPLORING]
+    # A third round would find nothing new to measure.
+    assert states == [State.COARSE, State.EXPLORING]
     (part,) = selection.parts
     is_seen = part.index.page_bounds(part.spans.chunk, part.spans.page)[:, 0] * side > 0
     assert 4000 < part.spans[is_seen].splats <= selection.splats <= 4200

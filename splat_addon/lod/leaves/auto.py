@@ -183,14 +183,16 @@ class AutoLeaves:
         if stage == Stage.EXPLORING and pruning.splat:
             error[self._is_not_worth_loading(weights, index)] = np.inf
         if index.failed.any():
-            error[index.failed[visible.chunk] & visible.has_splats] = np.inf
+            failed = index.failed[visible.chunk] & visible.has_splats
+            failed[:-1] |= visible.is_backdrop & failed[0, visible.is_backdrop].any()
+            error[failed] = np.inf
         error[1:][~visible.has_splats[1:]] = np.inf
         pages = pages + _palette_share(visible.chunk, pages, index, visible.culler.placement.look.sh_bands)
 
         # A leaf that the coarsest level leaves empty competes for its first step like any other.
         empty_error = np.where(visible.has_splats[-1], _COARSEST_FIRST * (weights + 1), HOLE_ERROR * weights)
         error, cost = self.history.with_hysteresis(
-            visible.leaves, error, splats + np.float32(page_cost) * pages
+            visible.leaves, visible.is_backdrop, error, splats + np.float32(page_cost) * pages
         )
         return hull_upgrades(error, empty_error, cost, splats, pages)
 
@@ -278,6 +280,7 @@ def level_errors(visible: VisibleLeaves) -> Array:
         if stated.any():
             errors += _MANIFEST_SHARE * (stated * ((errors * is_level).sum() / stated.sum()) - errors)
     errors[1:][~is_level[1:]] = HOLE_ERROR
+    errors[1:] += HOLE_ERROR * visible.is_backdrop
     return errors
 
 

@@ -40,8 +40,8 @@ def in_view(
     for each in reversed(newest_first):
         _, here, there = np.intersect1d(keys, _keys(each.slices), assume_unique=True, return_indices=True)
         old, new = grades[here], each.grades[there]
-        # One measurement is noisy, and a splat near the threshold would blink.
-        grades[here] = np.where(np.minimum(old, new) > 0, (old + new + 1) >> 1, old | new)
+        # A grade falls only half of the way, so that a splat near the threshold does not blink.
+        grades[here] = np.where(new > 0, np.maximum(new, (old + new + 1) >> 1), old)
     lanes = np.unpackbits(present.mask.view(np.uint8), bitorder="little").reshape(grades.shape)
     grades += (grades == 0) * lanes * np.uint8(UNKNOWN)
     return runs, latest[visible.leaves], slices, grades

@@ -87,11 +87,13 @@ class OnScreen:
         if target.whole.all() and not part.missing:
             return target, target, target
         old = in_full(self._shown_levels(part.choice), self._pruned.get(visible.name))
-        return (
-            target,
-            replace(old, whole=old.whole & (old.splats > 0) & (not give_way)),
-            in_full(visible.coarsest),
+        has_old = (
+            old.whole & (old.levels != NOTHING) & ((old.splats > 0) | visible.is_backdrop) & (not give_way)
         )
+        # A backdrop's leaves change together.
+        for whole in (target.whole, has_old):
+            whole[visible.is_backdrop] = whole[visible.is_backdrop & (target.levels != NOTHING)].all()
+        return target, replace(old, whole=has_old), in_full(visible.coarsest)
 
 
 def _pick(options: list[tuple[_Option, _Option, _Option]], worths: list[Array], room: float) -> list[Array]:

@@ -33,12 +33,14 @@ class LeafHistory:
     def forget_changes(self) -> None:
         self._changed_at[:] = -np.inf
 
-    def with_hysteresis(self, leaves: Array, error: Array, cost: Array) -> tuple[Array, Array]:
-        """(levels, leaves) errors and costs that favour the levels held and any recent change."""
+    def with_hysteresis(
+        self, leaves: Array, is_free: Array, error: Array, cost: Array
+    ) -> tuple[Array, Array]:
+        """(levels, leaves) errors and costs that favour the levels held and, unless `is_free`, recent changes."""
         if not self._has_levels:
             return error, cost
         held, levels = self._level[leaves], np.arange(len(error))[:, None]
-        is_recent = (self.step - self._changed_at[leaves] < _RECENT_STEPS) & (held != NOTHING)
+        is_recent = (self.step - self._changed_at[leaves] < _RECENT_STEPS) & (held != NOTHING) & ~is_free
         undoes = is_recent & np.where(self._rose[leaves], levels > held, levels < held)
         self.is_holding_back = bool((undoes & (levels < held)).any())
         # Only what it costs beyond the cheapest is discounted: the cheapest must stay the first step.

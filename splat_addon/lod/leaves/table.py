@@ -19,6 +19,7 @@ _ALL_LANES = np.uint64(0xFFFF_FFFF_FFFF_FFFF)
 _LEAST_COVERAGE = np.float32(0.02)
 # A few coarse slices say little of how much of a leaf this large is in view, so its box is sampled too.
 _LARGE_LEAF = 8192
+_BACKDROP_RADII, _BACKDROP_SPLATS = 4, 32
 _BOX_SAMPLES = spread_points(np.arange(1, 49)) * 2 - 1
 
 
@@ -88,6 +89,12 @@ class LeafTable:
     @cached_property
     def radius(self) -> Array:
         return np.linalg.norm(self.half, axis=1)
+
+    @cached_property
+    def is_backdrop(self) -> Array:
+        """Vast leaves of a few splats, as in a sky. Each level covers other parts, so a mix has holes."""
+        is_vast = self.radius > _BACKDROP_RADII * np.median(self.radius)
+        return np.asarray(is_vast & self.is_bounded & (self.count[-1] <= _BACKDROP_SPLATS))
 
     @cached_property
     def area(self) -> Array:
@@ -171,6 +178,10 @@ class VisibleLeaves:
     @cached_property
     def half(self) -> Array:
         return self._in_view(self.table.half.T).T
+
+    @cached_property
+    def is_backdrop(self) -> Array:
+        return self._in_view(self.table.is_backdrop)
 
     @cached_property
     def whole_splats(self) -> Array:
