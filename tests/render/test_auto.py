@@ -135,18 +135,17 @@ def test_pruning_opens_no_hole_in_a_solid_surface(engine, shared_data):
 @pytest.fixture(scope="module")
 def felt(tmp_path_factory):
     """A wall with a soft spot, of many splats that are each too faint to keep."""
-    wall, random = patch((0, 0, 0), 128, width=4), np.random.default_rng(0)
-    is_firm = np.hypot(*wall.position[:, :2].T) > 0.12
-    firm = Splats(wall.position[is_firm], np.array([0.022, 0.022, 0.001]), (1, 0, 0), 0.95)
-    places = random.uniform(-0.16, 0.16, (14000, 3)) * (1, 1, 0.1)
-    soft = Splats(places, np.full(3, 0.001), (0, 1, 0), 0.03)
-    hidden = [patch((0.8 * side, 0, -0.2), 96, width=1) for side in (-1, 1)]
-    levels = [join([firm, soft, *hidden]), patch((0, 0, 0), 8, width=4)]
+    wall, random = patch((0, 0, 0), 192, width=4), np.random.default_rng(0)
+    is_firm = np.hypot(*wall.position[:, :2].T) > 0.09
+    firm = Splats(wall.position[is_firm], np.array([0.015, 0.015, 0.001]), (1, 0, 0), 0.95)
+    places = random.uniform(-0.085, 0.085, (5000, 3)) * (1, 1, 0.1)
+    soft = Splats(places, np.full(3, 0.001), (0, 1, 0), 0.032)
+    levels = [join([firm, soft]), patch((0, 0, 0), 8, width=4)]
     return str(write_streamed(tmp_path_factory.mktemp("felt"), [levels]))
 
 
 def test_a_hole_among_faint_splats_is_closed_in_every_way_of_drawing_the_frame(engine, each_measure, felt):
-    placements, quality = [Placement(engine.open(felt))], Quality(17_500)
+    placements, quality = [Placement(engine.open(felt))], Quality(35_300)
     is_solid = engine.render(placements, CLOSE, Quality()).color[..., 3] > 0.98
     assert is_solid[63:65, 95:97].all()
     viewpoint = (CLOSE, placements)

@@ -36,7 +36,7 @@ class LeafHistory:
     def with_hysteresis(
         self, leaves: Array, is_free: Array, error: Array, cost: Array
     ) -> tuple[Array, Array]:
-        """(levels, leaves) errors and costs that favour the levels held and, unless `is_free`, recent changes."""
+        """(levels, leaves) errors and costs that favour held levels and, unless `is_free`, new ones."""
         if not self._has_levels:
             return error, cost
         held, levels = self._level[leaves], np.arange(len(error))[:, None]
