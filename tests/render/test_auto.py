@@ -144,7 +144,9 @@ def felt(tmp_path_factory):
     return str(write_streamed(tmp_path_factory.mktemp("felt"), [levels]))
 
 
-def test_a_hole_among_faint_splats_is_closed_in_every_way_of_drawing_the_frame(engine, each_measure, felt):
+def test_a_hole_among_faint_splats_is_closed_in_every_way_of_drawing_the_frame(engine, monkeypatch, felt):
+    # The other measure rates these splats higher, and leaves no hole here.
+    monkeypatch.setattr(engine.renderer, "suits_software", True)
     placements, quality = [Placement(engine.open(felt))], Quality(35_300)
     is_solid = engine.render(placements, CLOSE, Quality()).color[..., 3] > 0.98
     assert is_solid[63:65, 95:97].all()
