@@ -19,13 +19,14 @@ LAYERS = [
     "streaming",
     "survey",
     "building",
+    "exporting",
     "render",
     "engine",
     "doctor",
     "blender",
     "cli",
 ]
-NEED_BLENDER = ("render", "blender", "doctor.drawing", "cli.render_blend")
+NEED_BLENDER = ("render", "blender", "doctor.drawing", "cli.render_blend", "cli.blend_file")
 DRAWING_DRIVERS = ("engine.frame", "engine.viewport", "engine.layer", "engine.measuring")
 PACKAGE = ROOT / "splat_addon"
 TREES = {

@@ -7,16 +7,31 @@ from collections.abc import Callable
 
 import bpy
 
-from . import clicking, doctor, final, importing, lifecycle, operators, panels, preferences, properties
+from . import (
+    clicking,
+    doctor,
+    exporting,
+    external_data,
+    final,
+    importing,
+    lifecycle,
+    native,
+    operators,
+    panels,
+    preferences,
+    properties,
+)
+from .editing import aligning, cropping, gestures, tools
+from .editing import operators as editing
 from .playblast import menu, operator
 from .viewport import handler
 
-_CLASSES = [
-    cls
-    for module in (properties, preferences, importing, operators, clicking, doctor, operator, panels)
-    for cls in module.classes
-]
-_HOOKED = (properties, importing, lifecycle, handler, menu, clicking, final)
+_MODULES = (
+    *(properties, preferences, importing, operators, clicking, doctor, operator),
+    *(aligning, cropping, tools, editing, gestures, exporting, external_data, native, panels),
+)
+_CLASSES = [cls for module in _MODULES for cls in module.classes]
+_HOOKED = (properties, importing, exporting, external_data, lifecycle, handler, menu, clicking, tools, final)
 _commands: list[object] = []
 
 

@@ -34,8 +34,9 @@ BOX_EDGES = np.array([(a, b) for a in range(8) for b in _NEIGHBOURS[a] if a < b]
 BRACKET_EDGES = np.column_stack([np.repeat(np.arange(8), 3), np.arange(8, _VERTICES)])
 
 
-def set_bounds(obj: bpy.types.Object, low: Array, high: Array) -> None:
+def set_bounds(obj: bpy.types.Object, low: Array, high: Array, fitted_to: str = "") -> None:
     """Fit the brackets to a box in file coordinates. The splats stay where they are."""
+    obj.splat_stream.bounds_for = fitted_to
     edit = _finish_editing(obj)
     # The corners must span a volume, also in float32 and when the scene is flat or empty.
     least = max(float(np.max(high - low)) * 0.01, float(np.abs([low, high]).max()) * 1e-6) or 1.0
@@ -43,6 +44,11 @@ def set_bounds(obj: bpy.types.Object, low: Array, high: Array) -> None:
     obj.splat_stream.bounds_low = low - padding
     obj.splat_stream.bounds_high = high + padding
     _build(obj, edit)
+
+
+def is_bare(obj: bpy.types.Object) -> bool:
+    """Whether its mesh holds no more than the brackets and the placeholder."""
+    return len(obj.data.vertices) <= _VERTICES + len(_CORNERS)
 
 
 def follow_up_axis(obj: bpy.types.Object) -> None:

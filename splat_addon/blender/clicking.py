@@ -62,7 +62,7 @@ def _meaning(context: bpy.types.Context, keymap: str, event: bpy.types.Event) ->
     return None
 
 
-def _pick(context: bpy.types.Context, pixel: tuple[int, int]) -> tuple[Array, Hashable] | None:
+def pick(context: bpy.types.Context, pixel: tuple[int, int]) -> tuple[Array, Hashable] | None:
     engine = running.engine()
     return engine.pick(context.region.as_pointer(), *pixel) if engine else None
 
@@ -73,7 +73,7 @@ def _place_cursor(context: bpy.types.Context, pixel: tuple[int, int], keymap: st
     else:
         tool = context.workspace.tools.from_space_view3d_mode(context.mode)
         on_surface = tool.operator_properties("view3d.cursor3d").use_depth
-    hit = _pick(context, pixel) if on_surface else None
+    hit = pick(context, pixel) if on_surface else None
     if hit:
         context.scene.cursor.location = hit[0]
     return hit is not None
@@ -84,7 +84,7 @@ def _select(
 ) -> bool:
     if context.mode != "OBJECT" or options.center or options.enumerate:
         return False
-    hit = _pick(context, pixel)
+    hit = pick(context, pixel)
     if hit is None or _something_in_front(context, pixel, hit[0]):
         return False
     instances = instance_cache.of(context.evaluated_depsgraph_get()).instances

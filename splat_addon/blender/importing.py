@@ -14,6 +14,7 @@ from ..core.errors import NotSplats, SplatError
 from ..formats.opening import is_url, open_asset
 from ..formats.registry import EXTENSIONS
 from . import brackets, paths, preferences
+from .objects import select_only
 from .opening import ChoosesScene
 from .properties import UP_AXIS_ITEMS
 
@@ -85,10 +86,7 @@ class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
         brackets.set_bounds(obj, *outline.bounds)
         obj.splat_stream.is_scene = True
         (context.collection if _is_open(context.collection) else context.scene.collection).objects.link(obj)
-        for other in context.selected_objects:
-            other.select_set(False)
-        obj.select_set(True)
-        context.view_layer.objects.active = obj
+        select_only(context, obj)
         if self.frame_view:
             frame(context, brackets.object_corners(obj), outline.view_within)
 

@@ -6,7 +6,7 @@ from typing import Any
 import bpy
 from bpy.app.handlers import persistent
 
-from . import brackets, doctor, objects, paths, reported_vram, running, timer
+from . import bounds, brackets, doctor, objects, paths, reported_vram, running, timer
 from .viewport import instance_cache, mesh_list, state
 
 
@@ -37,6 +37,7 @@ def _after_frame_change(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph)
 def _after_undo(*_: Any) -> None:
     instance_cache.invalidate()
     mesh_list.free()
+    bounds.stop_fitting()
     timer.tidy_soon()
 
 

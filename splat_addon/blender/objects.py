@@ -14,6 +14,21 @@ def is_splat_object(obj: bpy.types.Object | None) -> bool:
     )
 
 
+class EditsSplatObject:
+    """For an operator."""
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        return is_splat_object(context.object) and context.object.is_editable
+
+
+def select_only(context: bpy.types.Context, obj: bpy.types.Object) -> None:
+    for other in context.selected_objects:
+        other.select_set(False)
+    obj.select_set(True)
+    context.view_layer.objects.active = obj
+
+
 def splat_objects() -> list[bpy.types.Object]:
     return [obj for obj in bpy.data.objects if is_splat_object(obj)]
 

@@ -8,7 +8,7 @@ from bpy.props import BoolProperty, StringProperty
 from ..core.errors import SplatError
 from ..formats.opening import is_url
 from ..formats.registry import EXTENSIONS
-from . import paths, preferences, timer
+from . import paths, preferences, running, timer
 
 _POLL_SECONDS = 0.05
 
@@ -50,11 +50,7 @@ class OpensScene:
             timer.wake_if_needed()
             name = paths.object_name(self._location)
             context.workspace.status_text_set(f"Opening {name}: {job.progress:.0%}. Esc cancels")
-            # Timers fire during a drag too, when a change of mode or an undo step would break it.
-            is_dragging = any(
-                "BLOCKING" in each.bl_options for each in context.window.modal_operators if each
-            )
-            if job.is_over and not is_dragging:
+            if job.is_over and not running.is_dragging():
                 result = self._finish(context, job.value, wait=False) if job.value else self._fail(job.error)
         if result != {"PASS_THROUGH"}:
             self.cancel(context)

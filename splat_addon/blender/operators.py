@@ -3,12 +3,10 @@
 from typing import TYPE_CHECKING
 
 import bpy
-import numpy as np
-from bpy.props import BoolProperty, EnumProperty
-from mathutils import Matrix
+from bpy.props import BoolProperty
 
 from . import brackets, preferences, timer
-from .objects import is_splat_object, splat_objects
+from .objects import EditsSplatObject, is_splat_object, splat_objects
 from .opening import ChoosesScene, OpensScene
 from .paths import location_if_known, location_of
 from .redraw import redraw_panels, redraw_viewports
@@ -17,18 +15,12 @@ if TYPE_CHECKING:
     from ..survey.outline import Outline
 
 
-class _EditsSplatObject:
-    @classmethod
-    def poll(cls, context: bpy.types.Context) -> bool:
-        return is_splat_object(context.object) and context.object.is_editable
-
-
 def _by_id(session_uid: int) -> list[bpy.types.Object]:
     """An object may be deleted, or replaced by undo, while its scene is being read."""
     return [obj for obj in splat_objects() if obj.session_uid == session_uid]
 
 
-class SPLAT_STREAM_OT_relink(ChoosesScene, _EditsSplatObject, bpy.types.Operator):
+class SPLAT_STREAM_OT_relink(ChoosesScene, EditsSplatObject, bpy.types.Operator):
     """Point this object at a scene that has moved, or at another one. Its place and settings stay"""
 
     bl_idname = "splat_stream.relink"
@@ -70,7 +62,7 @@ class SPLAT_STREAM_OT_reload(OpensScene, bpy.types.Operator):
                 brackets.set_bounds(obj, *outline.bounds)
 
 
-class SPLAT_STREAM_OT_flip(_EditsSplatObject, bpy.types.Operator):
+class SPLAT_STREAM_OT_flip(EditsSplatObject, bpy.types.Operator):
     """Turn the scene over, if it stands on its head"""
 
     bl_idname = "splat_stream.flip"
@@ -104,62 +96,6 @@ class SPLAT_STREAM_OT_build_levels(bpy.types.Operator):
         return {"FINISHED"}
 
 
-class SPLAT_STREAM_OT_add_crop(_EditsSplatObject, bpy.types.Operator):
-    """Add an empty that crops the scene. Move, rotate and scale it to choose what remains"""
-
-    bl_idname = "splat_stream.add_crop"
-    bl_label = "Add Crop"
-    bl_options = {"REGISTER", "UNDO"}
-
-    shape: EnumProperty(
-        name="Shape",
-        description="The shape of the crop",
-        items=(
-            ("BOX", "Box", "Crop by a new box", "MESH_CUBE", 0),
-            ("ELLIPSOID", "Ellipsoid", "Crop by a new ellipsoid", "SPHERE", 1),
-        ),
-    )
-
-    def execute(self, context: bpy.types.Context) -> set[str]:
-        obj = context.object
-        empty = bpy.data.objects.new(f"{obj.name} Crop", None)
-        empty.empty_display_type = "CUBE" if self.shape == "BOX" else "SPHERE"
-        corners = brackets.object_corners(obj)
-        empty.parent = obj
-        # A little smaller than the scene, so that it is seen to do something.
-        empty.matrix_basis = Matrix.LocRotScale(corners.mean(axis=0), None, np.ptp(corners, axis=0) * 0.4)
-        homes = [collection for collection in obj.users_collection if collection.is_editable]
-        (homes[0] if homes else context.scene.collection).objects.link(empty)
-        crop = obj.splat_stream.crops.add()
-        crop.object, crop.shape = empty, self.shape
-        obj.splat_stream.active_crop = len(obj.splat_stream.crops) - 1
-        return {"FINISHED"}
-
-
-class SPLAT_STREAM_OT_remove_crop(bpy.types.Operator):
-    """Remove the crop from the list. Its object stays in the scene"""
-
-    bl_idname = "splat_stream.remove_crop"
-    bl_label = "Remove Crop"
-    bl_options = {"REGISTER", "UNDO"}
-
-    @classmethod
-    def poll(cls, context: bpy.types.Context) -> bool:
-        if not _EditsSplatObject.poll(context):
-            return False
-        return context.object.splat_stream.active_crop < len(context.object.splat_stream.crops)
-
-    def execute(self, context: bpy.types.Context) -> set[str]:
-        settings = context.object.splat_stream
-        try:
-            settings.crops.remove(settings.active_crop)
-        except TypeError:
-            self.report({"ERROR"}, "This crop comes from a linked library: it can only be disabled")
-            return {"CANCELLED"}
-        settings.active_crop = max(0, min(settings.active_crop, len(settings.crops) - 1))
-        return {"FINISHED"}
-
-
 class SPLAT_STREAM_OT_clear_cache(bpy.types.Operator):
     """Delete the cached chunks, downloads and built levels. They are made again when they are needed"""
 
@@ -180,7 +116,5 @@ classes = (
     SPLAT_STREAM_OT_reload,
     SPLAT_STREAM_OT_flip,
     SPLAT_STREAM_OT_build_levels,
-    SPLAT_STREAM_OT_add_crop,
-    SPLAT_STREAM_OT_remove_crop,
     SPLAT_STREAM_OT_clear_cache,
 )

@@ -4,7 +4,8 @@ SPLAT_STREAM_PATH_MAP holds rules such as `S:\scans=>/mnt/scans;/Volumes/scans=>
 """
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -21,6 +22,7 @@ from .objects import is_splat_object, splat_objects
 VARIABLE = "SPLAT_STREAM_PATH_MAP"
 # What the save in progress has replaced, by the object's session id.
 _replaced: dict[int, str] = {}
+_follows_saves = True
 
 
 def resolve(path: str, library: bpy.types.Library | None = None) -> str:
@@ -127,6 +129,16 @@ def hide_secrets(settings: Any) -> None:
         settings.filepath = stored
 
 
+@contextmanager
+def saved_as_they_are() -> Iterator[None]:
+    global _follows_saves
+    _follows_saves = False
+    try:
+        yield
+    finally:
+        _follows_saves = True
+
+
 @persistent
 def before_save(target: str, *_: Any) -> None:
     _replaced.clear()
@@ -136,7 +148,7 @@ def before_save(target: str, *_: Any) -> None:
         path = obj.splat_stream.filepath
         if obj.is_editable:
             hide_secrets(obj.splat_stream)
-        if not _owns_path(obj) or not (first_save or path.startswith("//")):
+        if not (_follows_saves and owns_path(obj)) or not (first_save or path.startswith("//")):
             continue
         location = saved_location(obj)
         if target != bpy.data.filepath or location != resolve(path):
@@ -168,5 +180,5 @@ def after_append(imported: bpy.types.BlendImportContext, *_: Any) -> None:
             obj.splat_stream.filepath = relative_to(location, bpy.data.filepath)
 
 
-def _owns_path(obj: bpy.types.Object) -> bool:
+def owns_path(obj: bpy.types.Object) -> bool:
     return path_owner(obj) == obj and not obj.library

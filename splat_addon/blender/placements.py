@@ -11,10 +11,15 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.asset import Asset
+from ..core.edits import kept_rule
 from ..core.errors import SplatError, quoted
+from ..core.grading import Grade
 from ..core.placement import Crop, Look, Placement
 from ..core.quality import Foveation, Quality
-from . import brackets
+from ..core.rules import EVERY_SPLAT, Rule, cropped
+from . import brackets, crops
+from .crops import Crops
+from .editing.stored import texts
 from .objects import is_deleted, splat_objects, users_of
 from .paths import location_if_known, location_of
 from .preferences import configure_engine
@@ -46,14 +51,35 @@ class Instance:
     crops: tuple[Crop, ...]
     unnamed_environment: bool
     rays: RayVisibility
+    shapes: Crops
+    edits: tuple[str, ...]
+    kept: Rule  # by its edits and its masked crops
+    problem: str  # why it cannot be drawn
+    marks: tuple[Rule, ...] = ()
+
+    @property
+    def whole_rule(self) -> Rule:
+        """Its edits and all its crops."""
+        if self.problem:
+            raise SplatError(self.problem)
+        return cropped(kept_rule(self.edits), self.shapes.every)
 
     @property
     def file_middle(self) -> Array:
         return np.linalg.solve(self.matrix, np.append(self.corners.mean(axis=0), 1))[:3]
 
     def placement(self, asset: Asset, look: Look) -> Placement:
+        kept = self.kept if self.kept.is_selective else None
         return Placement(
-            asset, self.matrix, self.key, *self.levels, look, self.crops, self.unnamed_environment
+            asset,
+            self.matrix,
+            self.key,
+            *self.levels,
+            look,
+            self.crops,
+            self.unnamed_environment,
+            kept,
+            self.marks,
         )
 
 
@@ -94,6 +120,11 @@ def place(
     assets: dict[str, Asset | None] = {}
     for instance in found:
         if not for_render and instance.display == "BOUNDS":
+            continue
+        if instance.problem:
+            if for_render:
+                raise SplatError(instance.problem)
+            collected.problems[instance.problem] = instance.problem
             continue
         if instance.location not in assets:
             need = share or (sys.maxsize if instance.location in with_levels else None)
@@ -159,13 +190,22 @@ def instances(depsgraph: bpy.types.Depsgraph, for_render: bool = False) -> list[
             tuple(entry.persistent_id) if entry.is_instance else (),
         )
         for number, (scan, matrix) in enumerate(copies):
-            if _has_volume(world @ matrix):
+            if crops.has_volume(world @ matrix):
                 key, rays = (
                     (scan.session_uid, owner.session_uid, path, number),
                     _rays(depsgraph, entry, owner),
                 )
                 found.append(_instance(depsgraph, scan, owner, key, world @ matrix, from_file(scan), rays))
     return found
+
+
+def own_instance(depsgraph: bpy.types.Depsgraph, obj: bpy.types.Object) -> Instance:
+    """The object where it stands itself."""
+    from_file = brackets.file_to_object(obj)
+    matrix = np.array(obj.evaluated_get(depsgraph).matrix_world, np.float64) @ from_file
+    if not crops.has_volume(matrix):
+        raise SplatError(f"object {quoted(obj.name)} is scaled to nothing")
+    return _instance(depsgraph, obj, obj, obj.session_uid, matrix, from_file, RayVisibility())
 
 
 def _copies(
@@ -231,14 +271,20 @@ def _instance(
     evaluated = original.evaluated_get(depsgraph)
     settings = evaluated.splat_stream
     coarsest = Placement.coarsest_level if settings.coarsest_level == LAST_LEVEL else settings.coarsest_level
-    crops = [
-        crop
-        for crop in settings.crops
-        if crop.enabled and crop.object and not is_deleted(crop.object.original)
-    ]
-    own = np.array(evaluated.matrix_world, np.float64) @ from_file
-    # An instance takes its crops along.
-    carry = matrix @ np.linalg.inv(own) if crops and owner != original and _has_volume(own) else np.eye(4)
+    shapes, edits, problem = crops.read(depsgraph, evaluated, from_file, matrix), texts(settings.edits), ""
+    try:
+        kept = cropped(kept_rule(edits), shapes.masked)
+    except SplatError as error:
+        kept, problem = EVERY_SPLAT, f"object {quoted(original.name)}: {error}"
+    grade = Grade(
+        settings.exposure,
+        tuple(settings.tint),
+        settings.temperature,
+        settings.black_point,
+        settings.white_point,
+        settings.contrast,
+        settings.saturation,
+    )
     return Instance(
         object=original,
         owner=owner,
@@ -248,40 +294,15 @@ def _instance(
         corners=brackets.file_corners(original) @ matrix[:3, :3].T + matrix[:3, 3],
         display="BOUNDS" if "BOUNDS" in (original.display_type, owner.display_type) else settings.display,
         levels=(settings.finest_level, max(settings.finest_level, coarsest)),
-        look=Look(
-            settings.exposure, tuple(settings.tint), settings.opacity, settings.splat_size, settings.sh_bands
-        ),
-        crops=tuple(
-            Crop(
-                carry @ _crop_matrix(crop.object.evaluated_get(depsgraph)),
-                ellipsoid=crop.shape == "ELLIPSOID",
-                keep_inside=crop.keep == "INSIDE",
-            )
-            for crop in crops
-        ),
+        look=Look(grade, settings.opacity, settings.splat_size, settings.sh_bands),
+        crops=shapes.drawn,
+        shapes=shapes,
+        edits=edits,
+        kept=kept,
+        problem=problem,
         unnamed_environment=settings.use_unnamed_environment,
         rays=rays,
     )
-
-
-def _crop_matrix(obj: bpy.types.Object) -> Array:
-    """Takes the cube [-1, 1]^3 to the object's bounds in the world."""
-    box = np.array(obj.bound_box, np.float64)
-    half = np.ptp(box, axis=0) / 2
-    if obj.type == "EMPTY" or not half.any():
-        box, half = np.zeros((1, 3)), np.full(3, obj.empty_display_size)
-    shape = np.diag([*half, 1.0])
-    shape[:3, 3] = box.mean(axis=0)
-    matrix = np.array(obj.matrix_world, np.float64) @ shape
-    if not _has_volume(matrix):
-        # A flat shape holds no splats, and neither does a speck, which can be inverted.
-        matrix[:3, :3] = np.eye(3) * 1e-9
-    return matrix
-
-
-def _has_volume(matrix: Array) -> bool:
-    """Scaling to zero is a usual way to make an object vanish."""
-    return bool(np.isfinite(matrix).all() and np.linalg.matrix_rank(matrix[:3, :3], rtol=1e-7) == 3)
 
 
 def scene_quality(depsgraph: bpy.types.Depsgraph, splat_budget: int | None) -> Quality:

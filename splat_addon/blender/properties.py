@@ -8,7 +8,10 @@ from typing import Any
 import bpy
 from bpy import props
 
+from ..core.grading import NEUTRAL_KELVIN
 from . import brackets, paths
+from .editing.properties import SplatStreamFilters, SplatStreamText
+from .meshes import closed_mesh
 from .redraw import redraw_viewports
 
 # As the coarsest level, this stands for however many levels the file has.
@@ -39,6 +42,17 @@ def _up_axis_changed(self: Any, _context: bpy.types.Context) -> None:
         brackets.follow_up_axis(self.id_data)
 
 
+def _crop_object_changed(self: Any, context: bpy.types.Context) -> None:
+    self.follows_scan = False
+    if (
+        self.shape == "BOX"
+        and self.object
+        and closed_mesh(self.object.evaluated_get(context.evaluated_depsgraph_get()))
+    ):
+        self.shape = "MESH"
+    redraw_viewports()
+
+
 _KEYABLE: dict[str, Any] = {"update": _changed, "override": {"LIBRARY_OVERRIDABLE"}}
 _FIXED: dict[str, Any] = {**_KEYABLE, "options": set()}
 
@@ -46,9 +60,9 @@ _FIXED: dict[str, Any] = {**_KEYABLE, "options": set()}
 class SplatStreamCrop(bpy.types.PropertyGroup):
     object: props.PointerProperty(
         name="Object",
-        description="The object whose bounds give the crop its place and size",
+        description="The object that gives the crop its place and size",
         type=bpy.types.Object,
-        **_FIXED,
+        **{**_FIXED, "update": _crop_object_changed},
     )
     shape: props.EnumProperty(
         name="Shape",
@@ -56,6 +70,13 @@ class SplatStreamCrop(bpy.types.PropertyGroup):
         items=(
             ("BOX", "Box", "The object's bounding box", "MESH_CUBE", 0),
             ("ELLIPSOID", "Ellipsoid", "The ellipsoid that fits the object's bounding box", "SPHERE", 1),
+            (
+                "MESH",
+                "Mesh",
+                "The real shape of a closed mesh. Any other object crops by its box",
+                "MESH_DATA",
+                2,
+            ),
         ),
         **_FIXED,
     )
@@ -69,6 +90,11 @@ class SplatStreamCrop(bpy.types.PropertyGroup):
         **_KEYABLE,
     )
     enabled: props.BoolProperty(name="Enabled", description="Apply this crop", default=True, **_KEYABLE)
+    follows_scan: props.BoolProperty(
+        name="Follows Scan",
+        description="A duplicate of the scan takes this crop along",
+        options={"HIDDEN"},
+    )
 
 
 class SplatStreamObject(bpy.types.PropertyGroup):
@@ -89,6 +115,11 @@ class SplatStreamObject(bpy.types.PropertyGroup):
     bounds_high: props.FloatVectorProperty(
         name="High Corner",
         description="Of the scene without its floaters, in file coordinates",
+        options={"HIDDEN"},
+    )
+    bounds_for: props.StringProperty(
+        name="Bounds For",
+        description="Names the edits and crops that the bounds were fitted to",
         options={"HIDDEN"},
     )
     up_axis: props.EnumProperty(
@@ -172,6 +203,60 @@ class SplatStreamObject(bpy.types.PropertyGroup):
         soft_max=1,
         **_KEYABLE,
     )
+    temperature: props.FloatProperty(
+        name="Temperature",
+        description="The colour of the light that is to look white. More makes the splats warmer",
+        subtype="COLOR_TEMPERATURE",
+        default=NEUTRAL_KELVIN,
+        min=1500,
+        max=40000,
+        soft_min=2500,
+        soft_max=15000,
+        step=5000,
+        precision=0,
+        **_KEYABLE,
+    )
+    black_point: props.FloatProperty(
+        name="Black Point",
+        description="The shown value that becomes black",
+        min=-1,
+        max=1,
+        soft_min=-0.25,
+        soft_max=0.5,
+        step=1,
+        **_KEYABLE,
+    )
+    white_point: props.FloatProperty(
+        name="White Point",
+        description="The shown value that becomes white",
+        default=1,
+        min=0,
+        max=10,
+        soft_min=0.5,
+        soft_max=1.5,
+        step=1,
+        **_KEYABLE,
+    )
+    contrast: props.FloatProperty(
+        name="Contrast",
+        description="Spread the colours away from middle grey",
+        default=1,
+        min=0,
+        max=10,
+        soft_max=2,
+        step=1,
+        **_KEYABLE,
+    )
+    saturation: props.FloatProperty(
+        name="Saturation",
+        description="The strength of the colours. With 0 the splats are grey",
+        default=1,
+        min=0,
+        max=10,
+        soft_max=2,
+        step=1,
+        **_KEYABLE,
+    )
     opacity: props.FloatProperty(
         name="Opacity",
         description="Multiply the opacity of every splat",
@@ -198,6 +283,24 @@ class SplatStreamObject(bpy.types.PropertyGroup):
         override={"LIBRARY_OVERRIDABLE", "USE_INSERTION"},
     )
     active_crop: props.IntProperty(name="Active Crop", description="The crop shown below", min=0, **_FIXED)
+    edits: props.CollectionProperty(
+        name="Edits",
+        description="What has been erased, restored and separated, in order",
+        type=SplatStreamText,
+        override={"LIBRARY_OVERRIDABLE", "USE_INSERTION"},
+    )
+    selection: props.CollectionProperty(
+        name="Selection",
+        description="The strokes that make up the selection of splats",
+        type=SplatStreamText,
+        override={"LIBRARY_OVERRIDABLE", "USE_INSERTION"},
+    )
+    filters: props.PointerProperty(
+        name="Filters",
+        description="They narrow the selection of splats",
+        type=SplatStreamFilters,
+        override={"LIBRARY_OVERRIDABLE"},
+    )
 
 
 class SplatStreamScene(bpy.types.PropertyGroup):
@@ -299,7 +402,7 @@ class SplatStreamScene(bpy.types.PropertyGroup):
     )
 
 
-classes = (SplatStreamCrop, SplatStreamObject, SplatStreamScene)
+classes = (SplatStreamText, SplatStreamFilters, SplatStreamCrop, SplatStreamObject, SplatStreamScene)
 
 
 def register() -> None:

@@ -20,6 +20,12 @@ def is_rendering() -> bool:
     return bpy.app.is_job_running("RENDER")
 
 
+def is_dragging() -> bool:
+    """Timers fire during a drag too, when a change of mode or an undo step would break it."""
+    windows = (window for manager in bpy.data.window_managers for window in manager.windows)
+    return any("BLOCKING" in each.bl_options for window in windows for each in window.modal_operators if each)
+
+
 def shut_down() -> None:
     if engine():
         sys.modules[_MODULE].shutdown()

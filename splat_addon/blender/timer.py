@@ -5,7 +5,7 @@ import time
 
 import bpy
 
-from . import running
+from . import bounds, running
 from .objects import splat_objects
 from .paths import location_if_known
 from .redraw import redraw_panels, redraw_viewports
@@ -17,7 +17,7 @@ _TIDY_SECONDS = 0.3
 _PROGRESS_SECONDS = 1.0
 
 # When each chore is next due, in monotonic time.
-_due = {"panels": math.inf, "tidy": math.inf, "progress": math.inf}
+_due = dict.fromkeys(("panels", "tidy", "bounds", "progress"), math.inf)
 
 
 def refresh_panels_soon() -> None:
@@ -54,7 +54,8 @@ def is_awake() -> bool:
 
 
 def stop() -> None:
-    _due.update(panels=math.inf, tidy=math.inf, progress=math.inf)
+    _due.update(dict.fromkeys(_due, math.inf))
+    bounds.stop_fitting()
     if is_awake():
         bpy.app.timers.unregister(_tick)
 
@@ -63,6 +64,7 @@ def _has_work() -> bool:
     engine = running.engine()
     return bool(
         (engine and engine.busy)
+        or bounds.is_fitting()
         or min(_due.values()) < math.inf
         or any(region.wants_redraw or region.rests_at or region.is_stale for region in state.regions.values())
     )
@@ -84,7 +86,15 @@ def _tick() -> float | None:
     if _due["tidy"] <= now and not running.is_rendering():
         _due["tidy"] = math.inf
         tidy()
+        _due["bounds"] = now
         refresh_panels_soon()
+    if (_due["bounds"] <= now or bounds.is_fitting()) and not (
+        running.is_dragging() or running.is_rendering()
+    ):
+        if _due["bounds"] <= now:
+            _due["bounds"] = math.inf
+            bounds.start_fitting()
+        bounds.finish_fitting()
     if _due["panels"] <= now:
         _due["panels"] = math.inf
         redraw_panels()

@@ -13,11 +13,11 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.asset import Asset, Environment, Leaves, RowSample, Upright
 from ..core.chunk import Model
+from ..core.partition import Splits
 from ..formats.flat.scan import FlatFile, FlatScan
 from ..streaming import cache_entry
 from ..streaming.decoding import StoredChunk
 from .folder import BuildFolder
-from .partition import Splits
 
 _ARRAYS = ("low", "high", "chunk", "offset", "count", "errors")
 

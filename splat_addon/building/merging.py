@@ -13,8 +13,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ..core.arrays import Array, spread_points
 from ..core.chunk import SH_C0, Splats
 from ..core.geometry import covariances, ellipsoids
+from ..core.partition import in_cubes, morton_order
 from ..formats.flat.scan import MOST_OPACITY
-from .partition import in_cubes, morton_order
 
 # The rows of the working table. Lengths are in sides of the leaf's cube.
 _POSITION, _COVARIANCE, _COLOUR, _WEIGHT, _LOG_AREA = slice(0, 3), slice(3, 9), slice(9, 12), 12, 13

@@ -17,11 +17,8 @@ from ..core.chunk import (
     Rotation,
     Splats,
 )
-from ..formats.quantising import ENTRIES, fit_grid, fit_table, smallest_three
+from ..formats.quantising import ENTRIES, HALVES, fit_grid, fit_table, half_codes, smallest_three
 
-# Values are first rounded to half floats, of which there are few enough to count.
-with np.errstate(invalid="ignore"):
-    _HALVES = np.nan_to_num(np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float64))
 # An axis that is this many times thinner than the splat's longest cannot be seen, and needs no entries.
 _THINNEST = np.float32(1e-4)
 _SMALLEST_SCALE = np.float32(1e-30)
@@ -68,6 +65,7 @@ def _scale_eighths(scale: Array) -> tuple[Array, Array]:
 
 
 def _indexed(values: Array) -> tuple[Array, Array]:
-    codes = values.astype(np.float16, copy=False).view(np.uint16)
-    table, nearest = fit_table(_HALVES, np.bincount(codes.ravel(), minlength=len(_HALVES)))
+    table, nearest = fit_table(
+        HALVES, np.bincount((codes := half_codes(values)).ravel(), minlength=len(HALVES))
+    )
     return table, nearest[codes]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.arrays import Array, spread_points
 from ..core.chunk import Splats
-from .partition import morton_order
+from ..core.partition import spatial_order
 
 SAMPLED_ROWS = 1 << 16
 # Rows are read a few at a time, since a read costs far more than a row.
@@ -26,10 +26,7 @@ def sampled_rows(count: int) -> Array:
 
 def enlarged(sample: Splats, stands_for: float) -> Splats:
     """In the order of a Z curve. Each covers the area of `stands_for` splats, if there is that much room."""
-    offsets = sample.position - np.median(sample.position, axis=0)
-    # Bounded, so that floaters leave the curve its resolution.
-    unit = np.median(np.abs(offsets).max(axis=1)) or 1.0
-    sample = sample[morton_order(np.arctan(offsets.T / unit) / np.pi + 0.5, np.zeros(len(sample), int))]
+    sample = sample[spatial_order(sample.position)]
     if stands_for <= 1:
         return sample
     gaps = [

@@ -1,38 +1,31 @@
 """The jobs of a build. Each holds one batch or one bucket in memory, whatever the size of the scan.
 
-A *bucket* is a region with a few hundred thousand splats. It becomes one chunk at each level.
+A bucket becomes one chunk at each level.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array, expand_ranges
+from ..core.arrays import Array
 from ..core.asset import Asset, ReadOptions
-from ..core.chunk import SH_COEFFICIENTS, Model, Splats, unpack
+from ..core.chunk import Model, Splats, unpack
 from ..core.errors import SplatError, changed, enough_memory
-from ..formats.flat.scan import FlatFile, FlatScan
-from ..formats.flat.staging import RowTable
+from ..core.partition import Splits, boxes
+from ..formats.flat.scan import FlatFile
 from ..streaming.decoding import StoredChunk
 from . import preview
+from .buckets import BUCKET_ROWS, Pieces, in_leaves, leaf_rows
 from .built import BuildStage, BuiltAsset, File, Manifest
 from .folder import BuildFolder, remove
 from .merging import coarser_levels
 from .packing import pack
-from .partition import Splits, boxes, in_cubes, morton_order
 from .sources import folder_of, scan_of
 
-BUCKET_ROWS = 1 << 18
-BATCH_ROWS = 1 << 16
-# A scan has about this many leaves, unless they would then hold fewer or more rows than this.
-_LEAVES, _LEAF_ROWS = 1024, (256, 4096)
 _COARSEST_LEAF_ROWS = 16
-_SAMPLES_PER_LEAF = 256
-_LARGE_SHARE, _LARGE_LEAF_ROWS = 0.125, 256
 
 type Report = Callable[[float], None]
 
@@ -87,73 +80,10 @@ def survey(source: FlatFile | Asset, options: ReadOptions, progress: Report) -> 
     )
 
 
-def scatter(
-    scan: FlatScan, rows: range, buckets: Splits, folder: BuildFolder, path: Path, progress: Report
-) -> tuple[Array, int]:
-    """Write the rows out, each batch by bucket. Gives (batches, buckets) counts, and the unusable rows."""
-    counts, unusable = [], 0
+def finest(pieces: Pieces, count: int, model: Model, folder: BuildFolder, _progress: Report) -> BucketLevel:
+    splats, counts = in_leaves(pieces, count)
     with folder.writing():
-        path.parent.mkdir(exist_ok=True)
-        with path.open("wb") as file:
-            for first in range(rows.start, rows.stop, BATCH_ROWS):
-                splats, dropped = scan.read(np.arange(first, min(first + BATCH_ROWS, rows.stop)))
-                bucket = buckets.cell_of(splats.position).astype(np.uint16)
-                spilled = np.empty(len(splats), spill_type(scan.sh_bands))
-                for name, values in vars(splats).items():
-                    spilled[name] = values
-                file.write(_as_bytes(spilled).take(np.argsort(bucket, kind="stable"), axis=0).data)
-                counts.append(np.bincount(bucket, minlength=buckets.cells).astype(np.int32))
-                unusable += dropped
-                progress((first - rows.start) / len(rows))
-    return np.array(counts), unusable
-
-
-def spill_type(sh_bands: int) -> np.dtype:
-    floats = [("rotation_wxyz", "f4", 4), ("scale", "f4", 3), ("f_dc", "f4", 3), ("opacity", "f4")]
-    return np.dtype(
-        [("position", "f8", 3), *floats, ("sh", "f2", (SH_COEFFICIENTS[sh_bands], 3))], align=True
-    )
-
-
-def _as_bytes(rows: Array) -> Array:
-    """numpy moves these many times faster than it does records."""
-    return rows.view(np.uint8).reshape(len(rows), rows.dtype.itemsize)
-
-
-def finest(
-    pieces: Sequence[tuple[RowTable, Array, Array]],
-    count: int,
-    model: Model,
-    folder: BuildFolder,
-    _progress: Report,
-) -> BucketLevel:
-    """One bucket's leaves. A piece is a spilled file, with the first rows and the lengths of its runs."""
-    rows = np.concatenate([_as_bytes(table.take(expand_ranges(*runs)[0])) for table, *runs in pieces])
-    dtype = pieces[0][0].dtype
-    position = np.ascontiguousarray(rows.view(dtype)["position"][:, 0])
-    leaf = _leaves(position, _leaf_rows(count))
-    # A few large splats would widen a leaf's box, and share the fate of its many small ones.
-    order, counts = _by_leaf(leaf)
-    is_large = np.empty(len(rows), bool)
-    side = in_cubes(position[order], counts)[2].repeat(counts)
-    is_large[order] = rows.view(dtype)["scale"][order, 0].max(axis=1) > _LARGE_SHARE * side
-    if is_large.any():
-        leaf[is_large] = leaf.max() + 1 + _leaves(position[is_large], _LARGE_LEAF_ROWS)
-        order, counts = _by_leaf(leaf)
-    order = order[morton_order(in_cubes(position[order], counts)[0].T, leaf[order])]
-    spilled = rows.take(order, axis=0).view(dtype)[:, 0]
-    with folder.writing():
-        return _stored(folder, Splats(*(spilled[name] for name in dtype.names or ())), counts, model)
-
-
-def _leaves(position: Array, rows: int) -> Array:
-    sample = position[:: max(rows // _SAMPLES_PER_LEAF, 1)]
-    return Splits.of(sample, len(position) / rows / 2**0.5).cell_of(position)
-
-
-def _by_leaf(leaf: Array) -> tuple[Array, Array]:
-    counts = np.bincount(leaf)
-    return np.argsort(leaf.astype(np.uint16), kind="stable"), counts[counts > 0]
+        return _stored(folder, splats, counts, model)
 
 
 def coarser(
@@ -170,7 +100,7 @@ def coarser(
 
 
 def coarser_level_count(count: int) -> int:
-    return max(0, math.floor(math.log2(min(count, _leaf_rows(count)) / _COARSEST_LEAF_ROWS)))
+    return max(0, math.floor(math.log2(min(count, leaf_rows(count)) / _COARSEST_LEAF_ROWS)))
 
 
 def finish_finest(
@@ -211,10 +141,6 @@ def _saved(asset: BuiltAsset, manifest: Manifest, arrays: dict[str, Array]) -> B
     with asset.folder.writing():
         built.save()
     return built
-
-
-def _leaf_rows(count: int) -> int:
-    return int(np.clip(count // _LEAVES, *_LEAF_ROWS))
 
 
 def _stored(folder: BuildFolder, splats: Splats, counts: Array, model: Model) -> BucketLevel:

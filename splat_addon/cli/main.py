@@ -12,10 +12,10 @@ from typing import NoReturn
 from ..core.asset import ReadOptions
 from ..core.disk_cache import DiskCache
 from ..core.errors import SplatError
-from . import doctor, info, render
+from . import convert, doctor, info, render
 from .console import PROGRAM, say
 
-_COMMANDS = {"info": info, "render": render, "doctor": doctor}
+_COMMANDS = {"info": info, "render": render, "convert": convert, "doctor": doctor}
 # argparse would take a value such as -Y or -1,0,2 for another option.
 _SIGNED_OPTIONS = {"--up-axis", "--eye", "--target", "--camera-up", "--foveation-target", "--near"}
 _INTERRUPTED = 130
@@ -79,7 +79,9 @@ def _exit_at_once(status: int) -> NoReturn:
 
 
 def _build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog=PROGRAM, description="Inspect and render Gaussian-splat scenes of any size.")
+    parser = _Parser(
+        prog=PROGRAM, description="Inspect, render and convert Gaussian-splat scenes of any size."
+    )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
         summary = (module.__doc__ or "").partition("\n")[0]

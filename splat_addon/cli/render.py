@@ -37,16 +37,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.scene.lower().endswith(".blend"):
-        _refuse(args, _SCENE_ONLY, f"does not apply to {args.scene}: set it in the .blend")
+        values.refuse(args, _SCENE_ONLY, f"does not apply to {args.scene}: set it in the .blend")
         _render_blend(args)
         return 0
     if args.output is None:
         raise SplatError("--output is required: name the PNG to write")
     if args.camera_track:
-        _refuse(args, ("eye", "target"), "cannot be combined with --camera-track")
+        values.refuse(args, ("eye", "target"), "cannot be combined with --camera-track")
     else:
-        _refuse(args, ("frames",), "needs a .blend or --camera-track")
-        _refuse(args, ("preview",), "needs --camera-track")
+        values.refuse(args, ("frames",), "needs a .blend or --camera-track")
+        values.refuse(args, ("preview",), "needs --camera-track")
     if args.near is not None and args.near <= 0 and not args.ortho_height:
         raise SplatError("--near must be above 0, except in an orthographic view")
 
@@ -70,13 +70,6 @@ def _render_blend(args: argparse.Namespace) -> None:
     from .render_blend import render_frames
 
     render_frames(args)
-
-
-def _refuse(args: argparse.Namespace, names: tuple[str, ...], reason: str) -> None:
-    for name in names:
-        value = getattr(args, name)
-        if value is not None and value is not False:
-            raise SplatError(f"--{name.replace('_', '-')} {reason}")
 
 
 def _add_output(parser: argparse.ArgumentParser) -> None:

@@ -6,15 +6,13 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import bpy
 
-from .. import blender
 from ..blender.final import outcome, stopping
 from ..blender.final.camera import view_names
 from ..blender.preferences import MEGABYTE, overriding
@@ -22,6 +20,7 @@ from ..core.errors import SplatError
 from ..core.image_files import is_whole
 from ..engine.messages import totals
 from . import outputs
+from .blend_file import add_on, call
 from .console import progress_bar, say
 
 _FORMATS: dict[str, Any] = {
@@ -39,8 +38,8 @@ def render_frames(args: argparse.Namespace) -> None:
     started, args.scene = time.perf_counter(), str(Path(args.scene).absolute())
     frames: list[dict[str, Any]] = []
     warnings: list[str] = []
-    with _add_on(), overriding(args.read_options, args.vram_budget and round(args.vram_budget * MEGABYTE)):
-        _call(args, bpy.ops.wm.open_mainfile, filepath=args.scene, load_ui=False)
+    with add_on(), overriding(args.read_options, args.vram_budget and round(args.vram_budget * MEGABYTE)):
+        call(args, bpy.ops.wm.open_mainfile, filepath=args.scene, load_ui=False)
         scene = bpy.context.scene
         _apply(args, scene)
         targets = _targets(args, scene)
@@ -63,34 +62,6 @@ def render_frames(args: argparse.Namespace) -> None:
         outputs.write_json(
             args.report, {"scene": args.scene, **summary, "warnings": warnings, "frames": frames}
         )
-
-
-@contextmanager
-def _add_on() -> Iterator[None]:
-    """Inside the Blender program the add-on is registered already."""
-    is_registered = hasattr(bpy.types.Scene, "splat_stream_render")
-    if not is_registered:
-        blender.register()
-    outcome.is_quiet = True
-    try:
-        yield
-    finally:
-        outcome.is_quiet = False
-        if not is_registered:
-            blender.unregister()
-
-
-def _call(args: argparse.Namespace, operator: Callable[..., object], **arguments: object) -> None:
-    outcome.reset()
-    try:
-        operator(**arguments)
-    except RuntimeError as error:
-        cause = str(error).strip().splitlines()[0].removeprefix("Error: ")
-        outcome.fail(SplatError(f"{args.scene}: {cause}"))
-    if outcome.latest.is_interrupted:
-        raise KeyboardInterrupt
-    if outcome.latest.failure:
-        raise SplatError(outcome.latest.failure)
 
 
 def _apply(args: argparse.Namespace, scene: bpy.types.Scene) -> None:
@@ -202,7 +173,7 @@ def _render_run(
     try:
         folder.mkdir(parents=True, exist_ok=True)
         outputs.sweep(folder)
-        _call(args, bpy.ops.render.render, animation=True, frame_start=first, frame_end=max(targets))
+        call(args, bpy.ops.render.render, animation=True, frame_start=first, frame_end=max(targets))
     except OSError as error:
         problems.append(str(error.strerror))
     finally:

@@ -1,9 +1,12 @@
 """Parsers for the values of options. argparse puts the option's name before their messages."""
 
+import argparse
 import math
 import re
 from argparse import ArgumentTypeError
 from collections.abc import Callable
+
+from ..core.errors import SplatError
 
 FOV_Y_RANGE = (0.001, 179.0)
 LARGEST_SIDE = 16_384
@@ -69,3 +72,10 @@ def _finite(text: str) -> float:
     if not math.isfinite(value):
         raise ArgumentTypeError(f"{text!r} is not a number")
     return value
+
+
+def refuse(args: argparse.Namespace, names: tuple[str, ...], reason: str) -> None:
+    for name in names:
+        value = getattr(args, name)
+        if value is not None and value is not False:
+            raise SplatError(f"--{name.replace('_', '-')} {reason}")

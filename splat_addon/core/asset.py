@@ -183,6 +183,9 @@ class Edition(Protocol):
     @property
     def is_remote(self) -> bool: ...
 
+    @property
+    def fingerprint(self) -> str: ...
+
     def has_changed(self, options: ReadOptions, loaded: Iterable[tuple[ChunkSource, str]]) -> bool:
         """`loaded` has the chunks that were read, each with its fingerprint, earliest first."""
 

@@ -135,6 +135,11 @@ def positions(chunk: Chunk, rows: Array) -> Array:
     return chunk.coding.grid.positions(records[:, 0:3] + 256.0 * records[:, 4:7] + fine / 16)
 
 
+def places(chunk: Chunk, rows: Array) -> tuple[Array, Array]:
+    """Their positions, and about their longest scales."""
+    return positions(chunk, rows), chunk.coding.tables[0][chunk.records[rows, 8:11], _AXES].max(axis=1)
+
+
 def without_harmonics(chunk: Chunk) -> Chunk:
     return replace(chunk, coding=replace(chunk.coding, sh_bands=0))
 

@@ -1,7 +1,7 @@
 """What decoding has revealed of an asset's pages: their bounds, their cost, and the keys that name them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,9 @@ import numpy as np
 from .arrays import Array, expand_ranges
 from .asset import Asset
 from .chunk import PAGE_ROWS, Chunk, Model, Rotation
+from .masks import PageMasks
+from .placement import Placement
+from .rules import Rule
 
 _FARTHEST = 1e15
 _REACH_IN_DEVIATIONS = 3.0
@@ -36,6 +39,23 @@ class ChunkIndex:
     palette_pages: Array  # of the owner's palette, which is needed whole
     row_palette_pages: Array  # needed beside each page of rows, where every row has its own entry
     links: Mapping[int, Mapping[str, Array]]
+    masks: Mapping[str, PageMasks] = field(default_factory=dict)  # by their rules' digests
+    kept: PageMasks | None = None  # see `keeping`
+
+    def keeping(self, rule: Rule | None) -> "ChunkIndex":
+        """For an edited placement. A chunk counts as decoded only once the rule has been put to it."""
+        if rule is None:
+            return self
+        if rule.digest not in self._edited:
+            kept = self.masks.get(rule.digest) or PageMasks({}, len(self.decoded))
+            decoded = self.decoded & np.isin(np.arange(len(self.decoded)), list(kept.by_chunk))
+            links = {chunk: links for chunk, links in self.links.items() if decoded[chunk]}
+            self._edited[rule.digest] = replace(self, decoded=decoded, links=links, kept=kept)
+        return self._edited[rule.digest]
+
+    @cached_property
+    def _edited(self) -> "dict[str, ChunkIndex]":
+        return {}
 
     def limited_to(self, chunks: Array) -> "ChunkIndex":
         """As if only these were decoded: a final frame must not learn from what happens to be loaded."""
@@ -69,6 +89,10 @@ class ChunkIndex:
 
     def page_bounds(self, chunk: Array, page: Array) -> Array:
         return self.bounds.take(self.first_page[chunk] + page, axis=0)
+
+
+def index_of(indexes: Indexes, placement: Placement) -> ChunkIndex:
+    return indexes[placement.asset].keeping(placement.kept)
 
 
 def page_keys(asset: int, chunk: Array, page: Array, palette: bool = False) -> Array:

@@ -5,6 +5,9 @@ import numpy as np
 from .arrays import Array, spread_points
 from .chunk import SH_COEFFICIENTS, Splats
 
+# Stretches that differ by no more than this share are one scale, as Blender's float32 gives it.
+_EVEN = 1e-5
+
 
 def rotation_matrices(wxyz: Array) -> Array:
     """(3, 3, n), from quaternions of any length. Column j is the splat's axis j."""
@@ -28,7 +31,12 @@ def ellipsoids(covariance: Array) -> tuple[Array, Array]:
     """The rotations and scales of (3, 3, n) covariances."""
     variances, axes = np.linalg.eigh(np.moveaxis(covariance, 2, 0).astype(np.float64))
     axes[:, :, 0] = np.cross(axes[:, :, 1], axes[:, :, 2])
-    (a, b, c), (d, e, f), (g, h, i) = np.moveaxis(axes, 0, 2)
+    return _quaternions(np.moveaxis(axes, 0, 2)), np.sqrt(variances.clip(0))
+
+
+def _quaternions(rotations: Array) -> Array:
+    """Of (3, 3, n) matrices."""
+    (a, b, c), (d, e, f), (g, h, i) = rotations
     # Each row is the quaternion times four of its own components. The largest is the most exact.
     rows = np.array(
         [
@@ -39,15 +47,21 @@ def ellipsoids(covariance: Array) -> tuple[Array, Array]:
         ]
     )
     wxyz = rows[np.einsum("iin->in", rows).argmax(axis=0), :, np.arange(len(a))]
-    return wxyz / np.linalg.norm(wxyz, axis=1, keepdims=True), np.sqrt(variances.clip(0))
+    return wxyz / np.linalg.norm(wxyz, axis=1, keepdims=True)
 
 
 def transformed(splats: Splats, matrix: Array) -> Splats:
     """Under any affine (4, 4) matrix, also one that mirrors or stretches. Every value must be finite."""
     linear = matrix[:3, :3]
-    covariance = covariances(splats.rotation_wxyz.astype(np.float64), splats.scale)
-    wxyz, scale = ellipsoids(np.einsum("ik,kln,jl->ijn", linear, covariance, linear, optimize=True))
-    left, _, right = np.linalg.svd(linear)
+    left, stretches, right = np.linalg.svd(linear)
+    if np.ptp(stretches) <= _EVEN * stretches[0]:
+        # An ellipsoid is its own image through its centre, so a mirror acts on it as a rotation does.
+        w, x, y, z = _quaternions((left @ right * np.sign(np.linalg.det(linear)))[..., None])[0]
+        wxyz = splats.rotation_wxyz @ np.array([(w, x, y, z), (-x, w, z, -y), (-y, -z, w, x), (-z, y, -x, w)])
+        scale = splats.scale * stretches.mean()
+    else:
+        covariance = covariances(splats.rotation_wxyz.astype(np.float64), splats.scale)
+        wxyz, scale = ellipsoids(np.einsum("ik,kln,jl->ijn", linear, covariance, linear, optimize=True))
     turn = _harmonics_turn(left @ right, splats.sh.shape[1]).astype(np.float32)
     return Splats(
         splats.position @ linear.T + matrix[:3, 3],

@@ -12,6 +12,8 @@ import numpy as np
 
 from .arrays import Array
 from .asset import Asset, Environment
+from .grading import Grade
+from .rules import Rule
 
 # The rows give Blender's x, y and z.
 _ROTATIONS = {
@@ -24,7 +26,6 @@ _ROTATIONS = {
 }
 
 UP_AXES = tuple(_ROTATIONS)
-_DISPLAY_GAMMA = 2.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,19 +45,12 @@ class Crop:
 
 @dataclass(frozen=True)
 class Look:
-    exposure: float = 0.0  # stops
-    tint: tuple[float, float, float] = (1.0, 1.0, 1.0)  # linear
+    grade: Grade = Grade()
     opacity: float = 1.0
     splat_size: float = 1.0
     sh_bands: int = 4
     points: bool = False
     overlay: str = "none"  # "none", "level" or "error"
-
-    def gain(self, is_linear: bool) -> Array:
-        """What exposure and tint multiply stored colours by."""
-        return np.asarray(
-            (np.array(self.tint) * 2.0**self.exposure) ** (1 if is_linear else 1 / _DISPLAY_GAMMA)
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +70,12 @@ class Placement:
     crops: tuple[Crop, ...] = ()
     # Also draw an environment that the manifest does not name.
     unnamed_environment: bool = False
+    kept: Rule | None = None  # what its edits leave
+    marks: tuple[Rule, ...] = ()  # while it is edited: the splats to show as selected, and as erased
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return (self.kept, *self.marks) if self.kept else self.marks
 
     @property
     def name(self) -> Hashable:
@@ -115,12 +115,13 @@ class Placement:
         """Equal for placements that one selection serves."""
         crops = tuple((c.matrix.tobytes(), c.ellipsoid, c.keep_inside) for c in self.crops)
         coverage = (self.look.opacity, self.look.splat_size, self.look.points)
-        return self.key, self.content_signature, self.matrix.tobytes(), coverage, crops
+        edits = (self.kept and self.kept.digest, len(self.marks))
+        return self.key, self.content_signature, self.matrix.tobytes(), coverage, crops, edits
 
     @cached_property
     def signature(self) -> tuple[Hashable, ...]:
         """Equal for placements that draw the same."""
-        return (self.selection_signature, self.look)
+        return (self.selection_signature, self.look, *(rule.digest for rule in self.marks))
 
 
 def drawable(placements: Sequence[Placement]) -> list[Placement]:

@@ -50,7 +50,7 @@ class MemoryCost:
     priorities: Array
     spans: int
     chunks: int
-    palette_pages: int
+    directory_words: int  # of the draw list: for palettes, and for marks
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,11 +88,12 @@ class Selection:
 
     @cached_property
     def cost(self) -> MemoryCost:
-        keys, priorities, palette_pages = [np.zeros(0, np.int64)], [np.zeros(0, np.float32)], 0
+        keys, priorities, words = [np.zeros(0, np.int64)], [np.zeros(0, np.float32)], 0
         for part in self.parts:
             spans = part.spans
             keys.append(part.index.row_keys(spans.chunk, spans.page))
             priorities.append(spans.priority)
+            words += 2 * len(part.placement.marks) * len(spans)
             if part.placement.look.sh_bands and part.index.has_palettes and len(spans):
                 palette, first, count = part.index.palette_keys(spans.chunk, spans.page)
                 # A palette is as urgent as the most urgent page that needs it.
@@ -101,10 +102,10 @@ class Selection:
                 starts = np.unique(first[count > 0])
                 keys.append(palette)
                 priorities.append(np.repeat(urgency[starts], np.diff(starts, append=len(palette))))
-                palette_pages += len(palette)
+                words += len(palette)
         span_count = sum(len(part.spans) for part in self.parts)
         return MemoryCost(
-            np.concatenate(keys), np.concatenate(priorities), span_count, len(self.chunks), palette_pages
+            np.concatenate(keys), np.concatenate(priorities), span_count, len(self.chunks), words
         )
 
     @property

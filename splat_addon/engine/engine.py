@@ -227,6 +227,10 @@ class Engine:
         with self._turn() as mine:
             return self.viewports[key].pick(x, y) if mine and key in self.viewports else None
 
+    def seen_depths(self, key: Hashable, window: Window, cells: Array) -> Array | None:
+        with self._turn() as mine:
+            return self.viewports[key].seen_depths(window, cells) if mine and key in self.viewports else None
+
     def close_viewports(self, keep: Collection[Hashable] = ()) -> bool:
         """Returns whether there were any to close."""
         with self._turn() as mine:

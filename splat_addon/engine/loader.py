@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from ..core.asset import Asset
 from ..core.errors import SplatError
 from ..core.placement import Placement
 from ..core.selection import ChunkId, Selection
@@ -23,11 +24,13 @@ class Loader:
         self._chunks = chunks
         self._tick = tick
         self._assets = {placement.asset: chunks.of(placement.asset) for placement in placements}
+        self._placements = placements
         self._asked: dict[ChunkId, float] = {}
 
     def __enter__(self) -> "Loader":
         for chunks in self._assets.values():
             chunks.forget_failures()
+        self._chunks.apply_rules(self, self._placements)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -52,9 +55,7 @@ class Loader:
             selection = session.to_measure or session.target
             if selection.missing:
                 self._asked |= selection.missing
-                self._wait(
-                    selection.missing, {}, lambda asset, chunk: self._assets[asset].index.decoded[chunk]
-                )
+                self._wait(selection.missing, {}, self._is_decoded)
             elif measure and session.to_measure:
                 measure(selection)
         return session.target
@@ -84,18 +85,24 @@ class Loader:
                 raise SplatError(job.value)
             chunks.checked[chunk] = True
 
+    def _is_decoded(self, asset: Asset, chunk: int) -> bool:
+        index = self._assets[asset].index
+        return all(index.keeping(p.kept).decoded[chunk] for p in self._placements if p.asset is asset)
+
     def _wait(self, needed: Iterable[ChunkId], payloads: Priorities, is_done: Callable[..., object]) -> None:
         waiting = list(needed)
 
         def has_all() -> bool:
             waiting[:] = [chunk for chunk in waiting if not is_done(*chunk)]
+            failures = {asset: chunks.failures for asset, chunks in self._assets.items()}
             for asset, chunk in waiting:
                 chunks = self._assets[asset]
-                for job in filter(None, map(chunks.loads.get, (chunk, int(chunks.palette_owner[chunk])))):
-                    if job.error:
-                        # Files that are being replaced explain any other fault.
-                        chunks.confirm_edition(self._chunks.options, always=True)
-                        raise SplatError(job.error)
+                if error := failures[asset].get(chunk) or failures[asset].get(
+                    int(chunks.palette_owner[chunk])
+                ):
+                    # Files that are being replaced explain any other fault.
+                    chunks.confirm_edition(self._chunks.options, always=True)
+                    raise SplatError(error)
             return not waiting
 
         self._chunks.request(self, self._asked, payloads)

@@ -1,7 +1,7 @@
 """Decides which pages go on the GPU, and into which slots. It needs no GPU itself."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,6 +10,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.asset import Asset
 from ..core.chunk_index import chunk_of, split_chunk
+from ..core.masks import PageMasks
 from ..core.placement import Placement
 from ..core.selection import ChunkId, Selection
 from ..render.draw_list import DrawList, ResidentSpans, Table
@@ -103,8 +104,10 @@ class PagePool:
             ready &= absent[first + count] == absent[first]
         return ready
 
-    def draw_list(self, selection: Selection) -> DrawList:
-        """Every page of the selection must be resident."""
+    def draw_list(
+        self, selection: Selection, marks: Mapping[Hashable, Sequence[PageMasks]] | None = None
+    ) -> DrawList:
+        """Every page of the selection must be resident. `marks` are by the placements' names."""
         parts, directory = [], np.zeros(0, np.int64)
         tables: list[Table] = []
         rows: dict[ChunkId, int] = {}
@@ -122,5 +125,12 @@ class PagePool:
                 first, directory = first + len(directory), np.append(directory, self.residency.slots(palette))
             slots = self.residency.slots(index.row_keys(spans.chunk, spans.page))
             assert (slots >= 0).all()
-            parts.append(ResidentSpans(part.placement, spans, slots, row_of[spans.chunk], first))
+            marked = None
+            if part.placement.marks:
+                masks = np.zeros((len(spans), len(part.placement.marks)), np.uint64)
+                for column, own in zip(masks.T, (marks or {}).get(part.placement.name, ()), strict=False):
+                    column[:] = own.at(spans.chunk, spans.page)[0]
+                marked = len(directory) + 2 * masks.shape[1] * np.arange(len(spans))
+                directory = np.append(directory, masks.view(np.uint32))
+            parts.append(ResidentSpans(part.placement, spans, slots, row_of[spans.chunk], first, marked))
         return DrawList(parts, tables, directory)

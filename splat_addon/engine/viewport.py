@@ -11,10 +11,10 @@ from typing import NamedTuple
 from ..core.arrays import Array
 from ..core.errors import SplatError
 from ..core.placement import Placement, drawable
-from ..core.view import MeshOccluder, Occluder
+from ..core.view import MeshOccluder, Occluder, Window
 from ..lod.motion import Motion
 from ..render.draw_list import DrawList
-from ..render.picking import surface_at
+from ..render.picking import surface_at, surface_depths
 from ..streaming.chunk_store import ChunkStore
 from ..streaming.memory_plan import MemoryPlan
 from .fitting import ViewInputs
@@ -109,6 +109,11 @@ class Viewport:
         found = surface_at(self._store.renderer, lists, self.redraw.view, (x, y), occluder)
         return found and (found[0], lists[found[1]].placements[0].key)
 
+    def seen_depths(self, window: Window, cells: Array) -> Array | None:
+        if self.draw_list is None:
+            return None
+        return surface_depths(self._store.renderer, self.draw_list, self.redraw.view, window, cells)
+
     def release(self) -> None:
         """Hold nothing on the GPU. The next step takes up the same selection again."""
         self.layer.free()
@@ -173,9 +178,25 @@ class Viewport:
         if not self._terms.is_still:
             self._latency = min(max(self._latency, steps), _LONGEST_LATENCY)
 
+    def _with_ready_edits(self, placements: list[Placement]) -> list[Placement]:
+        """The old edits stay on screen until the new ones have been put to all that is there."""
+        before = {placement.name: placement for placement in self._inputs.placements}
+        ready = placements
+        changed = [p for p in placements if p.name in before and p.kept and p.kept is not before[p.name].kept]
+        if any(self._chunks.lacks_masks(self, placement) for placement in changed):
+            ready = [
+                replace(p, kept=before[p.name].kept, marks=before[p.name].marks) if p in changed else p
+                for p in placements
+            ]
+        self._chunks.apply_rules(self, [*placements, *ready])
+        return ready
+
     def _take_inputs(self, memory: MemoryPlan, viewports: int) -> None:
         redraw, before = self.redraw, self._terms
-        placements, most = drawable(redraw.placements), redraw.quality.splat_budget or _NO_BUDGET
+        placements, most = (
+            self._with_ready_edits(drawable(redraw.placements)),
+            redraw.quality.splat_budget or _NO_BUDGET,
+        )
         self._history.append((time.perf_counter(), redraw.view.camera_to_world))
         if not isinstance(redraw.occluder, MeshOccluder) and redraw.occluder is not self._occluder:
             self._occluder, self._occluder_version = redraw.occluder, self._occluder_version + 1

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from ..core.asset import ChunkSource, ReadOptions
 from ..sources import Source
+from ..sources.base import digest
 
 type Stamps = dict[str, tuple[int, int]]
 
@@ -26,6 +27,10 @@ class LocalEdition:
         for folder in {os.path.dirname(path) for path in paths if path.lower().endswith(".json")}:
             paths.update(glob.glob(os.path.join(glob.escape(folder), "*.[wW][eE][bB][pP]")))
         return cls(stamps_of(paths) | top)
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(sorted(self.stamps.items()))
 
     def has_changed(self, options: ReadOptions, loaded: Iterable[tuple[ChunkSource, str]]) -> bool:
         return stamps_of(self.stamps) != self.stamps

@@ -6,6 +6,9 @@ from ..core.arrays import Array
 from ..core.chunk import PositionGrid
 
 ENTRIES = 256
+# Values are first rounded to half floats, of which there are few enough to count.
+with np.errstate(invalid="ignore"):
+    HALVES = np.nan_to_num(np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float64))
 _SAMPLED_ROWS = 4096
 _POSITION_STEPS = 65535
 _RELAXATIONS = 12
@@ -36,6 +39,11 @@ def smallest_three(wxyz: Array) -> tuple[Array, Array]:
     is_largest = np.arange(4) == left_out[:, None]
     kept = wxyz[~is_largest].reshape(-1, 3).T * np.sign(wxyz[is_largest])
     return ((kept * 2**0.5 + 1) * 127.5).clip(0, 255), left_out.astype(np.uint32)
+
+
+def half_codes(values: Array) -> Array:
+    """Their places in `HALVES`."""
+    return values.astype(np.float16, copy=False).view(np.uint16)
 
 
 def fit_table(levels: Array, uses: Array, entries: int = ENTRIES) -> tuple[Array, Array]:

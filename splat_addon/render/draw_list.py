@@ -49,6 +49,7 @@ class ResidentSpans:
     slot: Array
     table: Array  # index into the list's tables
     directory: Array  # where the span's palette starts in the list's directory
+    marks: Array | None = None  # where its marks do, if its placement has any
 
 
 class DrawList:
@@ -73,7 +74,7 @@ class DrawList:
             own[:, 4] = part.table
             own[:, 5] = first_texel
             own[:, 6] = part.directory + self.span_count * 8
-            own[:, 7] = _overlay_colours(part)
+            own[:, 7] = _overlay_colours(part) if part.marks is None else part.marks - part.directory
             first_span += len(own)
             first_texel += placement_texels(part.placement)
             self.splats += int(counts.sum())
@@ -140,13 +141,14 @@ def _placement_rows(placement: Placement, view: View) -> Array:
     to_camera = view.world_to_camera @ placement.matrix
     to_file = np.linalg.inv(to_camera)
     eye, look = to_file[:3, 3], placement.look
-    gain = look.gain(placement.asset.is_linear)
+    grade = look.grade.matrix(placement.asset.is_linear)
     rows = [
         *np.column_stack([to_camera[:3, :3] * ((1,), (1,), (-1,)), eye]),
         (*_rest(eye), placement.stretch),
-        (*gain, look.opacity),
-        (look.splat_size, look.sh_bands, look.points, look.overlay != "none"),
+        (*grade[:, 3], look.opacity),
+        (look.splat_size, look.sh_bands, look.points, 2 if placement.marks else look.overlay != "none"),
         (len(placement.crops), *-to_file[:3, 2]),
+        *grade,
     ]
     for crop in placement.crops:
         rows += _crop_rows(crop, placement)

@@ -1,13 +1,16 @@
 """Where the line of sight through a pixel becomes half opaque."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.view import Occluder, Projection, View, Window
+from . import self_test
 from .draw_list import DrawList
 from .occluder import Surface, occluder_depth
+from .quantiles import SHARES, depth_quantiles
 from .renderer import DrawPass, Renderer
 
 _STOPS = 256
@@ -44,6 +47,22 @@ def surface_at(
         * (far if view.projection == Projection.PERSPECTIVE else 1)
     )
     return (view.camera_to_world @ (*across, -far, 1.0))[:3], int(alphas[:, stop].argmax())
+
+
+def surface_depths(
+    renderer: Renderer, draw_list: DrawList, view: View, window: Window, cells: Array
+) -> Array:
+    """In a grid of this many `cells` across the window; infinite where the splats are not half opaque."""
+    scale, (width, height) = cells / (window.width, window.height), cells.tolist()
+    focal, centre = view.focal * scale, np.subtract(view.centre, (window.x, window.y)) * scale
+    view = replace(view, width=width, height=height, focal=tuple(focal), centre=tuple(centre))
+    self_test.require(
+        renderer, draw_pass := DrawPass(draw_list, view, view.whole), self_test.Purpose.QUANTILES, False
+    )
+    found = depth_quantiles(renderer, [draw_pass], np.ones((height, width), np.float32))[
+        SHARES.index(0.5), ..., 0
+    ]
+    return np.where(found == 0, np.inf, found)
 
 
 def _alpha_before(renderer: Renderer, draw_pass: DrawPass, stops: Array) -> Array:

@@ -1,12 +1,14 @@
 """The metadata of an asset's decoded chunks (tables, bounds, links), and the index that follows from it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.asset import Asset
 from ..core.chunk import PALETTE_ENTRY_BYTES
 from ..core.chunk_index import ChunkIndex, chunk_number
+from ..core.masks import PageMasks
 from .decoding import DecodedChunk
 
 
@@ -15,6 +17,7 @@ class ChunkRecords:
         self.asset = asset
         self.number = number
         self.decoded: dict[int, DecodedChunk] = {}
+        self.masks: dict[str, PageMasks] = {}  # by their rules' digests; they are replaced, never changed
         # Chunks that were unloaded or whose source changed: their pages on the GPU are useless.
         self.stale: list[int] = []
         count = max(1, len(asset.chunks))
@@ -49,6 +52,7 @@ class ChunkRecords:
                 palette_pages=self._palette_pages[self.palette_owner],
                 row_palette_pages=self._row_palette_pages.copy(),
                 links={chunk: decoded.links for chunk, decoded in self.decoded.items()},
+                masks=dict(self.masks),
             )
         return self._index
 
@@ -58,7 +62,7 @@ class ChunkRecords:
         if earlier is not None:
             if earlier.fingerprint == decoded.fingerprint:
                 return
-            self.stale.append(chunk)
+            self._outdate(chunk)
         self.palette_owner[chunk] = chunk if coding.palette_chunk is None else coding.palette_chunk
         self._palette_pages[chunk] = 0 if coding.palette_per_row else decoded.palette_pages
         self._row_palette_pages[chunk] = coding.palette_per_row * PALETTE_ENTRY_BYTES[coding.sh_bands] // 16
@@ -68,8 +72,24 @@ class ChunkRecords:
     def unload(self, chunk: int) -> None:
         del self.decoded[chunk]
         self._unindexed.discard(chunk)
-        self.stale.append(chunk)
+        self._outdate(chunk)
         self._index = None
+
+    def set_masks(self, digest: str, by_chunk: Mapping[int, Array] | None) -> None:
+        """None forgets the rule."""
+        self._index = None
+        if by_chunk is None:
+            del self.masks[digest]
+        else:
+            self.masks[digest] = PageMasks(by_chunk, len(self.palette_owner))
+
+    def masks_by_chunk(self, digest: str) -> Mapping[int, Array]:
+        return self.masks[digest].by_chunk if digest in self.masks else {}
+
+    def _outdate(self, chunk: int) -> None:
+        self.stale.append(chunk)
+        for digest, masks in list(self.masks.items()):
+            self.set_masks(digest, {number: own for number, own in masks.by_chunk.items() if number != chunk})
 
     def _gather_bounds(self) -> None:
         added, self._unindexed = self._unindexed, set()

@@ -7,16 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.asset import Asset, ReadOptions
 from ..core.chunk_index import Indexes
 from ..core.errors import changed
 from ..core.placement import Placement
+from ..core.rules import Rule
 from ..core.selection import ChunkId
 from .chunk_records import ChunkRecords
 from .decoding import decode
 from .jobs import LONGEST_LINE, Job, JobPool, JobState
+from .masking import masks_of
 
 RAM_LIMIT_BYTES = 256 << 20
+# Masks that nobody needs are kept for this many rules: for the next frame, and for undo.
+_SPARE_RULES = 8
+# A chunk that is decoded already is nearer to being drawn than another of its priority.
+_MASKING_LEAD = 0.5
 
 type Priorities = Mapping[ChunkId, float]
 
@@ -28,6 +35,7 @@ class AssetChunks(ChunkRecords):
         super().__init__(asset, number)
         # A job that has failed stays here, and is the one record of that.
         self.loads: dict[int, Job] = {}
+        self.maskings: dict[tuple[str, int], Job] = {}  # by the rule's digest and the chunk
         count = len(self.palette_owner)
         self.checked = np.zeros(count, bool)  # against the bounds that the hierarchy states
         self.losses, self.used_at = np.zeros((2, count), np.int64)
@@ -36,7 +44,8 @@ class AssetChunks(ChunkRecords):
 
     @property
     def failures(self) -> dict[int, str]:
-        return {chunk: job.error for chunk, job in self.loads.items() if job.error}
+        jobs = [*((chunk, job) for (_, chunk), job in self.maskings.items()), *self.loads.items()]
+        return {chunk: job.error for chunk, job in jobs if job.error}
 
     @property
     def warnings(self) -> list[str]:
@@ -58,15 +67,27 @@ class AssetChunks(ChunkRecords):
         for chunk in arrived:
             self.add(chunk, self.loads.pop(chunk).value)
             self.checked[chunk] = self.has_unconfirmed_reads = True
+        masked: dict[str, dict[int, Array]] = {}
+        for digest, chunk in [key for key, job in self.maskings.items() if job.state == JobState.DONE]:
+            masked.setdefault(digest, {})[chunk] = self.maskings.pop((digest, chunk)).value
+            self.has_unconfirmed_reads = True
+        for digest, new in masked.items():
+            self.set_masks(digest, {**self.masks_by_chunk(digest), **new})
         failed = list(self.failures)
         if self._index and (not self._index.failed[failed].all() or self._index.failed[arrived].any()):
             self._index = None
         return arrived + failed
 
     def forget_failures(self) -> None:
-        for chunk in self.failures:
+        for chunk in [chunk for chunk, job in self.loads.items() if job.error]:
             self.loads.pop(chunk).is_wanted = False
             self._index = None
+        self.keep_maskings({key for key, job in self.maskings.items() if not job.error})
+
+    def keep_maskings(self, wanted: Container[tuple[str, int]]) -> None:
+        for key in [key for key in self.maskings if key not in wanted]:
+            job = self.maskings.pop(key)
+            job.is_wanted, self._index = False, None if job.error else self._index
 
     def confirm_edition(self, options: ReadOptions, always: bool = False) -> None:
         """Raises unless all that has been read is of the files that were opened."""
@@ -100,6 +121,7 @@ class ChunkStore:
         self.options = ReadOptions()
         self.assets: dict[Asset, AssetChunks] = {}
         self._requests: dict[Hashable, _Request] = {}
+        self._rules: dict[Hashable, dict[tuple[Asset, str], Rule]] = {}
         self._prefetched: dict[ChunkId, float] = {}
         self._clock = itertools.count(1)
         self._results_seen = 0
@@ -121,7 +143,26 @@ class ChunkStore:
         self._requests[owner] = _Request(metadata, payloads)
         self._update_jobs()
 
+    def apply_rules(self, owner: Hashable, placements: Iterable[Placement]) -> None:
+        """Have these placements' rules put to every chunk that `owner` requests."""
+        rules = {(placement.asset, rule.digest): rule for placement in placements for rule in placement.rules}
+        if rules.keys() != self._rules.get(owner, {}).keys():
+            self._rules[owner] = rules
+            self._forget_rules()
+            self._update_jobs()
+
+    def lacks_masks(self, owner: Hashable, placement: Placement) -> bool:
+        """Whether its edits have yet to be put to a chunk that `owner` has been using."""
+        chunks, request = self.of(placement.asset), self._requests.get(owner)
+        if placement.kept is None or request is None:
+            return False
+        used = {
+            chunk for asset, chunk in request.metadata if asset is placement.asset
+        } & chunks.decoded.keys()
+        return bool(used - chunks.masks_by_chunk(placement.kept.digest).keys() - chunks.failures.keys())
+
     def release(self, owner: Hashable) -> None:
+        self._rules.pop(owner, None)
         if self._requests.pop(owner, None):
             self._update_jobs()
 
@@ -133,7 +174,9 @@ class ChunkStore:
     def awaits(self, owner: Hashable) -> bool:
         """Whether a load that `owner` needs is still to come without anyone asking again."""
         needed = self._outstanding([self._requests[owner]] if owner in self._requests else [])
-        return any(c not in self.of(a).loads or self.of(a).loads[c].is_expected for a, c in needed)
+        jobs = [self.of(asset).loads.get(chunk) for asset, chunk in needed]
+        jobs += [self.of(asset).maskings.get(key) for asset, key in self._outstanding_masks([owner])]
+        return any(job is None or job.is_expected for job in jobs)
 
     def poll(self) -> None:
         self.jobs.poll()
@@ -148,13 +191,17 @@ class ChunkStore:
     def retain(self, assets: Container[Asset]) -> list[AssetChunks]:
         """Returns those that were dropped."""
         dropped = [self.assets.pop(asset) for asset in list(self.assets) if asset not in assets]
-        for job in (job for chunks in dropped for job in chunks.loads.values()):
+        for job in (job for chunks in dropped for job in (*chunks.loads.values(), *chunks.maskings.values())):
             job.is_wanted = False
 
         def kept(priorities: Priorities) -> dict[ChunkId, float]:
             return {chunk: priority for chunk, priority in priorities.items() if chunk[0] in assets}
 
         self._requests = {owner: _Request(*map(kept, request)) for owner, request in self._requests.items()}
+        self._rules = {
+            owner: {key: rule for key, rule in rules.items() if key[0] in assets}
+            for owner, rules in self._rules.items()
+        }
         self._prefetched = kept(self._prefetched)
         return dropped
 
@@ -182,7 +229,41 @@ class ChunkStore:
                 arguments = (source, self.options, bool(chunks.losses[chunk] > 1))
                 chunks.start(chunk, self.jobs.add(Job(source.name, decode, arguments, keeps_trying=True)))
             chunks.loads[chunk].priority = priority
+        self._update_maskings()
         self.jobs.dispatch(line_depth)
+
+    def _outstanding_masks(
+        self, owners: Iterable[Hashable]
+    ) -> dict[tuple[Asset, tuple[str, int]], tuple[Rule, float]]:
+        needed = {}
+        for owner in self._requests.keys() & owners:
+            for (asset, digest), rule in self._rules.get(owner, {}).items():
+                chunks = self.of(asset)
+                lacking = chunks.decoded.keys() - chunks.masks_by_chunk(digest).keys()
+                for chunk in lacking:
+                    if (priority := self._requests[owner].metadata.get((asset, chunk))) is not None:
+                        needed[asset, (digest, chunk)] = rule, priority
+        return needed
+
+    def _update_maskings(self) -> None:
+        needed = self._outstanding_masks(self._rules)
+        for asset, chunks in self.assets.items():
+            chunks.keep_maskings({key for own, key in needed if own is asset})
+        for (asset, key), (rule, priority) in needed.items():
+            chunks, chunk = self.of(asset), key[1]
+            if key not in chunks.maskings or chunks.maskings[key].state == JobState.CANCELLED:
+                source, home = asset.chunks[chunk], (asset, chunk) if rule.needs_traits else None
+                arguments = (rule, source, chunks.decoded[chunk].box, self.options, home)
+                chunks.maskings[key] = self.jobs.add(Job(source.name, masks_of, arguments, keeps_trying=True))
+            chunks.maskings[key].priority = priority + _MASKING_LEAD
+
+    def _forget_rules(self) -> None:
+        for asset, chunks in self.assets.items():
+            spare = [
+                d for d in chunks.masks if not any((asset, d) in rules for rules in self._rules.values())
+            ]
+            for digest in spare[:-_SPARE_RULES]:
+                chunks.set_masks(digest, None)
 
     def _trim(self) -> None:
         """Keep RAM bounded: drop payloads that the cache could not take, then metadata that nobody needs."""

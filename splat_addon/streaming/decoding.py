@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.asset import ChunkSource, ReadOptions
+from ..core.asset import SHAPE_FIELDS, UNBOUNDED, ChunkSource, ReadOptions
 from ..core.chunk import PAGE_ROWS, PALETTE_ENTRY_BYTES, Chunk, Coding, Model, PositionGrid, Rotation
 from ..core.chunk_index import page_bounds
 from ..core.errors import Misplaced, SplatError, changed
@@ -42,6 +42,17 @@ class DecodedChunk:
             + 2 * sum(a.nbytes for a in self.links.values())
         )
         return metadata + self.payload_ram_bytes
+
+    @property
+    def box(self) -> Array:
+        """The middle and half-size of a box around its centres and, in a row tree, all their descendants."""
+        middle, half = self.bounds[:, :3], self.bounds[:, 3:6]
+        low, high = (
+            (middle - half).min(axis=0, initial=UNBOUNDED),
+            (middle + half).max(axis=0, initial=-UNBOUNDED),
+        )
+        beyond = self.links["shape"][SHAPE_FIELDS.index("bound")].max(initial=0) if self.links else 0
+        return np.array([(low + high) / 2, (high - low).clip(0) / 2 + beyond])
 
     @property
     def payload_ram_bytes(self) -> int:

@@ -45,7 +45,7 @@ class MemoryPlan:
     def sort_overflow(self, selection: Selection) -> float:
         """Above 1 when it cannot be sorted in one go."""
         cost, texels = selection.cost, sum(sizes.placement_texels(part.placement) for part in selection.parts)
-        work_bytes = sizes.work_bytes(selection.splats, cost.spans, cost.chunks, cost.palette_pages, texels)
+        work_bytes = sizes.work_bytes(selection.splats, cost.spans, cost.chunks, cost.directory_words, texels)
         return max(work_bytes / self.work_bytes, cost.spans / sizes.MOST_SPANS)
 
     def fits(self, selection: Selection) -> bool:

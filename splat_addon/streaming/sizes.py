@@ -28,7 +28,7 @@ WORK_ROUNDING = 48 << 10
 
 
 def placement_texels(placement: Placement) -> int:
-    return 7 + 4 * len(placement.crops)
+    return 10 + 4 * len(placement.crops)
 
 
 def rows_for(texel_count: int, width_bits: int) -> int:

@@ -31,8 +31,12 @@ class Sample(Columns):
 
 
 def sample_of(
-    asset: Asset, load: Callable[[ChunkSource], Chunk], progress: Callable[[float], None]
+    asset: Asset,
+    load: Callable[[ChunkSource], Chunk],
+    progress: Callable[[float], None],
+    is_kept: Callable[[int, Array], Array] | None = None,
 ) -> Sample:
+    """`is_kept` is asked about a chunk's rows."""
     samples, points, weights = asset.layout.sample()
     parts = [Sample(points, weights, 0 * weights, 0 * weights, 0 * points, 0 * points, 0 * weights)]
     for done, (number, rows, weights, stride) in enumerate(samples, 1):
@@ -53,7 +57,7 @@ def sample_of(
             0.5 + SH_C0 * splats.f_dc,
             opacity,
         )
-        parts.append(part[opacity > 0])
+        parts.append(part[(opacity > 0) & (is_kept(number, rows) if is_kept else True)])
     return Sample.join(parts)
 
 

@@ -31,7 +31,7 @@ def test_a_file_survives_a_blender_without_the_add_on(bpy, add, placed, tmp_path
     finally:
         splat_addon.register()
     bpy.ops.wm.revert_mainfile()
-    assert [(placement.matrix[0, 3], placement.look.exposure) for placement in placed()] == [(4, 2)]
+    assert [(placement.matrix[0, 3], placement.look.grade.exposure) for placement in placed()] == [(4, 2)]
 
 
 def test_enum_numbers_are_those_that_saved_files_hold(bpy):

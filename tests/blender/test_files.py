@@ -75,7 +75,7 @@ def test_an_object_from_a_library_finds_its_scene(bpy, project, placed, tmp_path
     (tmp_path / "later").mkdir()
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "later" / "film.blend"))
     bpy.ops.wm.revert_mainfile()
-    assert [placement.look.exposure for placement in placed()] == [1 if how == "override" else 0]
+    assert [placement.look.grade.exposure for placement in placed()] == [1 if how == "override" else 0]
 
 
 def test_a_moved_scene_is_named_and_can_be_relinked(bpy, project, placed):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from splat_addon.core.grading import Grade
 from splat_addon.core.placement import Look
 from splat_addon.core.quality import Foveation, Quality
 
@@ -102,15 +103,17 @@ def test_an_excluded_collection_is_not_drawn(bpy, add, placed):
 
 def test_the_look_is_keyframeable(bpy, add, placed):
     settings = add().splat_stream
-    values = {"exposure": -1, "tint": (0.5, 0.25, 1), "opacity": 0.5, "splat_size": 2, "sh_bands": 1}
-    for name, value in values.items():
+    values = {"opacity": 0.5, "splat_size": 2, "sh_bands": 1}
+    grade = {"exposure": -1, "tint": (0.5, 0.25, 1), "temperature": 4000, "contrast": 2, "saturation": 0.5}
+    grade |= {"black_point": 0.25, "white_point": 0.75}
+    for name, value in (values | grade).items():
         settings.keyframe_insert(name, frame=1)
         setattr(settings, name, value)
         settings.keyframe_insert(name, frame=5)
     bpy.context.scene.frame_set(1)
     assert placed()[0].look == Look()
     bpy.context.scene.frame_set(5)
-    assert placed()[0].look == Look(**values)
+    assert placed()[0].look == Look(Grade(**grade), **values)
 
 
 def test_a_render_ignores_the_viewport_display(bpy, add, placed):
@@ -137,7 +140,7 @@ def test_a_crop_has_the_size_that_its_object_is_drawn_at(bpy, add, placed):
     assert found.matrix @ (1, 1, 1, 1) == pytest.approx((13, 4, 6, 1))
 
     bpy.ops.mesh.primitive_cube_add(size=6, location=(0, 0, 1))
-    crop.object, crop.keep = bpy.context.object, "OUTSIDE"
+    crop.object, crop.keep, crop.shape = bpy.context.object, "OUTSIDE", "BOX"
     crop.object.hide_viewport = crop.object.hide_render = True
     (found,) = placed()[0].crops
     assert not found.keep_inside

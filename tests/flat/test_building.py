@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from benchmarks.ply_writer import write_ply
-from splat_addon.building import build, steps
+from splat_addon.building import buckets
 from splat_addon.building.built import BuildStage
 from splat_addon.building.merging import coarser_levels
 from splat_addon.core.arrays import expand_ranges
@@ -21,6 +21,7 @@ from splat_addon.core.errors import SplatError
 from splat_addon.core.geometry import covariances
 from splat_addon.engine.engine import Engine
 from splat_addon.engine.messages import Settings
+from splat_addon.formats.flat.scan import FlatScan
 from tests.flat.helpers import assert_same, some_splats
 from tests.support import ROOT
 from tests.support.sog_writer import random_splats, write_sog, write_streamed
@@ -179,11 +180,9 @@ def test_a_cache_that_cannot_hold_the_levels_is_named(engine, path, read_options
 
 
 def test_a_bucket_that_the_sample_has_misjudged_is_cut(tmp_path):
-    counts = [np.full((8, 1), steps.BATCH_ROWS)] * 2
-    sizes = [
-        sum(int(n[0]) for _, _, n in pieces) for pieces in build._buckets("", [tmp_path] * 2, counts, None)
-    ]
-    assert sum(sizes) == 16 * steps.BATCH_ROWS and max(sizes) <= 1.5 * steps.BUCKET_ROWS
+    counts, calls = [np.full((8, 1), buckets.BATCH_ROWS)] * 2, [(FlatScan([]), tmp_path)] * 2
+    sizes = [sum(int(n[0]) for _, _, n in pieces) for pieces in buckets.bucket_pieces("", calls, counts)]
+    assert sum(sizes) == 16 * buckets.BATCH_ROWS and max(sizes) <= 1.5 * buckets.BUCKET_ROWS
 
 
 def test_a_viewport_gets_a_preview_and_can_cancel_and_go_on(engine, large, read_options):

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from splat_addon.core.grading import Grade
 from splat_addon.core.placement import Crop, Look, Placement
 from splat_addon.core.quality import Quality
 from splat_addon.core.view import Occluder, View, Window, look_at
@@ -125,8 +126,8 @@ def test_the_look_changes_what_it_names(place, draw):
     plain = middle(sh_bands=0)
     assert plain[0] / plain[3] == pytest.approx(0.4, abs=0.005)
     assert middle()[0] / plain[3] == pytest.approx(0.4 - 0.2 * 0.4886, abs=0.005)
-    assert (middle(sh_bands=0, exposure=1)[0] / plain[0]) ** 2.2 == pytest.approx(2, abs=0.02)
-    assert middle(sh_bands=0, tint=(1, 0, 1))[:2].tolist() == [plain[0], 0]
+    assert (middle(sh_bands=0, grade=Grade(exposure=1))[0] / plain[0]) ** 2.2 == pytest.approx(2, abs=0.02)
+    assert middle(sh_bands=0, grade=Grade(tint=(1, 0, 1)))[:2].tolist() == [plain[0], 0]
     assert middle(opacity=0.5)[3] == pytest.approx(plain[3] / 2, abs=0.005)
     coverage = [
         draw(replace(placement, look=look))[..., 3].sum()

@@ -9,6 +9,7 @@ from benchmarks.common import settle, stepper
 from benchmarks.ply_writer import write_ply
 from splat_addon.core.chunk import SH_C0
 from splat_addon.core.errors import SplatError
+from splat_addon.core.grading import Grade
 from splat_addon.core.placement import Look, Placement
 from splat_addon.core.quality import Quality
 from splat_addon.engine.preview import Preview
@@ -34,7 +35,7 @@ def veiled(tmp_path):
 
 @pytest.mark.parametrize(("exposure", "shown"), [(0, 0.735), (-1, 0.537)])
 def test_half_the_light_shows_as_srgb_has_it(engine, veiled, exposure, shown):
-    placed = [Placement(engine.open(veiled), look=Look(exposure=exposure))]
+    placed = [Placement(engine.open(veiled), look=Look(Grade(exposure)))]
     for frame in (engine.render(placed, VIEW, Quality()), Preview(engine, placed, Quality(100)).draw(VIEW)):
         assert frame.color[32, 48] == pytest.approx((shown, shown, shown, 1), abs=0.004)
         assert not frame.report.warnings

@@ -15,7 +15,7 @@ def test_large_arrays_arrive_and_leave_no_file_even_when_none_can_be_written(tmp
     arrays = [np.arange(100_001).astype(np.uint8), np.arange(50_000.0), np.arange(3)]
     parcel = pack((ours, arrays), {ours: 7}.__getitem__)
     assert (len(parcel.pickled) < 1000) == (folder == "there")
-    asset, arrived = parcel.unpack({7: theirs}.__getitem__)
+    asset, arrived = parcel.unpack({7: theirs})
     assert asset is theirs
     assert all(map(np.array_equal, arrived, arrays))
     assert all(each.flags.aligned for each in arrived)

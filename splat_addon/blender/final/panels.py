@@ -2,9 +2,10 @@
 
 import bpy
 
+from .. import native
 from ..objects import is_splat_object
 from ..widgets import Section, sentence
-from . import outcome, ray_traced
+from . import outcome
 from .camera import ENGINE
 
 
@@ -37,7 +38,7 @@ class SPLAT_STREAM_PT_final(_PropertiesPanel):
         row.prop(settings, "splat_budget")
         layout.prop(settings, "color_mode")
         layout.prop(settings, "blur_samples")
-        if ray_traced.IS_AVAILABLE and context.engine == "CYCLES":
+        if native.IS_AVAILABLE and context.engine == "CYCLES":
             layout.prop(settings, "ray_traced_budget")
         layout.column(heading="View Layer").prop(context.view_layer.splat_stream_render, "use_splats")
         if outcome.latest.failure:
@@ -102,7 +103,7 @@ class SPLAT_STREAM_PT_final_object(bpy.types.Panel):
         layout, settings = self.layout, context.object.splat_stream_render
         layout.use_property_split = True
         layout.prop(settings, "use_ray_tracing")
-        if settings.use_ray_tracing and not ray_traced.IS_AVAILABLE:
+        if settings.use_ray_tracing and not native.IS_AVAILABLE:
             sentence(context, layout, "Needs Blender 5.3 or later.")
         elif settings.use_ray_tracing and context.engine != "CYCLES":
             sentence(context, layout, "Only Cycles traces splats.", "INFO")

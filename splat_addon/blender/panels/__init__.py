@@ -3,7 +3,7 @@
 import bpy
 
 from ..widgets import Section
-from . import object_panels, scene_panels
+from . import editing_panels, object_panels, scene_panels
 
 _SIDEBAR = {"bl_space_type": "VIEW_3D", "bl_region_type": "UI", "bl_category": "Splat Stream"}
 _PROPERTIES = {"bl_space_type": "PROPERTIES", "bl_region_type": "WINDOW"}
@@ -23,6 +23,7 @@ def _family(sections: tuple[type[Section], ...], prefix: str, place: dict[str, s
 classes = (
     object_panels.SPLAT_STREAM_UL_crops,
     *_family(object_panels.SECTIONS, "SPLAT_STREAM_PT_sidebar", _SIDEBAR),
+    *_family((editing_panels.CropObjectPanel,), "SPLAT_STREAM_PT_sidebar", _SIDEBAR),
     *_family(scene_panels.SECTIONS, "SPLAT_STREAM_PT_sidebar", _SIDEBAR),
     *_family(object_panels.SECTIONS, "SPLAT_STREAM_PT", {**_PROPERTIES, "bl_context": "object"}),
     *_family(scene_panels.SECTIONS, "SPLAT_STREAM_PT", {**_PROPERTIES, "bl_context": "render"}),

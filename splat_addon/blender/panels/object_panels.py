@@ -10,6 +10,7 @@ from ...formats.opening import is_url
 from .. import paths, preferences, timer
 from ..objects import is_deleted, is_splat_object
 from ..widgets import Section, bar, building, count, sentence
+from .editing_panels import AlignPanel, EditPanel, draw_crop
 
 
 def _opened(obj: bpy.types.Object) -> tuple[Asset | None, str]:
@@ -88,11 +89,18 @@ class SourcePanel(Section):
 class LookPanel(Section):
     name = "look"
     bl_label = "Look"
+    bl_options = {"DEFAULT_CLOSED"}
 
     def draw(self, context: bpy.types.Context) -> None:
-        column = self.form().column()
-        for name in ("exposure", "tint", "opacity", "splat_size", "sh_bands"):
-            column.prop(context.object.splat_stream, name)
+        layout = self.form()
+        for names in (
+            ("exposure", "tint", "temperature"),
+            ("black_point", "white_point", "contrast", "saturation"),
+            ("opacity", "splat_size", "sh_bands"),
+        ):
+            column = layout.column(align=True)
+            for name in names:
+                column.prop(context.object.splat_stream, name)
 
 
 class LevelsPanel(Section):
@@ -121,7 +129,7 @@ class SPLAT_STREAM_UL_crops(bpy.types.UIList):
         _active_data: Any,
         _active_property: str,
     ) -> None:
-        icon = "MESH_CUBE" if crop.shape == "BOX" else "SPHERE"
+        icon = crop.bl_rna.properties["shape"].enum_items[crop.shape].icon
         name = crop.object.name if crop.object and not is_deleted(crop.object) else "No object"
         layout.label(text=name, icon=icon, translate=False)
         layout.prop(crop, "enabled", text="")
@@ -143,8 +151,7 @@ class CropsPanel(Section):
             crop = settings.crops[settings.active_crop]
             column = layout.column()
             column.prop(crop, "object")
-            column.prop(crop, "shape")
-            column.row().prop(crop, "keep", expand=True)
+            draw_crop(context, column, crop)
 
 
-SECTIONS = (SourcePanel, LookPanel, LevelsPanel, CropsPanel)
+SECTIONS = (SourcePanel, AlignPanel, EditPanel, CropsPanel, LookPanel, LevelsPanel)

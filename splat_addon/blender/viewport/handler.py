@@ -13,6 +13,7 @@ from ...core.placement import Placement
 from ...core.view import MeshOccluder, Occluder, View
 from ...engine.messages import Redraw
 from .. import placements, preferences, running, timer
+from ..editing.marks import marked
 from ..placements import scene_quality
 from ..widgets import building
 from . import clipping, instance_cache, mesh_depth, occlusion, overlays, state
@@ -44,7 +45,10 @@ def _draw_splats() -> None:
     region.view = region_view(context, depsgraph)
     settings = context.scene.splat_stream
     collected = placements.place(
-        clipping.clipped(context, instances), False, settings.splat_budget, settings.overlay.lower()
+        clipping.clipped(context, marked(context, instances)),
+        False,
+        settings.splat_budget,
+        settings.overlay.lower(),
     )
     region.problems, region.opening = list(collected.problems.values()), collected.pending
     if collected.placements:

@@ -1,12 +1,14 @@
 """The planning worker, from Blender's side: its process, and what it has been told of the chunks."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from ...core.arrays import Array
 from ...core.asset import Asset
 from ...core.errors import SplatError
+from ...core.rules import Rule
 from ...streaming.chunk_store import ChunkStore
 from ...streaming.worker import CallResult, Worker
 from . import server
@@ -23,6 +25,8 @@ class Connection:
         self.awaited: Parcel | None = None  # the request whose answer is wanted
         self._chunks = chunks
         self._told: dict[Asset, dict[int, str]] = {}  # each chunk's fingerprint
+        self._told_masks: dict[Asset, dict[str, Mapping[int, Array]]] = {}
+        self._rules: dict[int, dict[tuple[Asset, str], Rule]] = {}  # of each view, as it was last sent
         self._deaths = 0
 
     def start(self) -> None:
@@ -35,7 +39,7 @@ class Connection:
             self.worker = self.worker or Worker()
         except OSError as error:
             raise SplatError(f"a worker process could not start ({error.strerror})") from None
-        self._told, self.awaited = {}, None
+        self._told, self._told_masks, self._rules, self.awaited = {}, {}, {}, None
         self._call(None, server.start_afresh)
 
     def stop(self) -> None:
@@ -51,9 +55,14 @@ class Connection:
         self.start()
         used = {p.asset for view in request.views.values() for p in view.inputs.placements}
         new = {self._chunks.of(asset).number: _without_files(asset) for asset in used - self._told.keys()}
+        told_rules = self._rules_by_digest()
+        self._rules = {number: own for number, own in self._rules.items() if number in request.open_views}
+        for number, view in request.views.items():
+            self._rules[number] = {(p.asset, r.digest): r for p in view.inputs.placements for r in p.rules}
+        rules = {d: None if d in told_rules else rule for d, rule in self._rules_by_digest().items()}
         news = [self._news_of(asset) for asset in used | self._told.keys()]
         self.awaited = pack(request._replace(chunks=news), lambda asset: self._chunks.of(asset).number)
-        self._call(self.awaited, server.answer, new, self.awaited)
+        self._call(self.awaited, server.answer, new, rules, self.awaited)
 
     def receive(self) -> Plan | None:
         """If the worker has died, nothing is awaited any more."""
@@ -67,8 +76,12 @@ class Connection:
             elif result.value is None:
                 cause = result
             else:
-                by_number = {chunks.number: asset for asset, chunks in self._chunks.assets.items()}
-                plan, self.awaited, self._deaths = result.value.unpack(by_number.__getitem__), None, 0
+                named = {chunks.number: asset for asset, chunks in self._chunks.assets.items()}
+                plan, self.awaited, self._deaths = (
+                    result.value.unpack(named | self._rules_by_digest()),
+                    None,
+                    0,
+                )
         if has_ended and not plan and self.awaited:
             self._deaths += 1
             cause = worker.death() if self._deaths >= _TRIES_AFTER_DEATH else None
@@ -88,7 +101,20 @@ class Connection:
         now = self._told[asset] = {chunk: each.fingerprint for chunk, each in chunks.decoded.items()}
         added = {c: replace(chunks.decoded[c], payload={}) for c in now if now[c] != told.get(c)}
         with_payloads = {chunk for chunk in now if chunks.has_payload(chunk)}
-        return ChunkNews(asset, added, told.keys() - now.keys(), set(chunks.failures), with_payloads)
+        removed = told.keys() - now.keys()
+        return ChunkNews(asset, added, removed, set(chunks.failures), with_payloads, self._new_masks(asset))
+
+    def _new_masks(self, asset: Asset) -> dict[str, dict[int, Array]]:
+        digests = {digest for rules in self._rules.values() for own, digest in rules if own is asset}
+        told = self._told_masks.get(asset, {})
+        now = self._told_masks[asset] = {d: self._chunks.of(asset).masks_by_chunk(d) for d in digests}
+        return {
+            digest: {chunk: own for chunk, own in masks.items() if own is not told.get(digest, {}).get(chunk)}
+            for digest, masks in now.items()
+        }
+
+    def _rules_by_digest(self) -> dict[str, Rule]:
+        return {digest: rule for rules in self._rules.values() for (_, digest), rule in rules.items()}
 
 
 def _without_files(asset: Asset) -> Asset:

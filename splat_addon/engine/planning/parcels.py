@@ -1,4 +1,4 @@
-"""Pickles for the planning worker. Assets travel as numbers, and large arrays in a mapped file.
+"""Pickles for the planning worker. Assets and rules travel by name, and large arrays in a mapped file.
 
 Reading megabytes from a pipe would be a hitch of its own.
 """
@@ -8,12 +8,13 @@ import mmap
 import os
 import pickle
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...core.asset import Asset
+from ...core.rules import Rule
 
 _LARGEST_INLINE = 32 << 10
 _ALIGNMENT = 64
@@ -24,7 +25,8 @@ class Parcel(NamedTuple):
     path: str = ""
     ranges: tuple[tuple[int, int], ...] = ()
 
-    def unpack(self, asset_of: Callable[[int], Asset]) -> Any:
+    def unpack(self, named: Mapping[int | str, Asset | Rule]) -> Any:
+        """By an asset's number, and a rule's digest."""
         buffers = []
         if self.path:
             # Windows cannot delete a mapped file, but does so with this one once it is unmapped.
@@ -34,8 +36,8 @@ class Parcel(NamedTuple):
             self.discard()
 
         class Unpickler(pickle.Unpickler):
-            def persistent_load(self, number: int) -> Asset:
-                return asset_of(number)
+            def persistent_load(self, name: int | str) -> Asset | Rule:
+                return named[name]
 
         return Unpickler(io.BytesIO(self.pickled), buffers=buffers).load()
 
@@ -54,7 +56,9 @@ def pack(value: object, number_of: Callable[[Asset], int]) -> Parcel:
         return not is_large
 
     class Pickler(pickle.Pickler):
-        def persistent_id(self, part: object) -> int | None:
+        def persistent_id(self, part: object) -> int | str | None:
+            if isinstance(part, Rule):
+                return part.digest
             return number_of(part) if isinstance(part, Asset) else None
 
     Pickler(pickled := io.BytesIO(), pickle.HIGHEST_PROTOCOL, buffer_callback=stays_inline).dump(value)

@@ -21,6 +21,7 @@ class ChunkNews(NamedTuple):
     removed: Collection[int]
     failed: Collection[int]
     with_payloads: Collection[int]
+    masks: Mapping[str, Mapping[int, Array]]  # the new ones, for each rule in use
 
 
 class ViewRequest(NamedTuple):

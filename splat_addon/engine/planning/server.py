@@ -9,6 +9,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.asset import Asset
 from ...core.errors import SplatError
+from ...core.rules import Rule
 from ...streaming.chunk_records import ChunkRecords, take_stale
 from ..page_pool import PagePool
 from .parcels import Parcel, pack
@@ -33,6 +34,11 @@ class CopiedChunks(ChunkRecords):
         for chunk, decoded in news.added.items():
             # Its arrays would otherwise keep the request's file open.
             self.add(chunk, deepcopy(decoded))
+        for digest in self.masks.keys() - news.masks.keys():
+            self.set_masks(digest, None)
+        for digest, new in news.masks.items():
+            if new:
+                self.set_masks(digest, {**self.masks_by_chunk(digest), **deepcopy(new)})
         if set(news.failed) != set(self._failed):
             self._index = None
         self._failed, self._with_payloads = news.failed, news.with_payloads
@@ -43,6 +49,7 @@ class PlanningServer:
 
     def __init__(self) -> None:
         self.assets: dict[Asset, CopiedChunks] = {}
+        self.rules: dict[str, Rule] = {}
         self.views: dict[int, ViewPlanner] = {}
         self._pool = PagePool(self, self.assets)
         self._commands: list[Resize | Store] = []
@@ -91,7 +98,10 @@ def start_afresh() -> None:
     server = PlanningServer()
 
 
-def answer(new_assets: Mapping[int, Asset], parcel: Parcel) -> Parcel:
+def answer(new_assets: Mapping[int, Asset], rules: Mapping[str, Rule | None], parcel: Parcel) -> Parcel:
+    """`rules` are all that are in use; None stands for one that was sent before."""
+    server.rules = {digest: rule or server.rules[digest] for digest, rule in rules.items()}
     server.assets.update({asset: CopiedChunks(asset, number) for number, asset in new_assets.items()})
-    by_number = {chunks.number: asset for asset, chunks in server.assets.items()}
-    return pack(server.plan(parcel.unpack(by_number.__getitem__)), lambda asset: server.assets[asset].number)
+    named: dict[int | str, Asset | Rule] = {chunks.number: asset for asset, chunks in server.assets.items()}
+    named.update(server.rules.items())
+    return pack(server.plan(parcel.unpack(named)), lambda asset: server.assets[asset].number)

@@ -168,7 +168,11 @@ class Streamer:
 
     def _share_resident(self, requests: PageRequests, indexes: Indexes) -> float:
         """Chunks that failed do not count: the rest must not wait for them."""
-        waiting = sum(not (indexes[a].decoded[c] or indexes[a].failed[c]) for a, c in requests.chunks)
+        missing = self._session.target.missing
+        waiting = sum(
+            not indexes[a].failed[c] and (not indexes[a].decoded[c] or (a, c) in missing)
+            for a, c in requests.chunks
+        )
         held = np.mean(self._pool.residency.holds(requests.keys)) if len(requests.keys) else 1
         return float(held) * (1 - waiting / max(1, len(requests.chunks)))
 

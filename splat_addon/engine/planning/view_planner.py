@@ -1,13 +1,14 @@
 """One viewport, in the planning worker."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ...core.asset import Asset
 from ...core.chunk_index import Indexes
+from ...core.masks import PageMasks
 from ...core.placement import Placement
 from ...core.selection import Selection
 from ...streaming.chunk_records import ChunkRecords
@@ -29,6 +30,7 @@ class ViewPlanner:
         self._cramped: object = None
         self._listed: tuple[Selection, object] | None = None  # with its placements' signatures
         self._ordered: dict[int, Selection] = {}  # to be measured, by ticket
+        self._marks: dict[Hashable, list[PageMasks]] = {}
         self._tickets = itertools.count()
 
     def release(self) -> None:
@@ -65,10 +67,12 @@ class ViewPlanner:
         assert inputs.memory
         removals = self._pool.residency.removals
         streamer.show(inputs.memory, inputs.most_splats)
-        listed = streamer.shown, (removals, [placement.signature for placement in inputs.placements])
-        draw_list = (
-            None if listed == self._listed else self._pool.draw_list(self._as_placed(inputs.placements))
-        )
+        marks = [self._assets[p.asset].masks.get(rule.digest) for p in inputs.placements for rule in p.marks]
+        listed = streamer.shown, (removals, [placement.signature for placement in inputs.placements], marks)
+        draw_list = None
+        if listed != self._listed:
+            self._marks = {p.name: self._marks_of(p) for p in inputs.placements if p.marks}
+            draw_list = self._pool.draw_list(self._as_placed(inputs.placements), self._marks)
         self._listed, orders = listed, self._order_measurements(is_urgent)
         return ViewPlan(
             draw_list,
@@ -117,6 +121,15 @@ class ViewPlanner:
         residency.pin(self, np.concatenate([np.zeros(0, np.int64), *keys]))
         return orders
 
+    def _marks_of(self, placement: Placement) -> list[PageMasks]:
+        """A chunk keeps its old marks until it has new ones, so that they do not blink."""
+        chunks = self._assets[placement.asset]
+        before = [each.by_chunk for each in self._marks.get(placement.name, ())]
+        return [
+            PageMasks({**old, **chunks.masks_by_chunk(rule.digest)}, len(chunks.palette_owner))
+            for rule, old in zip(placement.marks, before or [{}] * len(placement.marks), strict=True)
+        ]
+
     def _as_placed(self, placements: Sequence[Placement]) -> Selection:
         """What is shown, with each placement as it is now: with another look or, if frozen, moved."""
         now, pairs = {placement.name: placement for placement in placements}, {}
@@ -124,5 +137,6 @@ class ViewPlanner:
             new = pairs[old] = now[old.name]
             if new.selection_signature != old.selection_signature:
                 # Its palettes and its room in the list are those of the placement that was selected for.
-                pairs[old] = replace(new, look=replace(new.look, sh_bands=old.look.sh_bands), crops=old.crops)
+                look, marks = replace(new.look, sh_bands=old.look.sh_bands), new.marks if old.marks else ()
+                pairs[old] = replace(new, look=look, crops=old.crops, marks=marks)
         return self.streamer.shown.placed(pairs)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.chunk import PAGE_ROWS
-from ...core.chunk_index import ChunkIndex, Indexes
+from ...core.chunk_index import ChunkIndex, Indexes, index_of
 from ...core.quality import Quality
 from ...core.selection import Capacity, Part, Selection
 from ...core.spans import Spans
@@ -56,7 +56,7 @@ class LeafSelector(Selector):
     def select(
         self, indexes: Indexes, claims: Sequence[float], capacity: Capacity, stage: Stage
     ) -> Selection:
-        own = [indexes[each.visible.culler.placement.asset] for each in self._placements]
+        own = [index_of(indexes, each.visible.culler.placement) for each in self._placements]
         allocation, pruning = self._allocate(own, capacity, stage)
         choices = list(map(self._choice, self._placements, allocation.levels, own))
         parts = _pruned(choices, own, pruning)
@@ -114,10 +114,10 @@ class LeafSelector(Selector):
         return self._on_screen.update(parts, holds, splat_limit, give_way)
 
     def coarsest_under(self, parts: Sequence[Part], indexes: Indexes) -> list[Part]:
-        return [fallback.coarsest_under(part.choice, indexes[part.placement.asset]) for part in parts]
+        return [fallback.coarsest_under(part.choice, index_of(indexes, part.placement)) for part in parts]
 
     def standing_in(self, parts: Sequence[Part], indexes: Indexes) -> list[Part]:
-        return [self._on_screen.standing_in(part.choice, indexes[part.placement.asset]) for part in parts]
+        return [self._on_screen.standing_in(p.choice, index_of(indexes, p.placement)) for p in parts]
 
     def surround(self, indexes: Indexes, most_pages: int, own_pages: int) -> Selection:
         return fallback.surround([each.visible for each in self._placements], indexes, most_pages, own_pages)

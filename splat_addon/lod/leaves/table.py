@@ -1,7 +1,7 @@
 """A placement's leaves as arrays for the allocators: all of them, and those in one view."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -12,6 +12,7 @@ from ...core.asset import UNBOUNDED, Asset, Environment, Leaves
 from ...core.chunk import PAGE_ROWS
 from ...core.chunk_index import ChunkIndex
 from ...core.placement import Placement
+from ...core.rules import Rule
 from ..culling import Culler, lengths
 from .greedy import NOTHING
 
@@ -85,6 +86,15 @@ class LeafTable:
         self.is_bounded = self.half.max(axis=1) < UNBOUNDED
         # A lone SOG's box holds only its centres, so it is never culled by it.
         self.never_culled = ~self.is_bounded | (self.own_leaves == 1)
+        self._left: WeakKeyDictionary[Rule, Array] = WeakKeyDictionary()
+
+    def left_by(self, kept: Rule | None) -> Array:
+        """False for the leaves that are wholly erased."""
+        if kept is None:
+            return np.ones(self.size, bool)
+        if kept not in self._left:
+            self._left[kept] = kept.may_hold(self.middle, self.half)
+        return self._left[kept]
 
     @cached_property
     def radius(self) -> Array:
@@ -153,10 +163,12 @@ class VisibleLeaves:
         self.table = table
         self.culler = culler
         self._cull = cull
-        self.leaves = table.numbers
+        is_left = table.left_by(culler.placement.kept)
         if cull or culler.placement.crops:
-            test = culler.sees_leaves if cull else culler.survives_crops
-            self.leaves = np.flatnonzero(test(table.middle, table.half) | table.never_culled)
+            is_left = is_left & (culler.sees_leaves if cull else culler.survives_crops)(
+                table.middle, table.half
+            )
+        self.leaves = np.flatnonzero(is_left | table.never_culled)
         self.columns = table.numbers[: len(self.leaves)]
         self.count, self.chunk, self.coarsest = map(self._in_view, (table.count, table.chunk, table.coarsest))
         self.has_splats = self.count > 0
@@ -253,6 +265,9 @@ class VisibleLeaves:
         elif self.culler.placement.crops:
             bounds = index.page_bounds(slices.chunk, slices.page)
             slices = slices[self.culler.survives_crops(bounds[:, :3], bounds[:, 3:6])]
+        if index.kept:
+            slices = replace(slices, mask=slices.mask & index.kept.at(slices.chunk, slices.page)[0])
+            slices = slices[slices.mask != 0]
         column_of = np.empty(self.table.size, np.intp)
         column_of[self.leaves] = self.columns
         column = column_of.take(slices.leaf)

@@ -11,8 +11,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ...core.asset import Asset, RowTree
-from ...core.chunk_index import Indexes
+from ...core.chunk_index import Indexes, index_of
 from ...core.errors import SplatError
+from ...core.masks import PageMasks
 from ...core.quality import Quality
 from ...core.selection import Capacity, Part, Selection
 from ..culling import Culler
@@ -52,11 +53,11 @@ class RowSelector(Selector):
     ) -> Selection:
         def select(number: int, own: Capacity) -> Selection:
             placement = self._cullers[number].placement
-            index, cutter = indexes[placement.asset], self._cutters[placement.name]
+            index, cutter = index_of(indexes, placement), self._cutters[placement.name]
             splats, pages = (
                 max(1, int(most)) if math.isfinite(most) else most for most in (own.splats, own.pages)
             )
-            cut = cutter.cut(self._cullers[number], self._quality, index.links, splats, pages)
+            cut = cutter.cut(self._cullers[number], self._quality, index.links, splats, pages, index.kept)
             missing = {chunk: pixels / (pixels + 1) for chunk, pixels in cut.missing.items()}
             part = Part(placement, index, cut.spans, missing, cut.resident, cut)
             reserved = Capacity(cut.spans.splats, len(cut.resident))
@@ -74,6 +75,7 @@ class _CutInputs(NamedTuple):
     splats: float
     pixels: float
     decoded: frozenset[int]
+    edits: Hashable
     # The view, the placement and the foveation. The whole tree is the same for all of them.
     viewpoint: Hashable = None
 
@@ -93,13 +95,23 @@ class TreeCutter:
         # Two, for a caller that asks for both the navigating and the resting cut. Each with its page limit.
         self._recent: deque[tuple[_CutInputs, float, RowCut]] = deque(maxlen=2)
 
-    def cut(self, culler: Culler, quality: Quality, links: Links, splats: float, pages: float) -> RowCut:
+    def cut(
+        self,
+        culler: Culler,
+        quality: Quality,
+        links: Links,
+        splats: float,
+        pages: float,
+        kept: PageMasks | None = None,
+    ) -> RowCut:
         """`links` has the `Chunk.links` of each decoded chunk. Asking again returns the same object."""
         placement = culler.placement
         pose = (culler.view.signature, placement.matrix.tobytes())
         if pose != self._pose:
             self._pose, self._previous, self._largest = pose, self._largest or self._previous, None
-        anywhere = _CutInputs(splats, quality.max_error_pixels, frozenset(links))
+        anywhere = _CutInputs(
+            splats, quality.max_error_pixels, frozenset(links), placement.kept and placement.kept.digest
+        )
         here = anywhere._replace(viewpoint=(pose, placement.selection_signature, quality.foveation))
         for inputs, its_pages, cut in self._recent:
             if inputs in (anywhere, here) and (
@@ -112,11 +124,11 @@ class TreeCutter:
         index = index_for(placement.asset, links)
         limits = TraversalLimits(splats, pages, quality.max_error_pixels)
         try:
-            cut = traverse(index, links.keys(), weigher, limits, self._previous)
+            cut = traverse(index, links.keys(), weigher, limits, self._previous, kept)
         except SplatError as error:
             raise SplatError(f"{placement.asset.name}: {error}") from None
         whole_tree = full_detail and not cut.limited
-        if whole_tree and pages >= index.page_count:
+        if whole_tree and pages >= index.page_count and not kept:
             # Every chunk will be needed, so none has to wait for the one that links to it.
             cut.missing = {c: cut.missing.get(c, 0.0) for c in range(index.chunk_count) if c not in links}
         self._recent.append((anywhere if whole_tree else here, pages, cut))

@@ -15,6 +15,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.asset import MAX_GENERATIONS
 from ...core.errors import SplatError
+from ...core.masks import PageMasks
 from ...core.spans import Spans
 from .index import Pieces, RowIndex, slot_bits
 from .priority import HIGHEST_PRIORITY
@@ -157,9 +158,10 @@ def traverse(
     weigher: Weigher,
     limits: TraversalLimits,
     previous: RowCut | None = None,
+    kept: PageMasks | None = None,
 ) -> RowCut:
     """Refine from the root, using only the `decoded` chunks, which must be in the index."""
-    return _Traversal(index, decoded, weigher, limits, previous).run()
+    return _Traversal(index, decoded, weigher, limits, previous, kept).run()
 
 
 class _Traversal:
@@ -170,6 +172,7 @@ class _Traversal:
         weigher: Weigher,
         limits: TraversalLimits,
         previous: RowCut | None,
+        kept: PageMasks | None,
     ) -> None:
         self._index, self._weigher, self._previous = index, weigher, previous
         self._floor = max(limits.pixels, 0.0)
@@ -177,7 +180,8 @@ class _Traversal:
         self._decoded = np.zeros(index.chunk_count, bool)
         self._decoded[list(decoded)] = True
         self._all_decoded = bool(self._decoded.all())
-        self._hidden = np.zeros(index.page_count, np.uint64)
+        self._kept = kept.at(*np.divmod(np.arange(index.page_count), index.chunk_pages)) if kept else None
+        self._hidden = np.zeros(index.page_count, np.uint64) if self._kept is None else ~self._kept[0]
         self._page_used = np.zeros(index.page_count, bool)
         self._splats = self._pages = 0
         self._short_of_pages = False
@@ -248,6 +252,10 @@ class _Traversal:
         np.minimum(priority, parents.priority.take(owner), out=priority)
 
         peak = cost = counts - parents.shown
+        if self._kept is not None:
+            erased = present.mask & ~(self._kept[0].take(present.page) | index.interior.take(present.page))
+            erased = np.bincount(present.owner, np.bitwise_count(erased), len(peak)).astype(np.int64)
+            peak = cost = np.maximum(peak - erased, 0)
         if len(unseen := np.flatnonzero(~shown)):
             np.bitwise_or.at(self._hidden, slots[unseen] >> 6, slot_bits(slots[unseen]))
             # No refunds, so that every coarser cut that stands in while pages load is within the limit too.
@@ -269,6 +277,9 @@ class _Traversal:
             block = slice(start, start + _BLOCK_ROWS)
             shape, slots[block] = self._index.gather(nodes[block])
             priority[block], shown[block] = self._weigher(shape)
+        if self._kept is not None:
+            is_kept, has_kept = (self._kept.take(slots >> 6, axis=1) & slot_bits(slots)) != 0
+            priority, shown = priority * has_kept, shown & is_kept
         if self._previous:
             held = (self._previous.refined.take(slots >> 6) & slot_bits(slots)) != 0
             priority *= 1 + np.float32(_HYSTERESIS) * held

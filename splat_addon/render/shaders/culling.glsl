@@ -10,7 +10,7 @@ bool survives_crops(Splat s)
   bool is_inside = false;
   bool is_removed = false;
   for (uint i = 0u; i < crops; i++) {
-    uint first = s.placement + 7u + 4u * i;
+    uint first = s.placement + 10u + 4u * i;
     vec4 x = placement_texel(first);
     vec4 y = placement_texel(first + 1u);
     vec4 z = placement_texel(first + 2u);

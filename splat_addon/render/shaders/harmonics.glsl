@@ -3,8 +3,7 @@
 #if BANDS > 0
 uvec4 palette_texel(Splat s, uint index)
 {
-  uint entry = s.directory + (index >> 6u);
-  uint slot = list_texel(entry >> 2u)[entry & 3u];
+  uint slot = list_word(s.directory + (index >> 6u));
   return texelFetch(records, at(slot * 64u + (index & 63u), pool_bits), 0);
 }
 

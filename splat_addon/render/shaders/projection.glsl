@@ -64,7 +64,12 @@ float determinant_of(vec3 covariance)
   return max(covariance.x * covariance.z - covariance.y * covariance.y, 0.0);
 }
 
-vec3 splat_colour(Splat s, uint lane, vec4 gain, vec4 style)
+bool has_mark(Splat s, uint lane, uint mark)
+{
+  return ((list_word(s.directory + s.overlay + 2u * mark + (lane >> 5u)) >> (lane & 31u)) & 1u) != 0u;
+}
+
+vec3 splat_colour(Splat s, uint lane, vec3 offset, vec4 style)
 {
   vec3 colour = vec3(table_texel(s.table, 256u + byte_of(s.record.w, 0u)).x,
                      table_texel(s.table, 256u + byte_of(s.record.w, 1u)).y,
@@ -73,8 +78,19 @@ vec3 splat_colour(Splat s, uint lane, vec4 gain, vec4 style)
   vec3 direction = PROJECTION == ORTHOGRAPHIC ? placement_texel(s.placement + 6u).yzw : s.from_eye;
   colour += harmonics(s, lane, normalize(direction), int(style.y));
 #endif
-  colour = clamp(colour * gain.rgb, 0.0, 1000.0);
-  if (style.w > 0.0) {
+  colour = vec3(dot(placement_texel(s.placement + 7u).xyz, colour),
+                dot(placement_texel(s.placement + 8u).xyz, colour),
+                dot(placement_texel(s.placement + 9u).xyz, colour));
+  colour = clamp(colour + offset, 0.0, 1000.0);
+  if (style.w > 1.0) {
+    if (has_mark(s, lane, 0u)) {
+      colour = 0.3 * colour + vec3(0.7, 0.42, 0.0);
+    }
+    else if (has_mark(s, lane, 1u)) {
+      colour = 0.3 * colour + vec3(0.6, 0.0, 0.25);
+    }
+  }
+  else if (style.w > 0.0) {
     vec3 overlay = vec3((uvec3(s.overlay) >> uvec3(0u, 8u, 16u)) & 255u) / 255.0;
     colour = overlay * (0.45 + 0.55 * min(dot(colour, vec3(0.3, 0.6, 0.1)) * 1.5, 1.0));
   }
@@ -98,9 +114,9 @@ struct Projected {
 
 Projected project(Splat s, uint number)
 {
-  vec4 gain = placement_texel(s.placement + 4u);  /* colour, opacity */
+  vec4 tone = placement_texel(s.placement + 4u);  /* the grade's offset, opacity */
   vec4 style = placement_texel(s.placement + 5u); /* size, SH bands, points, overlay */
-  float opacity = table_texel(s.table, byte_of(s.record.w, 3u)).w * gain.a;
+  float opacity = table_texel(s.table, byte_of(s.record.w, 3u)).w * tone.a;
   mat3 axes = screen_axes(s, style.x);
   /* (xx, xy, yy) in square pixels. */
   vec3 bare = vec3(dot(axes[0], axes[0]), dot(axes[0], axes[1]), dot(axes[1], axes[1]));
@@ -142,7 +158,7 @@ Projected project(Splat s, uint number)
   f.minor = sqrt(determinant_after / larger) * shrink;
   f.centre = splat_pixel(s);
   f.depth = s.depth;
-  f.colour = vec4(splat_colour(s, number & 63u, gain, style), opacity);
+  f.colour = vec4(splat_colour(s, number & 63u, tone.rgb, style), opacity);
   bool is_finite = all_finite(vec4(f.centre, f.major)) && all_finite(vec4(larger, f.minor, f.cutoff, 0.0));
   bool is_usable = is_finite && larger < 1e18 && f.minor > 0.0 && abs(f.centre.x) + abs(f.centre.y) < 1e9;
   f.cutoff = is_usable ? f.cutoff : 0.0;

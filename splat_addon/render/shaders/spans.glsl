@@ -1,8 +1,14 @@
 /* A span is two texels: (pool slot, first element, mask low, mask high), then
- * (chunk table, placement, palette directory, overlay colour). */
+ * (chunk table, placement, palette directory, overlay colour). With marks, the last is how far
+ * past the palette directory their masks lie. */
 uvec4 list_texel(uint index)
 {
   return texelFetch(spans, at(index, LIST_BITS), 0);
+}
+
+uint list_word(uint index)
+{
+  return list_texel(index >> 2u)[index & 3u];
 }
 
 bool has_lane(uvec4 span, uint lane)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.arrays import Array
+from .arrays import Array
 
 _CELLS = 65535
+_SAMPLED_POINTS = 1 << 18
 # Each 16-bit number with two zeros after every bit.
 _SPREAD = sum((np.arange(_CELLS + 1, dtype=np.int64) >> bit & 1) << 3 * bit for bit in range(16))
 
@@ -58,6 +59,17 @@ def morton_order(shares: Array, group: Array) -> Array:
     order = np.argsort(keys)
     is_new = np.diff(keys.take(order), prepend=-1) != 0
     return order if is_new.all() else np.sort(np.cumsum(is_new) << 32 | order) & 0xFFFF_FFFF
+
+
+def bounded_shares(points: Array) -> Array:
+    """(3, n) from 0 to 1, of (n, 3) points. Floaters are drawn in, to leave a curve its resolution."""
+    offsets = points - np.median(points[:: len(points) // _SAMPLED_POINTS + 1], axis=0)
+    unit = np.median(np.abs(offsets[:: len(points) // _SAMPLED_POINTS + 1]).max(axis=1)) or 1.0
+    return np.asarray(np.arctan(offsets.T / unit) / np.pi + 0.5)
+
+
+def spatial_order(points: Array) -> Array:
+    return morton_order(bounded_shares(points), np.zeros(len(points), int))
 
 
 def boxes(low: Array, high: Array, counts: Array) -> tuple[Array, Array]:

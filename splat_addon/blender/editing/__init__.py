@@ -1,0 +1,1 @@
+"""Cleaning up a scan: aligning, cropping, selecting splats and erasing them."""

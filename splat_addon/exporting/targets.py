@@ -1,0 +1,43 @@
+"""The formats that can be written."""
+
+from dataclasses import dataclass
+
+from ..core.errors import SplatError, printable
+from .contents import Writer
+from .destination import MANIFEST
+from .glb import GlbWriter
+from .ply import CompressedPlyWriter, PlyWriter
+from .sog import SogWriter
+from .spz import SpzWriter
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    ending: str
+    writer: Writer | None  # None for a hierarchy
+    most_bands: int
+    is_sorted: bool = False  # it is smaller or more exact when neighbours lie together
+    prescribes_up: bool = False  # +Y; the others have -Y by habit
+
+    @property
+    def up_axis(self) -> str:
+        return "+Y" if self.prescribes_up else "-Y"
+
+
+TARGETS = {
+    "COMPRESSED_PLY": Target("compressed PLY", ".compressed.ply", CompressedPlyWriter(), 3, is_sorted=True),
+    "PLY": Target("PLY", ".ply", PlyWriter(), 4),
+    "SPZ": Target("SPZ", ".spz", SpzWriter(), 3, prescribes_up=True),
+    "SOG": Target("SOG", ".sog", SogWriter(), 4, is_sorted=True),
+    "STREAMED_SOG": Target("Streamed SOG", f"/{MANIFEST}", None, 4, is_sorted=True),
+    "GLB": Target("GLB", ".glb", GlbWriter(), 3, prescribes_up=True),
+}
+
+
+def target_of(path: str) -> Target:
+    plain = "/" + path.replace("\\", "/").lower()
+    if found := next((target for target in TARGETS.values() if plain.endswith(target.ending)), None):
+        return found
+    endings = ", ".join(target.ending for target in TARGETS.values())
+    raise SplatError(f"{printable(path)}: its name must end in one of {endings}")
