@@ -8,6 +8,7 @@ BENCHMARKS = {
     "quality": "PSNR against the splat budget for each allocator, and flicker over an orbit",
     "speed": "our times beside those of other software",
     "building": "levels built from flat files: their pictures, time and memory",
+    "editing": "the cost of edits to a frame, and the time, size and memory of exports",
     "streaming": "memory over a long flight, a huge scene in a small budget, and huge manifests",
 }
 

@@ -1,7 +1,6 @@
 """Levels that we build from flat files: beside the converter's pictures, publishers' levels, and time."""
 
 import os
-import resource
 import shutil
 import sys
 import tempfile
@@ -58,7 +57,7 @@ def _finest(scene: str) -> tuple[int, Iterator[Splats]]:
     return int(count.sum()), (part.read(np.arange(part.count)) for part in parts)
 
 
-def _as_ply(scene: str, folder: str) -> Path:
+def as_ply(scene: str, folder: str) -> Path:
     count, batches = _finest(scene)
     return write_batches(Path(folder) / f"{scene}.ply", batches, count)
 
@@ -101,7 +100,7 @@ def quality(scene: str) -> None:
         ["scene", "splat budget", "distance: ours", "theirs", "auto: ours", "theirs", "error: ours"]
     )
     with common.running_engine() as engine, tempfile.TemporaryDirectory() as folder:
-        paths = (_as_ply(scene, folder), common.scene_path(views[0]))
+        paths = (as_ply(scene, folder), common.scene_path(views[0]))
         ours, theirs = ([Placement(engine.open(str(path), 1))] for path in paths)
 
         def decibels(placements: list[Placement], wish: Quality) -> str:
@@ -128,17 +127,11 @@ def _info(path: Path) -> list[str]:
     return [sys.executable, "-m", "splat_addon", "info", str(path)]
 
 
-def _cpu_seconds(command: list[str]) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    processes.run(command)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
-
-
 def speed() -> None:
     common.print_head(["file", "all our levels (CPU s)", "the converter's one halving (CPU s)", "ratio"])
     for scene in ("playbot", "breig"):
         with tempfile.TemporaryDirectory() as folder:
-            path = _as_ply(scene, folder)
+            path = as_ply(scene, folder)
             halving = [
                 processes.tool("SPLAT_TRANSFORM"),
                 "--quiet",
@@ -148,7 +141,10 @@ def speed() -> None:
                 "--decimate",
                 "50%",
             ]
-            ours, theirs = _cpu_seconds(_info(path)), _cpu_seconds([*halving, f"{folder}/half.ply"])
+            ours, theirs = (
+                processes.cpu_seconds(_info(path)),
+                processes.cpu_seconds([*halving, f"{folder}/half.ply"]),
+            )
             common.print_row(scene, f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}")
 
 
@@ -198,7 +194,7 @@ def scaling() -> None:
         ["splats", "file (MB)", "all levels (s)", "peak RAM (MB)", "first picture (s)", "reading (s)"]
     )
     with common.running_engine() as engine, tempfile.TemporaryDirectory() as folder:
-        _first_picture(engine, _as_ply("playbot", folder))  # compiles the shaders
+        _first_picture(engine, as_ply("playbot", folder))  # compiles the shaders
         for copies in (3, 30):
             count = copies * _finest("playbot")[0]
             path = write_batches(Path(folder) / f"{copies}.ply", _tiled(copies), count)

@@ -1,6 +1,7 @@
 """Whole processes, ours and our peers', from start to exit."""
 
 import os
+import resource
 import shutil
 import statistics
 import subprocess
@@ -65,6 +66,12 @@ def run(command: list[str]) -> str:
     if result.returncode:
         raise Unavailable(f"{' '.join(command)} failed: {result.stderr[-500:]}")
     return result.stdout
+
+
+def cpu_seconds(command: list[str]) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    run(command)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
 
 
 def cold_seconds(command: list[str], repeats: int) -> float:

@@ -12,6 +12,8 @@ from ..core.rules import NO_SPLAT, Condition
 from .meshes import closed_mesh
 from .objects import is_deleted, is_splat_object
 
+_DRIVEN = "splat_stream.crop_sizes"
+
 type Shape = tuple[Condition, bool]  # in file coordinates, and whether its inside is kept
 
 
@@ -58,6 +60,18 @@ def take_along(scan: bpy.types.Object) -> None:
             link_beside(copy, scan)
             crop.object = copy
             crop.shape, crop.follows_scan = shape, True
+
+
+def keep_evaluated(scan: bpy.types.Object) -> None:
+    """Blender leaves out a hidden object's modifiers, unless something such as a driver depends on them."""
+    meshes = [crop.object for crop in scan.splat_stream.crops if crop.shape == "MESH" and crop.object]
+    scan.driver_remove(_DRIVEN)
+    if meshes:
+        driver = scan.driver_add(_DRIVEN).driver
+        driver.type = "SUM"
+        for obj in meshes:
+            target = driver.variables.new().targets[0]
+            target.id, target.data_path = obj, "dimensions[0]"
 
 
 def link_beside(obj: bpy.types.Object, other: bpy.types.Object) -> None:

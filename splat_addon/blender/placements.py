@@ -271,7 +271,11 @@ def _instance(
     evaluated = original.evaluated_get(depsgraph)
     settings = evaluated.splat_stream
     coarsest = Placement.coarsest_level if settings.coarsest_level == LAST_LEVEL else settings.coarsest_level
-    shapes, edits, problem = crops.read(depsgraph, evaluated, from_file, matrix), texts(settings.edits), ""
+    shapes, edits, problem = (
+        crops.read(depsgraph, evaluated, from_file, matrix),
+        texts(original.splat_stream.edits),
+        "",
+    )
     try:
         kept = cropped(kept_rule(edits), shapes.masked)
     except SplatError as error:

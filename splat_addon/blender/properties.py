@@ -9,7 +9,7 @@ import bpy
 from bpy import props
 
 from ..core.grading import NEUTRAL_KELVIN
-from . import brackets, paths
+from . import brackets, crops, paths
 from .editing.properties import SplatStreamFilters, SplatStreamText
 from .meshes import closed_mesh
 from .redraw import redraw_viewports
@@ -50,6 +50,11 @@ def _crop_object_changed(self: Any, context: bpy.types.Context) -> None:
         and closed_mesh(self.object.evaluated_get(context.evaluated_depsgraph_get()))
     ):
         self.shape = "MESH"
+    _crop_shape_changed(self, context)
+
+
+def _crop_shape_changed(self: Any, _context: bpy.types.Context) -> None:
+    crops.keep_evaluated(self.id_data)
     redraw_viewports()
 
 
@@ -78,7 +83,7 @@ class SplatStreamCrop(bpy.types.PropertyGroup):
                 2,
             ),
         ),
-        **_FIXED,
+        **{**_FIXED, "update": _crop_shape_changed},
     )
     keep: props.EnumProperty(
         name="Keep",
@@ -281,6 +286,11 @@ class SplatStreamObject(bpy.types.PropertyGroup):
         description="Shapes that cut splats away",
         type=SplatStreamCrop,
         override={"LIBRARY_OVERRIDABLE", "USE_INSERTION"},
+    )
+    crop_sizes: props.FloatProperty(
+        name="Crop Sizes",
+        description="Its driver has Blender evaluate the crops that are hidden",
+        options={"HIDDEN", "ANIMATABLE"},
     )
     active_crop: props.IntProperty(name="Active Crop", description="The crop shown below", min=0, **_FIXED)
     edits: props.CollectionProperty(

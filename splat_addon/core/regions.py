@@ -10,6 +10,7 @@ import numpy as np
 
 from .arrays import Array, expand_ranges
 from .rules import Condition, Probe
+from .view import Projection, View
 
 MOST_SEEN_CELLS = 128  # along a side
 _DEPTH_STEPS = 254
@@ -81,6 +82,13 @@ class ScreenRegion(Condition):
     points: Array  # (n, 2) pixels
     radius: int  # of the brush; 0 fills the polygon
     seen: SeenDepths | None = None  # with none, it goes through the scene
+
+    @staticmethod
+    def projection_of(view: View) -> Array:
+        """As `from_file`, but from the world."""
+        w = np.array((0.0, 0, -1, 0) if view.projection == Projection.PERSPECTIVE else (0.0, 0, 0, 1))
+        x, y = np.eye(2, 4) * np.array(view.focal)[:, None] + np.outer(view.centre, w)
+        return np.array([x, y, w, (0, 0, -1, -view.near)]) @ view.world_to_camera
 
     @staticmethod
     def box_of(points: Array, radius: int) -> tuple[Array, Array]:

@@ -43,7 +43,7 @@ def change_everything():
 
 def listed():
     def plain(value):
-        if isinstance(value, bpy.types.ID):
+        if isinstance(value, bpy.types.ID | bpy.types.PropertyGroup):
             return value.name
         return value if isinstance(value, str | int | float | None) else list(value)
 

@@ -47,7 +47,7 @@ def test_enum_numbers_are_those_that_saved_files_hold(bpy):
         "up_axis": "-Y +Y +Z -Z +X -X",
         "proxy_up_axis": "-Y +Y +Z -Z +X -X",
         "display": "SPLATS POINTS BOUNDS",
-        "shape": "BOX ELLIPSOID",
+        "shape": "BOX ELLIPSOID MESH",
         "keep": "INSIDE OUTSIDE",
         "allocator": "AUTO ERROR DISTANCE",
         "overlay": "NONE LEVEL ERROR",

@@ -161,7 +161,7 @@ def test_marks_colour_the_selected_and_the_erased_splats(engine, tmp_path):
     view = camera((0, 0, 6), size=(132, 132), fov_y=90)
     settle(engine, stepper(engine, 0, [Placement(scan, marks=marks)], view, Quality(10**6)))
     centres = engine.viewports[0].layer.read()[5::11, 5::11]
-    expected = np.repeat([(0.85, 0.57, 0.15), (0.5, 0.5, 0.5), (0.75, 0.15, 0.4)], 4, axis=0)
+    expected = np.repeat([(0.925, 0.545, 0.125), (0.5, 0.5, 0.5), (0.75, 0.15, 0.4)], 4, axis=0)
     assert centres[..., :3] / centres[..., 3:] == pytest.approx(np.tile(expected, (12, 1, 1)), abs=0.02)
 
 

@@ -76,7 +76,11 @@ class Remote:
 
     def colours_at(self, *points, index=0):
         picture = self.picture(index)
-        pixels = self("[pixel_of(point, index) for point in points]", points=points, index=index)
+        pixels = self(
+            "[pixel_of(point, index) for point in points]",
+            points=np.array(points, float).tolist(),
+            index=index,
+        )
         return np.array([picture[len(picture) - 1 - int(y), int(x)] for x, y in pixels])
 
     def click(self, point, button="LEFTMOUSE", **modifiers):
@@ -84,6 +88,25 @@ class Remote:
         for kind, value in (("MOUSEMOVE", "NOTHING"), (button, "PRESS"), (button, "RELEASE")):
             self("send(*event, **modifiers)", event=(kind, value, pixel), modifiers=modifiers)
         self.settle()
+
+    def drag(self, points, **modifiers):
+        self.settle()
+        pixels = self("[pixel_of(point) for point in points]", points=[tuple(map(float, p)) for p in points])
+        events = [("MOUSEMOVE", "NOTHING", pixel) for pixel in pixels]
+        for event in (
+            events[0],
+            ("LEFTMOUSE", "PRESS", pixels[0]),
+            *events[1:],
+            ("LEFTMOUSE", "RELEASE", pixels[-1]),
+        ):
+            self("send(*event, **modifiers)", event=event, modifiers=modifiers)
+        self.settle()
+
+    def press(self, key, unicode="", **modifiers):
+        typed = {"unicode": unicode} if unicode else {}
+        self("send('MOUSEMOVE', 'NOTHING', middle := (regions()[0].width / 2, regions()[0].height / 2))")
+        self("send(key, 'PRESS', middle, **options)", key=key, options=modifiers | typed)
+        self("send(key, 'RELEASE', middle)", key=key)
 
     def workers(self):
         """The ids of Blender's living child processes."""

@@ -114,6 +114,7 @@ class SPLAT_STREAM_OT_remove_crop(bpy.types.Operator):
         except TypeError:
             self.report({"ERROR"}, "This crop comes from a linked library: it can only be disabled")
             return {"CANCELLED"}
+        crops.keep_evaluated(settings.id_data)
         settings.active_crop = max(0, min(settings.active_crop, len(settings.crops) - 1))
         return {"FINISHED"}
 

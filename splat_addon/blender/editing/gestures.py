@@ -84,7 +84,7 @@ class SPLAT_STREAM_OT_select_gesture(Selects, bpy.types.Operator):
             context.space_data
         )
         seen = None if is_through else _seen(context, view, *ScreenRegion.box_of(points, radius))
-        return ScreenRegion(_to_screen(view) @ instance.matrix, points, radius, seen)
+        return ScreenRegion(ScreenRegion.projection_of(view) @ instance.matrix, points, radius, seen)
 
     def _finish(self, context: bpy.types.Context) -> set[Any]:
         if len(self._path) == 1 and self.gesture != "BRUSH":
@@ -123,13 +123,6 @@ def _pixel(context: bpy.types.Context, event: bpy.types.Event) -> tuple[int, int
 
 def _radius(context: bpy.types.Context) -> int:
     return int(context.window_manager.splat_stream.brush_radius)
-
-
-def _to_screen(view: View) -> Array:
-    """See `ScreenRegion.from_file`."""
-    w = np.array((0.0, 0, -1, 0) if view.projection == Projection.PERSPECTIVE else (0.0, 0, 0, 1))
-    x, y = np.eye(2, 4) * np.array(view.focal)[:, None] + np.outer(view.centre, w)
-    return np.array([x, y, w, (0, 0, -1, -view.near)]) @ view.world_to_camera
 
 
 def _seen(context: bpy.types.Context, view: View, first: Array, size: Array) -> SeenDepths | None:

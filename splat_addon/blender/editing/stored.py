@@ -1,12 +1,12 @@
 """Reading and changing the selection and the edits that a splat object stores."""
 
-import sys
 from typing import Any
 
 import bpy
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.asset import UNBOUNDED
 from ...core.edits import Action, edit_text, step_text
 from ...core.filters import ColorMatch, Isolation, OpacityRange, SizeRange
 from ...core.gamut import srgb_to_linear
@@ -68,7 +68,7 @@ def _filters(obj: bpy.types.Object, matrix: Array, grade: Grade, is_linear: bool
     # Rounded, or each turn of the scan would give another rule.
     unit = float(f"{abs(np.linalg.det(matrix[:3, :3])) ** (1 / 3):.4g}")
     if own.use_size:
-        found.append(SizeRange(own.size_min / unit, own.size_max / unit or sys.float_info.max))
+        found.append(SizeRange(own.size_min / unit, own.size_max / unit or UNBOUNDED))
     if own.use_opacity:
         found.append(OpacityRange(own.opacity_min, own.opacity_max))
     if own.use_color:

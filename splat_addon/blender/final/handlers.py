@@ -1,5 +1,6 @@
 """Blender's handlers, which open and close each render's session."""
 
+import atexit
 import signal
 import sys
 from collections.abc import Callable
@@ -171,11 +172,18 @@ def stop_render() -> bool:
 def register() -> None:
     for name, handler in _HANDLERS:
         getattr(bpy.app.handlers, name).append(handler)
+    # The bpy wheel calls exit_pre only after Python has taken this module apart.
+    atexit.register(_remove_handlers)
+
+
+def _remove_handlers() -> None:
+    atexit.unregister(_remove_handlers)
+    for name, handler in _HANDLERS:
+        getattr(bpy.app.handlers, name).remove(handler)
 
 
 def unregister() -> None:
-    for name, handler in _HANDLERS:
-        getattr(bpy.app.handlers, name).remove(handler)
+    _remove_handlers()
     if bpy.app.timers.is_registered(_watch):
         bpy.app.timers.unregister(_watch)
     _abandon()

@@ -84,7 +84,7 @@ vec3 splat_colour(Splat s, uint lane, vec3 offset, vec4 style)
   colour = clamp(colour + offset, 0.0, 1000.0);
   if (style.w > 1.0) {
     if (has_mark(s, lane, 0u)) {
-      colour = 0.3 * colour + vec3(0.7, 0.42, 0.0);
+      colour = 0.25 * colour + vec3(0.8, 0.42, 0.0);
     }
     else if (has_mark(s, lane, 1u)) {
       colour = 0.3 * colour + vec3(0.6, 0.0, 0.25);
