@@ -12,12 +12,13 @@ from splat_addon.core.edits import Action, edit_text, kept_rule, step_text
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
 from splat_addon.core.regions import ScreenRegion, SeenDepths
+from splat_addon.core.rules import Rule
 from splat_addon.engine.engine import Engine
 
 from . import common, processes
 from .building import as_ply
 
-_STROKES, _MOVING_FRAMES = 500, 30
+_STROKES, _MOVING_FRAMES = 500, 9
 _ERASING_A_BUILDING = """
 import sys, bpy, splat_addon
 splat_addon.register()
@@ -116,6 +117,16 @@ def _frame_times(engine: Engine, placement: Placement) -> list[float]:
     return [*times, statistics.median(steps)]
 
 
+def _first_frame(engine: Engine, scene: Path, kept: Rule | None) -> float:
+    placements, view = (
+        [Placement(engine.open(str(scene)), kept=kept)],
+        common.view_of(common.references()["garden-1"]),
+    )
+    seconds = common.median_seconds(lambda: engine.render(placements, view, Quality(1_000_000)), 1)
+    engine.retain(["keeps the workers"])
+    return seconds
+
+
 def strokes() -> None:
     scene, edits = common.scene_path(common.references()["garden-1"]), _edits(_STROKES)
     with common.running_engine() as engine:
@@ -125,10 +136,13 @@ def strokes() -> None:
             _frame_times(engine, Placement(asset, kept=kept))
             for kept in (None, kept_rule(edits), kept_rule(_edits(_STROKES + 1)))
         )
+        engine.retain(["keeps the workers"])
+        later = [_first_frame(engine, scene, kept) for kept in (None, kept_rule(edits))]
     common.print_head(["garden-1 at 1M", "no edits (s)", f"{_STROKES} strokes (s)", "ratio"])
     rows = {
         "a final frame": (none[1], many[1]),
         "a moving viewport's frame": (none[2], many[2]),
+        "the first, with all in the cache and nothing in RAM": (later[0], later[1]),
         "the first final frame, with no mask in the cache": (none[0], many[0]),
         "the first after one more stroke": (none[0], more[0]),
     }

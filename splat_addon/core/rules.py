@@ -124,6 +124,10 @@ class Rule(Condition):
         """False if it plainly holds for every splat."""
         return bool(self.steps) or not self.starts_full
 
+    @cached_property
+    def length(self) -> int:
+        return sum(each.length if isinstance(each, Rule) else 1 for _, each in self.steps)
+
     def inverted(self) -> "Rule":
         """By De Morgan's laws, so that it grows no deeper."""
         swapped = {Combine.ADD: Combine.SUBTRACT, Combine.SUBTRACT: Combine.ADD}

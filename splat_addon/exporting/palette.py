@@ -24,6 +24,10 @@ class Palette:
     @classmethod
     def of(cls, points: Array) -> "Palette":
         count = min(_MOST_ENTRIES, max(len(points) // 2, min(len(points), _EXACT_ROWS)))
+        # Splats that came from a palette repeat, and may all fit again.
+        signatures = np.einsum("ij,j->i", points, np.sqrt(np.arange(2, points.shape[1] + 2)) % 1 + 1 / np.pi)
+        points = points[np.sort(np.unique(signatures, return_index=True)[1])]
+        count = min(count, len(points))
         groups = math.isqrt(count)
         centres = _means(points[:: max(len(points) // (groups * _SAMPLES_PER_GROUP), 1)], groups)
         members = _members(points, centres)

@@ -13,6 +13,8 @@ from .decoding import decode, load
 from .traits import AssetTraits, cached_arrays, edition_of
 
 _VERSION = 1
+# With more conditions than this, even finding those that matter takes longer than a look in the cache.
+_LONG_RULE = 16
 
 
 def masks_of(
@@ -22,16 +24,22 @@ def masks_of(
 
     The cache knows only the steps that reach into `box`, so a stroke elsewhere costs this chunk nothing.
     """
-    rule = rule.within(box[:1], box[1:])
-    if not rule.steps:
-        return ~np.zeros((2, 1), np.uint64) * rule.starts_full
     edition = edition_of(home[0]) if home and rule.needs_traits else ""
-    key = f"masks {_VERSION} {edition} {source.fingerprint(options)} {rule.digest}"
+    key = f"masks {_VERSION} {edition} {source.fingerprint(options)}"
 
-    def make() -> dict[str, Array]:
-        return {"masks": _masks(rule, ChunkProbe(load(source, options), options, home))}
+    def evaluate(own: Rule) -> dict[str, Array]:
+        return {"masks": _masks(own, ChunkProbe(load(source, options), options, home))}
 
-    return cached_arrays(options, key, make)["masks"]
+    def simplify() -> dict[str, Array]:
+        own = rule.within(box[:1], box[1:])
+        if not own.steps:
+            return {"masks": ~np.zeros((2, 1), np.uint64) * own.starts_full}
+        return cached_arrays(options, f"{key} {own.digest}", lambda: evaluate(own))
+
+    is_long = rule.length > _LONG_RULE
+    return (cached_arrays(options, f"{key} whole {rule.digest}", simplify) if is_long else simplify())[
+        "masks"
+    ]
 
 
 def holds_for(rows: Array, rule: Rule, asset: Asset, number: int, options: ReadOptions) -> Array:

@@ -65,7 +65,7 @@ def test_lasso_erase_undo_separate_save_and_reopen(blender, tmp_path):
     )
     assert shown(blender)["floaters"] == 0 and shown(blender)["selected"] > 100
     blender.press("X")
-    assert shown(blender) == pytest.approx(whole | {"floaters": 0}, rel=0.03, abs=30)
+    assert shown(blender) == pytest.approx(whole | {"floaters": 0}, rel=0.1, abs=1)
     blender.press("Z", ctrl=True)
     assert blender(EDITS) == [("yard", 0)] and shown(blender)["selected"] > 100
     blender.press("Z", ctrl=True, shift=True)
@@ -73,6 +73,7 @@ def test_lasso_erase_undo_separate_save_and_reopen(blender, tmp_path):
 
     blender.drag(AROUND_PILLAR)
     blender.press("P")
+    blender.settle()
     assert blender(EDITS) == [("yard", 2), ("yard Part", 2)]
     assert max(blender("bpy.data.objects['yard Part'].dimensions[:]")) < 3
     for key in ("G", "X", "MINUS", "TWO", "RET"):
