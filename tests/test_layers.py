@@ -20,6 +20,7 @@ LAYERS = [
     "survey",
     "building",
     "exporting",
+    "surface",
     "render",
     "engine",
     "doctor",

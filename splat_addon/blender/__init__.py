@@ -23,12 +23,14 @@ from . import (
 )
 from .editing import aligning, cropping, gestures, tools
 from .editing import operators as editing
+from .integration import integrating, panorama, surface
 from .playblast import menu, operator
 from .viewport import handler
 
 _MODULES = (
     *(properties, preferences, importing, operators, clicking, doctor, operator),
-    *(aligning, cropping, tools, editing, gestures, exporting, external_data, native, panels),
+    *(aligning, cropping, tools, editing, gestures, exporting, external_data, native),
+    *(surface, panorama, integrating, panels),
 )
 _CLASSES = [cls for module in _MODULES for cls in module.classes]
 _HOOKED = (properties, importing, exporting, external_data, lifecycle, handler, menu, clicking, tools, final)

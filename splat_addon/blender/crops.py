@@ -36,7 +36,7 @@ def read(depsgraph: bpy.types.Depsgraph, scan: bpy.types.Object, from_file: Arra
             drawn.append(None)
             every.append((MeshInterior(np.linalg.inv(to_file)[:3], *mesh), keeps))
             continue
-        box, is_ball = to_file @ _box(obj), crop.shape == "ELLIPSOID"
+        box, is_ball = to_file @ box_of(obj), crop.shape == "ELLIPSOID"
         drawn.append(Crop(matrix @ box if has_volume(box) else np.zeros((4, 4)), is_ball, keeps))
         every.append((Solid(np.linalg.inv(box)[:3], is_ball) if has_volume(box) else NO_SPLAT, keeps))
     pairs = list(zip(drawn, every, strict=True))
@@ -100,7 +100,7 @@ def _to_file(obj: bpy.types.Object, scan: bpy.types.Object, from_file: Array, ma
     return np.linalg.solve(world if has_volume(world) else matrix, np.array(obj.matrix_world, np.float64))
 
 
-def _box(obj: bpy.types.Object) -> Array:
+def box_of(obj: bpy.types.Object) -> Array:
     """Takes the cube [-1, 1]^3 to the object's bounds."""
     box = np.array(obj.bound_box, np.float64)
     half = np.ptp(box, axis=0) / 2

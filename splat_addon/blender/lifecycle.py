@@ -7,6 +7,7 @@ import bpy
 from bpy.app.handlers import persistent
 
 from . import bounds, brackets, doctor, objects, paths, reported_vram, running, timer
+from .integration import scene_lighting
 from .viewport import instance_cache, mesh_list, state
 
 
@@ -14,6 +15,7 @@ from .viewport import instance_cache, mesh_list, state
 def _after_update(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
     instance_cache.note_changes(depsgraph)
     mesh_list.note_changes(depsgraph)
+    scene_lighting.note_changes(depsgraph)
     for change in depsgraph.updates:
         obj = change.id.original
         if change.is_updated_geometry and isinstance(obj, bpy.types.Object) and objects.is_splat_object(obj):
@@ -31,12 +33,14 @@ def _after_frame_change(_scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph)
     if depsgraph.mode == "VIEWPORT":
         instance_cache.note_changes(depsgraph)
         mesh_list.note_changes(depsgraph)
+        scene_lighting.note_changes(depsgraph)
 
 
 @persistent
 def _after_undo(*_: Any) -> None:
     instance_cache.invalidate()
     mesh_list.free()
+    scene_lighting.forget()
     bounds.stop_fitting()
     timer.tidy_soon()
 
@@ -47,6 +51,7 @@ def release_everything(*_: Any) -> None:
     timer.stop()
     instance_cache.invalidate()
     mesh_list.free()
+    scene_lighting.forget()
     state.regions.clear()
     running.shut_down()
 

@@ -50,8 +50,11 @@ class LongWork:
                 context.workspace.status_text_set(None)
 
     def _conclude(self: Any, context: bpy.types.Context) -> set[Any]:
-        if self._work.error:
-            self.report({"ERROR"}, self._work.error)
+        try:
+            if self._work.error:
+                raise SplatError(self._work.error)
+            self.end(context, self._work)
+        except SplatError as error:
+            self.report({"ERROR"}, str(error))
             return {"CANCELLED"}
-        self.end(context, self._work)
         return {"FINISHED"}

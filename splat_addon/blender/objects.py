@@ -14,6 +14,11 @@ def is_splat_object(obj: bpy.types.Object | None) -> bool:
     )
 
 
+def stands_for_scan(obj: bpy.types.Object) -> bool:
+    """Whether it is a scan's surface, or the copy of that which glows."""
+    return bool(obj.is_property_set("splat_stream") and obj.splat_stream.is_surface)
+
+
 class EditsSplatObject:
     """For an operator."""
 

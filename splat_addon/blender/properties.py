@@ -3,6 +3,7 @@
 The property names and the enum numbers are a file format. Add to them; never rename or renumber.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import bpy
@@ -55,6 +56,24 @@ def _crop_object_changed(self: Any, context: bpy.types.Context) -> None:
 
 def _crop_shape_changed(self: Any, _context: bpy.types.Context) -> None:
     crops.keep_evaluated(self.id_data)
+    redraw_viewports()
+
+
+def _relight_changed(self: Any, context: Any) -> None:
+    """It is by its surface that a scan shadows itself."""
+    scan = self.id_data
+    is_building = any(
+        each and each.bl_idname == "SPLAT_STREAM_OT_build_surface"
+        for each in getattr(context.window, "modal_operators", ())
+    )
+    if (
+        self.relight
+        and not (self.surface or is_building)
+        and scan.is_editable
+        and scan.name in context.view_layer.objects
+    ):
+        with context.temp_override(object=scan), suppress(RuntimeError):
+            bpy.ops.splat_stream.build_surface("INVOKE_DEFAULT" if context.area else "EXEC_DEFAULT")
     redraw_viewports()
 
 
@@ -287,6 +306,33 @@ class SplatStreamObject(bpy.types.PropertyGroup):
         type=SplatStreamCrop,
         override={"LIBRARY_OVERRIDABLE", "USE_INSERTION"},
     )
+    relight: props.FloatProperty(
+        name="Relight",
+        description="The share of the splats' color that comes from lamps. With 1, only they light it",
+        subtype="FACTOR",
+        min=0,
+        max=1,
+        **{**_KEYABLE, "update": _relight_changed},
+    )
+    use_shadows: props.BoolProperty(
+        name="Catch Shadows",
+        description="Meshes cast shadows and contact occlusion on the splats",
+        **_KEYABLE,
+    )
+    surface: props.PointerProperty(
+        name="Surface", description="The mesh that follows the splats", type=bpy.types.Object, **_FIXED
+    )
+    glow: props.PointerProperty(
+        name="Glow", description="The copy of the surface that lights meshes", type=bpy.types.Object, **_FIXED
+    )
+    is_surface: props.BoolProperty(
+        name="Is Surface", description="This mesh stands for a scan's splats", options={"HIDDEN"}
+    )
+    surface_for: props.StringProperty(
+        name="Surface For",
+        description="Names the edits and crops that the surface was built from",
+        options={"HIDDEN"},
+    )
     crop_sizes: props.FloatProperty(
         name="Crop Sizes",
         description="Its driver has Blender evaluate the crops that are hidden",
@@ -310,6 +356,25 @@ class SplatStreamObject(bpy.types.PropertyGroup):
         description="They narrow the selection of splats",
         type=SplatStreamFilters,
         override={"LIBRARY_OVERRIDABLE"},
+    )
+
+
+class SplatStreamIntegration(bpy.types.PropertyGroup):
+    world: props.PointerProperty(name="World", description="The world that was added", type=bpy.types.World)
+    panorama: props.PointerProperty(
+        name="Panorama", description="The image that was baked", type=bpy.types.Image
+    )
+    earlier_world: props.PointerProperty(
+        name="Earlier World", description="The world that it replaced", type=bpy.types.World
+    )
+    probe: props.PointerProperty(
+        name="Probe", description="The light probe that was added", type=bpy.types.Object
+    )
+    has_enabled_ray_tracing: props.BoolProperty(
+        name="Has Enabled Ray Tracing", description="EEVEE's ray tracing was off before"
+    )
+    light_for: props.StringProperty(
+        name="Light For", description="Names the view transform and the places that the light was baked for"
     )
 
 
@@ -410,9 +475,19 @@ class SplatStreamScene(bpy.types.PropertyGroup):
         description="Keep the splats that are drawn now, so that they can be inspected from elsewhere",
         **_FIXED,
     )
+    integration: props.PointerProperty(
+        name="Integration", description="What Integrate has changed", type=SplatStreamIntegration
+    )
 
 
-classes = (SplatStreamText, SplatStreamFilters, SplatStreamCrop, SplatStreamObject, SplatStreamScene)
+classes = (
+    SplatStreamIntegration,
+    SplatStreamText,
+    SplatStreamFilters,
+    SplatStreamCrop,
+    SplatStreamObject,
+    SplatStreamScene,
+)
 
 
 def register() -> None:

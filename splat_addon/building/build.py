@@ -88,5 +88,21 @@ class Build(Stepper):
         )
 
 
+def finest_of(asset: Asset, jobs: JobPool, options: ReadOptions) -> Steps[Asset]:
+    """For another `Stepper`: the asset itself, unless it is only a preview."""
+    if stage_of(asset) != BuildStage.PREVIEW:
+        return asset
+    build = Build(asset, BuildStage.FINEST, jobs, options)
+    try:
+        while not build.is_over:
+            build.advance()
+            yield
+    finally:
+        build.cancel()
+    if build.error:
+        raise SplatError(build.error)
+    return build.asset
+
+
 def stage_of(asset: Asset) -> BuildStage | None:
     return asset.stage if isinstance(asset, BuiltAsset) else None

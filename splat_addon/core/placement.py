@@ -49,6 +49,8 @@ class Look:
     opacity: float = 1.0
     splat_size: float = 1.0
     sh_bands: int = 4
+    relight: float = 0.0  # the share of its colour that comes from lamps
+    catches_shadows: bool = False
     points: bool = False
     overlay: str = "none"  # "none", "level" or "error"
 

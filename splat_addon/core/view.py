@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -156,6 +156,8 @@ class Occluder:
     # False: the view's own depth, in world units. True: a depth buffer, 0 at the view's near
     # plane and 1 at its far plane.
     is_depth_buffer: bool = False
+    # Shared with earlier ones that differ only by a lamp's wires, for which no selection need change.
+    lineage: object = field(default_factory=object)
 
 
 @dataclass(frozen=True, eq=False)

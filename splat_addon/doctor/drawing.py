@@ -55,10 +55,10 @@ def trials(suits_software: bool) -> Iterator[Trial]:
         yield Trial(replace(scene, is_occluded=False), Purpose.DEPTH, suits_software)
         if bands == 0:
             yield Trial(replace(scene, is_occluded=False), Purpose.QUANTILES, suits_software)
-            yield from (
-                Trial(scene, purpose, suits_software) for purpose in (Purpose.DEPTH, Purpose.MEASURING)
-            )
-            yield Trial(replace(scene, is_occluded=False), Purpose.CARRYING, suits_software)
+            for purpose in (Purpose.DEPTH, Purpose.MEASURING, Purpose.ELLIPSES):
+                yield Trial(scene, purpose, suits_software)
+            for purpose in (Purpose.ELLIPSES, Purpose.CARRYING, Purpose.LIGHTING):
+                yield Trial(replace(scene, is_occluded=False), purpose, suits_software)
         if projection != Projection.EQUIRECTANGULAR:
             yield Trial(scene, Purpose.DEPTH_TESTED, suits_software)
 

@@ -14,6 +14,7 @@ from ..core.arrays import Array
 from ..core.asset import Asset
 from ..core.chunk import Splats
 from ..core.errors import SplatError
+from ..core.lighting import Lighting
 from ..core.placement import Placement, drawable
 from ..core.quality import Quality
 from ..core.view import Occluder, View, Window
@@ -255,6 +256,7 @@ class Engine:
         work: "Callable[[FinalFrame], T]",
         progress: Callable[[float], None],
         on_gpu: OnGpu = operator.call,
+        lighting: Lighting | None = None,
     ) -> tuple[T, Report]:
         """`work` selects and draws, again if the GPU refuses memory. `progress` may raise to cancel."""
         from .frame import FinalFrame
@@ -263,7 +265,7 @@ class Engine:
             on_gpu(self._make_way)
             self._frames_pool = pool = self._frames_pool or PagePool(self.store, self.chunks.assets)
             while True:
-                frame = FinalFrame(self.chunks, self.store, pool, viewpoint, progress, on_gpu)
+                frame = FinalFrame(self.chunks, self.store, pool, viewpoint, progress, on_gpu, lighting)
                 self.budget.peak_bytes = 0
                 try:
                     with frame.loader:
@@ -284,6 +286,7 @@ class Engine:
         window: Window | None = None,
         depth: bool = False,
         progress: Callable[[float], None] = lambda _: None,
+        lighting: Lighting | None = None,
     ) -> Frame:
         """A frame of one picture."""
         viewpoint, window = (view, placements), window or view.whole
@@ -291,6 +294,7 @@ class Engine:
             viewpoint,
             lambda f: f.draw(f.select(quality, occluder, window), viewpoint, occluder, window, depth),
             progress,
+            lighting=lighting,
         )
         return Frame(*picture, report)
 

@@ -14,6 +14,7 @@ import numpy as np
 from ..core.arrays import Array, distinct
 from ..core.color_space import for_display
 from ..core.errors import SplatError
+from ..core.lighting import Lighting
 from ..core.placement import Placement, drawable
 from ..core.quality import Quality
 from ..core.selection import Selection
@@ -21,7 +22,7 @@ from ..core.view import Mesh, Occluder, Projection, View, Window
 from ..lod import holes
 from ..lod.ellipses import Ellipses
 from ..lod.leaves.contributions import FAINTEST_GRADE
-from ..render import contributions, ellipses, quantiles, self_test, triangles
+from ..render import contributions, ellipses, quantiles, self_test, shading, triangles
 from ..render.occluder import upload_occluder
 from ..render.renderer import DrawPass
 from ..render.self_test import Purpose
@@ -62,6 +63,7 @@ class FinalFrame:
         viewpoint: Viewpoint,
         progress: Callable[[float], None],
         on_gpu: OnGpu,
+        lighting: Lighting | None,
     ) -> None:
         self._on_gpu = on_gpu
         self._view, self._placements = viewpoint
@@ -75,8 +77,13 @@ class FinalFrame:
         self._checked: _Checked | None = None
         # The selection must not depend on the window or on the passes, so room is kept for all of them.
         pixels = min(self._view.width * self._view.height, _LARGEST_TILE_PIXELS)
-        self._target_bytes = min(pixels * _BYTES_PER_PIXEL, int(self._budget.limit_bytes * TARGET_SHARE))
-        self._memory = divide(self._budget.limit_bytes, self._target_bytes, sharing(self._placements))
+        limit, self._lighting, tables = self._budget.limit_bytes, None, 0
+        if lighting and shading.is_needed(lighting, self._placements):
+            self._lighting = lighting.within(limit * shading.CASTER_SHARE)
+            tables = shading.table_bytes(self._lighting, len(self._placements))
+        pixel_bytes = _BYTES_PER_PIXEL + shading.BYTES_PER_PIXEL * bool(self._lighting)
+        self._target_bytes = min(pixels * pixel_bytes, int(shading.room_beside(tables, limit * TARGET_SHARE)))
+        self._memory = divide(limit, self._target_bytes + tables, sharing(self._placements))
         on_gpu(partial(store.allow, self._memory))
         self._take_pool()
 
@@ -126,12 +133,14 @@ class FinalFrame:
     ) -> Picture:
         """`share` is this picture's part of all that the frame draws, for its progress."""
         asked = (selection, viewpoint[0], list(viewpoint[1]), occluder, window)
-        if self._checked and self._checked.asked == asked and not with_depth:
+        if self._checked and self._checked.asked == asked and not (with_depth or self._lighting):
             color, depth = self._checked.color.copy(), None
             self._passes += self._checked.passes
             self._advance(share * (1 - _SELECTING_SHARE_OF_PROGRESS))
         else:
-            color, depth = self._blend(selection, viewpoint, occluder, window, with_depth, share)
+            color, depth = self._blend(
+                selection, viewpoint, occluder, window, with_depth, share, self._lighting
+            )
         return Picture(for_display(color) if selection.is_linear else color, depth)
 
     def depth_quantiles(
@@ -181,15 +190,17 @@ class FinalFrame:
         window: Window,
         with_depth: bool = False,
         share: float = 0.0,
+        lighting: Lighting | None = None,
     ) -> Picture:
         """In the scans' own colour space."""
         shape = (window.height, window.width)
         color = np.zeros((*shape, 4), np.float32)
         depth = np.full(shape, np.inf, np.float32) if with_depth else None
-        for passes, tile, pixels in self._tiles(
-            selection, viewpoint, window, _BYTES_PER_PIXEL * (1 + with_depth), share
-        ):
-            layers = self._on_gpu(partial(self._draw_tile, passes, viewpoint[0], tile, occluder, with_depth))
+        pixel_bytes = _BYTES_PER_PIXEL * (1 + with_depth) + shading.BYTES_PER_PIXEL * bool(lighting)
+        for passes, tile, pixels in self._tiles(selection, viewpoint, window, pixel_bytes, share):
+            layers = self._on_gpu(
+                partial(self._draw_tile, passes, viewpoint[0], tile, occluder, with_depth, lighting)
+            )
             color[pixels] = layers[0]
             if depth is not None:
                 (weighted, _, _, alpha) = np.moveaxis(layers[1], 2, 0)
@@ -272,8 +283,7 @@ class FinalFrame:
         return self._blend(selection, (self._view, self._placements), occluder, self._view.whole).color
 
     def _alpha(self, selection: Selection, occluder: Occluder | None) -> Array:
-        viewpoint = (self._view, self._placements)
-        return self.draw(selection, viewpoint, occluder, self._view.whole, share=0).color[..., 3]
+        return self._whole(selection, occluder)[..., 3]
 
     def _ellipses(self, selection: Selection, inputs: ViewInputs) -> Ellipses:
         def read() -> Ellipses:
@@ -317,7 +327,13 @@ class FinalFrame:
         return draw_pass
 
     def _draw_tile(
-        self, passes: list[Slab], view: View, tile: Window, occluder: Occluder | None, with_depth: bool
+        self,
+        passes: list[Slab],
+        view: View,
+        tile: Window,
+        occluder: Occluder | None,
+        with_depth: bool,
+        lighting: Lighting | None,
     ) -> list[Array]:
         renderer = self._renderer
         size = (tile.width, tile.height)
@@ -337,6 +353,15 @@ class FinalFrame:
                     for layer, purpose in zip(layers, purposes, strict=True):
                         renderer.draw(draw_pass, layer, surface, depth=purpose == Purpose.DEPTH)
                 self._advance(0)
+            if lighting and passes:
+                with self._timed("light"):
+                    shaded = textures.enter_context(shading.Shading(renderer))
+                    shaded.find_surface(
+                        (self._ready(s, view, tile, None, Purpose.LIGHTING) for s in passes[::-1]), size
+                    )
+                    lit = textures.enter_context(renderer.memory.texture("target", size, "RGBA32F"))
+                    shaded.light(layers[0], lit, lighting, view, tile)
+                    layers[0] = lit
             with self._timed("draw"):
                 return [layer.read() for layer in layers]
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ..core.arrays import Array
 from ..core.asset import ReadOptions
+from ..core.lighting import Lighting
 from ..core.placement import Placement
 from ..core.quality import Quality
 from ..core.view import MeshOccluder, Occluder, View
@@ -41,6 +42,7 @@ class Redraw:
     target_fps: float = 0
     frozen: bool = False  # the selection stays as it is
     has_depth_buffer: bool = False  # it is laid over one, so any step may bring a `MeshOccluder`
+    lighting: Lighting | None = None
 
 
 @dataclass(frozen=True)

@@ -199,7 +199,10 @@ class Viewport:
         )
         self._history.append((time.perf_counter(), redraw.view.camera_to_world))
         if not isinstance(redraw.occluder, MeshOccluder) and redraw.occluder is not self._occluder:
-            self._occluder, self._occluder_version = redraw.occluder, self._occluder_version + 1
+            is_alike = (
+                self._occluder and redraw.occluder and redraw.occluder.lineage is self._occluder.lineage
+            )
+            self._occluder, self._occluder_version = redraw.occluder, self._occluder_version + (not is_alike)
         version = None if isinstance(redraw.occluder, MeshOccluder) else self._occluder_version
         is_same = version is not None and (redraw.view.signature, version) == (
             before.view,

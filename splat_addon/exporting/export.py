@@ -9,10 +9,9 @@ import numpy as np
 
 from ..building import preview
 from ..building.buckets import BUCKET_ROWS, bucket_pieces, scatter, scattering
-from ..building.build import Build
-from ..building.built import BuildStage, BuiltAsset
+from ..building.build import finest_of
 from ..building.opening import open_asset
-from ..core.asset import Asset, ReadOptions
+from ..core.asset import ReadOptions
 from ..core.chunk import Model
 from ..core.errors import SplatError, changed
 from ..core.partition import Splits
@@ -81,7 +80,9 @@ class Export(Stepper):
         for item in self._items:
             scan, counted = scans[item.location], None
             if isinstance(scan.rows, FlatScan) and item.rule.needs_neighbours:
-                counted = yield from self._built(item.location)
+                # So that its floaters are those that the viewport showed.
+                (asset,) = yield from self._all(open_asset, [(item.location, options)], self._done)
+                counted = yield from finest_of(asset, self._pool, options)
             jobs += [
                 Gathering(item, scan, piece, counted, is_linear, options)
                 for piece in pieces_of(item, scan.rows)
@@ -95,21 +96,6 @@ class Export(Stepper):
             raise SplatError(f"{self.name}: no splats are left to write")
         whole = FlatScan([ScanPart(part.rows) for part in parts])
         return whole, self._contents(whole, parts, list(scans.values()), is_linear)
-
-    def _built(self, location: str) -> Steps[Asset]:
-        """So that floaters are those that the viewport showed."""
-        (asset,) = yield from self._all(open_asset, [(location, self._options)], self._done)
-        assert isinstance(asset, BuiltAsset)
-        build = Build(asset, BuildStage.FINEST, self._pool, self._options)
-        try:
-            while not build.is_over:
-                build.advance()
-                yield
-        finally:
-            build.cancel()
-        if build.error:
-            raise SplatError(build.error)
-        return build.asset
 
     def _contents(
         self, scan: FlatScan, parts: list[Gathered], sources: list[OpenedScan], is_linear: bool

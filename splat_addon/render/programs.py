@@ -10,7 +10,16 @@ from typing import Any
 import gpu
 import numpy as np
 
-from ..streaming.sizes import BLOCK, DIGITS, FOOTPRINT_BITS, LIST_BITS, PLACEMENT_BITS, SORT_BITS, TILE
+from ..streaming.sizes import (
+    BLOCK,
+    DIGITS,
+    FOOTPRINT_BITS,
+    LIST_BITS,
+    PLACEMENT_BITS,
+    SORT_BITS,
+    TILE,
+    TRACING_BITS,
+)
 from . import device, mappings
 from .textures import Texture
 
@@ -22,6 +31,7 @@ CONSTANTS = {
     "LIST_BITS": str(LIST_BITS),
     "PLACEMENT_BITS": str(PLACEMENT_BITS),
     "FOOTPRINT_BITS": str(FOOTPRINT_BITS),
+    "TRACING_BITS": str(TRACING_BITS),
     "BLOCK": f"{BLOCK}u",
     "DIGITS": f"{DIGITS}u",
     "TILE": f"{TILE}u",

@@ -12,6 +12,7 @@ from ..core.view import Mesh, MeshOccluder, Projection
 from ..lod.leaves.contributions import total_pixels
 from ..streaming import sizes
 from . import contributions, depth_tested, device, quantiles, transfers, triangles, variants
+from .known_light import lighting_fault
 from .known_scene import SIZE, KnownScene
 from .occluder import upload_occluder
 from .programs import compiled
@@ -37,6 +38,7 @@ class Purpose(Enum):
     ELLIPSES = auto()
     CARRYING = auto()  # a moving view's measurement
     DEPTH_TESTED = auto()  # a moving viewport's picture, among meshes
+    LIGHTING = auto()
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,11 @@ def run(beside: Renderer, trial: Trial) -> None:
             stage, cause = (
                 "testing depths",
                 _depth_test_fault(renderer, draw_pass, replace(scene, is_occluded=False)),
+            )
+        elif trial.purpose == Purpose.LIGHTING:
+            stage, cause = (
+                "lighting",
+                _quantiles_fault(renderer, draw_pass, scene) or lighting_fault(renderer, draw_pass),
             )
         elif trial.purpose == Purpose.QUANTILES:
             stage, cause = "finding depths", _quantiles_fault(renderer, draw_pass, scene)

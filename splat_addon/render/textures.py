@@ -34,9 +34,9 @@ class Texture:
         self.use = use
         self._memory = memory
 
-    def framebuffer(self, second: "Texture | None" = None, depth: "Texture | None" = None) -> Any:
+    def framebuffer(self, *others: "Texture | None", depth: "Texture | None" = None) -> Any:
         """A new one each time: a framebuffer belongs to one context, and textures outlive windows."""
-        colours = (self.handle, second.handle) if second else self.handle
+        colours = [each.handle for each in (self, *others) if each]
         return gpu.types.GPUFrameBuffer(color_slots=colours, depth_slot=depth.handle if depth else None)
 
     def clear(self) -> None:

@@ -150,6 +150,27 @@ PRESENT_TESTED = ShaderSource(
     **_PRESENTING,
 )
 
+# Lighting
+_RECEIVING = dict.fromkeys(("front", "middle", "tables"), "FLOAT_2D")
+LIGHT = ShaderSource(
+    "light",
+    ("receiving", "tracing"),
+    options={"PROJECTION": _PROJECTIONS},
+    constants={"lens": "VEC4", "region": "VEC4", "starts": "IVEC3", "stencil": "FLOAT"}
+    | dict.fromkeys(("first", "count"), "INT"),
+    samplers=_RECEIVING | {"trees": "FLOAT_2D"},
+    corner="VEC2",
+    results=dict.fromkeys(("result", "lamplight", "whole"), "VEC4"),
+)
+LIT = ShaderSource(
+    "lit",
+    ("receiving",),
+    options={"PROJECTION": _PROJECTIONS},
+    constants={"lens": "VEC4", "region": "VEC4", "count": "INT", "is_linear": "INT"},
+    samplers=_RECEIVING | dict.fromkeys(("layer", "shadow", "lamplight", "whole"), "FLOAT_2D"),
+    corner="VEC2",
+)
+
 # Measuring
 CLEAR_WEIGHTS = ShaderSource("clear_weights", constants={"count": "INT"}, written={"weights": "R32UI"})
 _SKIN = ("skin", "skin_depth")

@@ -8,6 +8,7 @@ SORT_BITS = 11
 LIST_BITS = 9
 PLACEMENT_BITS = 6
 FOOTPRINT_BITS = 9
+TRACING_BITS = 10
 
 BLOCK = 128  # elements that one invocation of the sort walks
 TILE, DIGITS = 4096, 256  # elements that one workgroup of the tiled sort takes, and its invocations

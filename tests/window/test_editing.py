@@ -76,15 +76,15 @@ def test_lasso_erase_undo_separate_save_and_reopen(blender, tmp_path):
     blender.settle()
     assert blender(EDITS) == [("yard", 2), ("yard Part", 2)]
     assert max(blender("bpy.data.objects['yard Part'].dimensions[:]")) < 3
-    for key in ("G", "X", "MINUS", "TWO", "RET"):
-        blender.press(key)
+    for key, text in (("G", "g"), ("X", "x"), ("TWO", "2"), ("MINUS", "-"), ("RET", "")):
+        blender.press(key, text)
     blender("ops('wm.save_as_mainfile', filepath=path)", path=tmp_path / "shot.blend")
-    moved = blender.picture()
-    assert blender.colours_at(yard.PILLAR - (2, 0, 0), yard.PILLAR)[:, 2] == pytest.approx([1, 0], abs=0.1)
+    moved = shown(blender)
     blender.start_afresh()
     blender("ops('wm.open_mainfile', filepath=path)", path=tmp_path / "shot.blend")
     blender.until("state() and state().status and state().status.settled")
-    assert np.abs(blender.picture() - moved).mean() < 0.002
+    assert shown(blender) == pytest.approx(moved, rel=0.02)
+    assert blender.colours_at(yard.PILLAR - (2, 0, 0), yard.PILLAR)[:, 2] == pytest.approx([1, 0], abs=0.1)
 
 
 @pytest.mark.usefixtures("editing")

@@ -174,6 +174,7 @@ class SPLAT_STREAM_OT_separate(Edits, bpy.types.Operator):
         new.name, new.data = f"{obj.name} Part", obj.data.copy()
         crops.link_beside(new, obj)
         crops.take_along(new)
+        new.splat_stream.surface = new.splat_stream.glow = None
         stored.add_edit(obj, Action.GIVE_AWAY, steps)
         stored.add_edit(new, Action.KEEP_ONLY, steps)
         if marks.is_editing(context):

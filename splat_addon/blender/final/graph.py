@@ -1,5 +1,6 @@
 """Builds shader and compositor nodes from arithmetic, so that a formula reads as one."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,6 +80,17 @@ class Graph:
 
     def named(self, kind: str, output: str) -> Term:
         return Term(self, self.node(kind).outputs[output])
+
+    def lay_out(self) -> None:
+        """In columns by their distance from the output, for a tree that users will see."""
+        column = dict.fromkeys(self.tree.nodes, 0)
+        for _ in self.tree.nodes:
+            for link in self.tree.links:
+                column[link.from_node] = max(column[link.from_node], column[link.to_node] + 1)
+        rows = Counter[int]()
+        for node, own in column.items():
+            node.location, node.select = (-300 * own, -260 * rows[own]), False
+            rows[own] += 1
 
     def math(self, operation: str, *operands: Operand) -> Term:
         is_vector = any(isinstance(each, Term) and each.socket.type != "VALUE" for each in operands)

@@ -20,9 +20,10 @@ from .graph import Graph, Term
 ROLE = "impostor"
 # The passes in which it reports its own share of each pixel.
 COLOR_PASS, MATTE_PASS = "Splat Stream Color", "Splat Stream Matte"
+PLACE = "splat_stream_place"
 _ATTRIBUTES: dict[str, Any] = {
     "position": ("FLOAT_VECTOR", "POINT", "vector", np.float32),
-    "place": ("FLOAT_VECTOR", "POINT", "vector", np.float32),
+    PLACE: ("FLOAT_VECTOR", "POINT", "vector", np.float32),
     "material_index": ("INT", "FACE", "value", np.int32),
     "has_far": ("FLOAT", "FACE", "value", np.float32),
 }
@@ -130,7 +131,7 @@ class Impostor:
         light_nothing(material)
         material.node_tree.nodes.clear()
         add = Graph(material.node_tree)
-        place = add.outputs("ShaderNodeAttribute", attribute_name="place")[1]
+        place = add.outputs("ShaderNodeAttribute", attribute_name=PLACE)[1]
         near, far = self._textures(add, place / place.dot((0, 0, 1)))
         color, alpha = near if is_near else far
         is_shown = self._is_own_view(add) if is_one_of_several else add("ShaderNodeMath", 1.0, 0.0)
@@ -218,7 +219,7 @@ def _faces(surfaces: Surfaces) -> tuple[dict[str, Array], Array]:
     places = [x / window.width * spread, y / window.height * spread, spread]
     faces = {
         "position": np.stack(positions, axis=-1),
-        "place": np.stack(places, axis=-1),
+        PLACE: np.stack(places, axis=-1),
         "material_index": surface,
         "has_far": ~surfaces.is_hidden[inner_row, inner_column],
     }

@@ -24,6 +24,7 @@ from ..placements import Instance
 from . import main_thread, neighbours, overrides
 from .camera import is_fisheye, window_of
 from .colors import Colors
+from .glow import glows
 from .impostor import Impostor, Rays, Surfaces
 from .joins import Inputs, needs_depth_test
 from .neighbours import Neighbours
@@ -75,8 +76,13 @@ class LayerRender:
         # In a window the user can look at any layer, save it, or composite it again.
         is_layered = scene.render.image_settings.media_type == "MULTI_LAYER_IMAGE"
         self._is_read_elsewhere = self._has_passes or is_layered or not bpy.app.background
+        # EEVEE's reflections are of what is in the picture.
+        self._is_reflected = not (self._is_cycles or self._around.is_empty) and any(
+            map(glows, shot.instances.values())
+        )
         self._is_whole = (
             is_fisheye(camera)
+            or self._is_reflected
             or self._is_blurred
             or self._around.transmits
             or self._around.has_shadow_catcher
@@ -165,6 +171,7 @@ class LayerRender:
         is_wanted = _dilated(color[..., 3] > 0, 1)
         may_leave_out = rays == Rays.CAMERA and self._can_sharpen and not self._is_read_elsewhere
         # EEVEE refracts what is in the picture. Behind a catcher, the world stands in for a missing impostor.
+        may_leave_out &= not self._is_reflected
         may_leave_out &= not around.has_shadow_catcher and (self._is_cycles or not around.transmits)
         if may_leave_out and (is_exact or around.is_empty):
             is_wanted &= self._reach(name, 2 * self._margin)[window.within(view.whole)]
@@ -211,7 +218,9 @@ class LayerRender:
         cells |= cells.any(axis=0) & self._around.has_shadow_catcher
         instances = [self.shot.instances[part.placement.key] for part in canvas.selection.parts]
         is_bent = self._is_blurred or rays == Rays.REFRACTED
-        overscan = max(whole.shape) if is_bent else self._margin
+        # Past the picture's edge, a glowing scan has its panorama.
+        is_framed = not is_bent or (rays == Rays.REFRACTED and all(map(glows, instances)))
+        overscan = self._margin if is_framed else max(whole.shape)
         return Surfaces(layers, (near, far), cells, layers.is_hidden & (not is_bent), instances, overscan)
 
     def _build(self, surfaces: Surfaces, rays: Rays) -> None:

@@ -9,6 +9,8 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.view import Mesh, Projection, View
+from ..meshes import triangles_of
+from ..objects import stands_for_scan
 from .temporary import is_ours
 
 _UNSEEN_TYPES = ("CAMERA", "EMPTY", "ARMATURE", "LATTICE", "SPEAKER", "LIGHT_PROBE")
@@ -57,7 +59,12 @@ class Neighbours:
             is_unseen_lamp = obj.type == "LIGHT" and (
                 obj.data.type == "SUN" or not (is_cycles and obj.visible_camera)
             )
-            if obj.type in _UNSEEN_TYPES or is_unseen_lamp or is_ours(obj.original):
+            if (
+                obj.type in _UNSEEN_TYPES
+                or is_unseen_lamp
+                or is_ours(obj.original)
+                or stands_for_scan(obj.original)
+            ):
                 continue
             has_faces = is_mesh and obj.data.polygons and entry.show_self
             has_hair = any(system.settings.render_type == "PATH" for system in obj.particle_systems)
@@ -85,7 +92,7 @@ class Neighbours:
             obj.is_shadow_catcher or any(_is_clear(node) for tree in trees for node in _nodes(tree)),
         )
         if key not in self._meshes:
-            mesh = self._meshes[key] = _copied(obj.data)
+            mesh = self._meshes[key] = Mesh(*triangles_of(obj.data), [])
             used = mesh.positions[np.bincount(mesh.triangles.ravel(), minlength=len(mesh.positions)) > 0]
             self._bounds[key] = np.nan_to_num(np.where(_CORNERS, used.max(axis=0), used.min(axis=0)))
         self.boxes[name] = self._bounds[key] @ matrix[:3, :3].T + matrix[:3, 3]
@@ -126,16 +133,6 @@ def reach(seen: Sequence[tuple[Neighbours, View]], margin: int) -> Array:
         ).astype(int)
         touched[bottom:top, left:right] = True
     return touched
-
-
-def _copied(mesh: Any) -> Mesh:
-    positions, triangles = (
-        np.empty((len(mesh.vertices), 3), np.float32),
-        np.empty((len(mesh.loop_triangles), 3), np.int32),
-    )
-    mesh.attributes["position"].data.foreach_get("vector", positions.ravel())
-    mesh.loop_triangles.foreach_get("vertices", triangles.ravel())
-    return Mesh(positions, triangles, [])
 
 
 def _nodes(tree: Any) -> Iterator[bpy.types.Node]:

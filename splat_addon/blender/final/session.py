@@ -23,6 +23,7 @@ from ..objects import splat_objects, users_of
 from ..placements import instances
 from . import (
     compositors,
+    glow,
     impostor,
     joins,
     keys,
@@ -79,6 +80,7 @@ class Session:
             return
         for obj in splat_objects():
             brackets.hide_placeholder(obj, True)
+        glow.give_way(scene)
         if self is running[0]:
             keys.watch_escape()
         if _is_edit(scene):
@@ -230,6 +232,7 @@ def tidy() -> None:
     impostor.remove()
     ray_traced.remove()
     recycling.remove()
+    glow.put_back()
     for scene in bpy.data.scenes:
         compositors.remove_stand_in(scene)
         overrides.give_back(scene)

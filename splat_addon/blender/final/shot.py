@@ -14,6 +14,7 @@ from ...core.selection import Selection
 from ...core.view import Occluder, View, Window
 from ...engine.depth_layers import DepthLayers, Grid
 from ...engine.messages import Picture, Report
+from ..integration.scene_lighting import gather
 from ..placements import Instance, collect, scene_quality
 from ..preferences import configure_engine
 from . import blur, gpu_context
@@ -48,6 +49,9 @@ class Shot:
         self.views = views_of(camera, depsgraph)  # by the names of a stereo frame's views
         self.lens = lens_of(camera.evaluated_get(depsgraph), depsgraph)
         self.placements = collected.placements
+        self._lighting = (
+            None if scene.render.engine == "BLENDER_WORKBENCH" else gather(depsgraph, collected.instances)
+        )
         self.budgeted_quality = scene_quality(depsgraph, settings.splat_budget)
         self.quality = Quality() if settings.use_full_detail else self.budgeted_quality
         self.reports: list[Report] = []
@@ -95,7 +99,7 @@ class Shot:
 
         viewpoint = (frame.view, frame.placements)
         result, report = configure_engine().run_frame(
-            viewpoint, select_and_draw, self.progress, gpu_context.call
+            viewpoint, select_and_draw, self.progress, gpu_context.call, self._lighting
         )
         self.reports.append(report)
         return result

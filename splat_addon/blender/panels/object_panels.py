@@ -11,6 +11,7 @@ from .. import paths, preferences, timer
 from ..objects import is_deleted, is_splat_object
 from ..widgets import Section, bar, building, count, sentence
 from .editing_panels import AlignPanel, EditPanel, draw_crop
+from .integration_panel import IntegrationPanel
 
 
 def _opened(obj: bpy.types.Object) -> tuple[Asset | None, str]:
@@ -154,4 +155,4 @@ class CropsPanel(Section):
             draw_crop(context, column, crop)
 
 
-SECTIONS = (SourcePanel, AlignPanel, EditPanel, CropsPanel, LookPanel, LevelsPanel)
+SECTIONS = (SourcePanel, AlignPanel, EditPanel, CropsPanel, LookPanel, IntegrationPanel, LevelsPanel)

@@ -53,7 +53,8 @@ def take(context: bpy.types.Context) -> Array:
     ]
     view = View.from_projection_matrix(np.array(pose, np.float64), size, projection)
     quality = scene_quality(depsgraph, settings.splat_budget)
-    splats = engine.render(placements, view, quality, Occluder(depth, is_depth_buffer=True)).color.clip(0, 1)
+    occluder, lighting = Occluder(depth, is_depth_buffer=True), instance_cache.lighting(context)
+    splats = engine.render(placements, view, quality, occluder, lighting=lighting).color.clip(0, 1)
     return splats + behind * (1 - splats[..., 3:])
 
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 from typing import Any
 
 import bpy
@@ -9,11 +10,13 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import SplatError, quoted
+from ...core.lighting import Lighting
 from ...core.placement import Placement
 from ...core.view import MeshOccluder, Occluder, View
 from ...engine.messages import Redraw
 from .. import placements, preferences, running, timer
 from ..editing.marks import marked
+from ..integration import scene_lighting
 from ..placements import scene_quality
 from ..widgets import building
 from . import clipping, instance_cache, mesh_depth, occlusion, overlays, state
@@ -104,7 +107,14 @@ def _occlusion(
             return None, overlays.sketch_markers(context)
         if meshes := occlusion.from_meshes(context, found, region.view):
             return meshes, overlays.sketch_markers(context)
-    region.occluder = occlusion.read(context, found, region.view, region.occluder)
+    before, (lamp_updates, other_updates) = region.occluder, region.updates_read
+    region.occluder, region.updates_read = (
+        occlusion.read(context, found, region.view, before),
+        (*scene_lighting.updates,),
+    )
+    has_only_lamps_moved = region.updates_read[0] != lamp_updates and region.updates_read[1] == other_updates
+    if before and region.occluder and region.occluder is not before and has_only_lamps_moved:
+        region.occluder = replace(region.occluder, lineage=before.lineage)
     if not shows_wires:
         return region.occluder, (overlays.sketch_markers if is_moving else overlays.lift_markers)(context)
     wires = overlays.lift_wires(context, region.view.whole)
@@ -149,12 +159,27 @@ def _step(
         target_fps=min(settings.target_fps, _playback_fps(context)),
         frozen=settings.freeze_selection and region.can_freeze,
         has_depth_buffer=True,
+        lighting=_lighting(context, region),
     )
     engine, key = preferences.configure_engine(), context.region.as_pointer()
     region.status = engine.step(key, redraw)
     engine.present(key)
     region.can_freeze |= region.status.settled or not settings.freeze_selection
     region.wants_redraw = region.status.redraw
+
+
+def _lighting(context: bpy.types.Context, region: state.RegionState) -> Lighting | None:
+    """It is gathered again only after a change, since that walks every object."""
+    space = context.space_data
+    asked = (
+        *scene_lighting.updates,
+        space.shading.type,
+        bool(space.local_view),
+        context.view_layer.as_pointer(),
+    )
+    if region.lighting[0] != asked:
+        region.lighting = asked, instance_cache.lighting(context)
+    return region.lighting[1]
 
 
 def _playback_fps(context: bpy.types.Context) -> float:

@@ -1,9 +1,12 @@
 """What a depsgraph holds, kept until it changes: walking its instances is too slow for every redraw."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import bpy
 
+from ...core.lighting import Lighting
+from ..integration import scene_lighting
 from ..objects import is_splat_object, splat_objects
 from ..placements import Instance, instances
 
@@ -38,6 +41,16 @@ def visible_instances(context: bpy.types.Context, cached: InstanceCache) -> list
     owners = {instance.owner for instance in cached.instances}
     shown = {owner for owner in owners if is_visible(context, owner)}
     return [instance for instance in cached.instances if instance.owner in shown]
+
+
+def lighting(context: bpy.types.Context) -> Lighting | None:
+    """For the shading modes in which lamps light meshes too."""
+    if context.space_data.shading.type not in ("MATERIAL", "RENDERED"):
+        return None
+    depsgraph = context.evaluated_depsgraph_get()
+    return scene_lighting.gather(
+        depsgraph, visible_instances(context, of(depsgraph)), partial(is_visible, context)
+    )
 
 
 def is_visible(context: bpy.types.Context, obj: bpy.types.Object) -> bool:

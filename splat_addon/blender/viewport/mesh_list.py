@@ -9,6 +9,7 @@ import numpy as np
 from mathutils import Matrix
 
 from ...core.arrays import Array
+from ..meshes import triangles_of
 
 # Past these, drawing the meshes again costs more than reading Blender's depth back.
 _MOST_ENTRIES, _MOST_MESHES, _MOST_TRIANGLES = 4096, 256, 1_000_000
@@ -68,7 +69,7 @@ def of(depsgraph: bpy.types.Depsgraph) -> MeshList:
         key = obj.data.as_pointer()
         if key not in used:
             is_current = key in _geometries and obj.original.session_uid not in _changed
-            used[key] = _geometries[key] if is_current else _read(obj.data)
+            used[key] = _geometries[key] if is_current else Geometry(*triangles_of(obj.data))
         if len(used[key].triangles):
             listed.meshes.setdefault(owner, []).append((used[key], entry.matrix_world.copy()))
     _changed.clear()
@@ -84,15 +85,6 @@ def _is_solid(obj: bpy.types.Object) -> bool:
 
 def _is_solid_mesh(entry: bpy.types.DepsgraphObjectInstance) -> bool:
     return entry.object.type == "MESH" and entry.show_self and _is_solid(entry.object)
-
-
-def _read(mesh: bpy.types.Mesh) -> Geometry:
-    positions: Any = np.empty((len(mesh.vertices), 3), np.float32)
-    corners: Any = np.empty((len(mesh.loop_triangles), 3), np.int32)
-    if len(corners):
-        mesh.attributes["position"].data.foreach_get("vector", positions.reshape(-1))
-        mesh.loop_triangles.foreach_get("vertices", corners.reshape(-1))
-    return Geometry(positions, corners)
 
 
 def note_changes(depsgraph: bpy.types.Depsgraph) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import bpy
 
 from ...core.arrays import Array
+from ...core.lighting import Lighting
 from ...core.view import Occluder, View
 from ...engine.messages import Status
 from ..redraw import areas
@@ -14,6 +15,9 @@ from ..redraw import areas
 class RegionState:
     view: View | None = None
     occluder: Occluder | None = None
+    # `scene_lighting.updates` when that was read, and when the lighting was gathered.
+    updates_read: tuple[int, ...] = (0, 0)
+    lighting: tuple[object, Lighting | None] = (None, None)
     # (n, 2): the pixels of the wires that were drawn over the splats.
     wires: Array | None = None
     # None while no splats are drawn here.
