@@ -9,6 +9,7 @@ BENCHMARKS = {
     "speed": "our times beside those of other software",
     "building": "levels built from flat files: their pictures, time and memory",
     "editing": "the cost of edits to a frame, and the time, size and memory of exports",
+    "integration": "meshes in a scan against the truth, and the time, memory and fit of surfaces",
     "streaming": "memory over a long flight, a huge scene in a small budget, and huge manifests",
 }
 

@@ -22,6 +22,8 @@ MOST_LAMPS = 64
 _SKY_WIDTH = 256
 # Of the sky's samples, this share goes by solid angle: a mesh also sends light back where the sky is dark.
 _EVEN_SHARE = 0.25
+# The side of a mesh that faces a surface has this much of the light that it would have in the open.
+_OPEN_SHARE = 0.7
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -104,7 +106,7 @@ class Sky:
         toward, power = directions[picked], light[picked] / (chance[picked, None] * SKY_RAYS)
         solid_angle = areas[picked] / (chance[picked] * SKY_RAYS)
         # A white mesh that hides a sample shows its other side, which is lit by the opposite half of the sky.
-        lit = (-toward @ toward.T).clip(0) @ power / (SLOTS * np.pi)
+        lit = (-toward @ toward.T).clip(0) @ power * (_OPEN_SHARE / (SLOTS * np.pi))
         rows = np.zeros((len(picked), SAMPLE_TEXELS, 4))
         rows[:, 0, :3], rows[:, 1, :3], rows[:, 3, :3] = toward, power, lit * solid_angle[:, None]
         if origin is not None:

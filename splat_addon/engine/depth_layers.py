@@ -21,7 +21,7 @@ from ..core.view import Projection, View, Window
 _MOST_CELLS, _MOST_JOINED_CELLS = 300_000, 20_000
 _STEEPEST = 4
 # Splats are far apart when the gap in depth would span this share of the picture's width.
-_GAP_SHARE = 0.015
+_GAP_SHARE, _BENT_GAP_SHARE = 0.015, 0.1
 _CLEARANCE = 1.0
 _EDGE_PIXELS, _EVEN_PIXELS = 2, 6
 # A key is a depth in fractions of a pixel, above the number of the placement that lies there.
@@ -33,6 +33,7 @@ class Grid(Enum):
     PLAIN = "only the meshes need the depth"
     LOOSE = "cells that leave gaps for any ray but the camera's own"
     JOINED = "fewer cells, with no gaps"
+    BENT = "joined, for rays from any side, to which a floor in two surfaces would show seams"
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,12 @@ class DepthLayers:
         """From `FinalFrame.depth_quantiles`, which must have found a splat, and the meshes' depths."""
         # A pane in front of all the splats divides nothing, and leaves the choice to what is behind it.
         meshes = np.where(clear > quantiles[0, ..., 0], np.minimum(solid, clear), solid)
-        is_joined = grid == Grid.JOINED
+        is_joined = grid in (Grid.JOINED, Grid.BENT)
         step = math.ceil(math.sqrt(meshes.size / (_MOST_JOINED_CELLS if is_joined else _MOST_CELLS)))
         nodes = [np.append(np.arange(0, max(size - 1, 1), step), size - 1) for size in meshes.shape]
         front, middle, back = keys = _node_keys(quantiles, view, nodes, step)
-        gap, steepest = _GAP_SHARE * max(view.width, view.height), _STEEPEST * step
+        gap = (_BENT_GAP_SHARE if grid == Grid.BENT else _GAP_SHARE) * max(view.width, view.height)
+        steepest = _STEEPEST * step
 
         # One surface stays where half of the opacity is reached. The other takes the wider gap.
         pair = np.where(middle - front > back - middle, [front, middle], [middle, back])

@@ -14,8 +14,8 @@ from .matter import MASS, MOMENT, PAINT, Matter
 
 # The optical depth, through three cells, from which they count as solid.
 _SOLID = 0.5
-# Of the way back out to the cells' corners, so that the two sides of a sheet stay apart.
-_GAP = 0.04
+# In cells, back towards their corners, so that the two sides of a sheet stay apart.
+_GAP = 0.05
 _FEWEST_QUADS = 200
 _MOST_CELLS = 3_000_000
 _AROUND = np.array(list(product((0, 1), repeat=3)))
@@ -57,9 +57,9 @@ def shell_of(
     places = sums[:, MOMENT] / sums[:, MASS, None]
     colors = _colors(own, places, sums[:, PAINT] / sums[:, MASS, None])
     grid = replace(grid, cell=grid.cell * factor * growth)
-    return Shell(
-        grid.to_world(places + _GAP * (corners_of(corners) - places)), quads.astype(np.int32), colors, grid
-    )
+    outward = corners_of(corners) - places
+    places += _GAP * outward / np.linalg.norm(outward, axis=1, keepdims=True).clip(1e-9)
+    return Shell(grid.to_world(places), quads.astype(np.int32), colors, grid)
 
 
 def _quads(solid: Array) -> tuple[Array, Array]:

@@ -10,6 +10,8 @@ import bpy
 import numpy as np
 from mathutils import Matrix, Vector
 
+from tests.final.stage import render_to
+from tests.support.pictures import load_picture, psnr
 from tests.support.sog_writer import Splats, join, write_sog
 
 BALL_RADIUS = 0.28
@@ -200,3 +202,31 @@ def _shaded(mesh, kind):
     mesh.materials.append(material)
     bpy.context.scene.collection.objects.link(obj := bpy.data.objects.new(mesh.name, mesh))
     return obj, tree, shader
+
+
+def write_truth(seed, folder, size, samples):
+    """Its scan, and Cycles' pictures of the room itself: `empty.png`, and `true.png` with the balls."""
+    room = Room(seed)
+    room.write_scan(folder / "room.sog", 0.025, room.bake(4 * samples))
+    new_shot("CYCLES", size, samples)
+    room.add_meshes()
+    render_to(folder / "empty.png")
+    for kind in BALLS:
+        add_ball(kind)
+    render_to(folder / "true.png")
+    return room
+
+
+def scanned_shot(path, engine, size, samples):
+    """The scan is active."""
+    new_shot(engine, size, samples)
+    for kind in BALLS:
+        add_ball(kind)
+    bpy.ops.splat_stream.import_scene(filepath=str(path), up_axis="+Z")
+
+
+def decibels_over_the_balls(folder, picture):
+    """Where they, or their shadows, change the true picture."""
+    empty, true = (load_picture(folder / name) for name in ("empty.png", "true.png"))
+    is_changed = np.abs(true - empty).max(axis=2) > 0.03
+    return psnr(load_picture(picture)[is_changed], true[is_changed])

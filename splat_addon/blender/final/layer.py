@@ -195,8 +195,10 @@ class LayerRender:
             )
 
     def _layers(self, canvas: Canvas, rays: Rays, window: Window, color: Array) -> DepthLayers:
-        if rays == Rays.REFRACTED or self._is_blurred:
-            return canvas.layers(window, color, None if rays == Rays.REFRACTED else self._around, Grid.JOINED)
+        if rays == Rays.REFRACTED:
+            return canvas.layers(window, color, None, Grid.BENT)
+        if self._is_blurred:
+            return canvas.layers(window, color, self._around, Grid.JOINED)
         needs_depth = self._has_passes or self._around.is_anywhere or len(self._rays) > 1 or self._is_whole
         is_round = canvas.frame.view.projection == Projection.EQUIRECTANGULAR
         return canvas.layers(

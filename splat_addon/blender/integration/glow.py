@@ -1,6 +1,5 @@
 """A scan as a source of light: a glowing copy of its surface, which the camera does not see."""
 
-import math
 from typing import Any
 
 import bpy
@@ -16,7 +15,6 @@ from ..objects import is_deleted
 from . import glow_material
 from .glow_material import LIGHT
 from .lights import ORIGIN, pixels_of
-from .panorama import STOPS, light_of
 
 COLOR = "Color"
 # Cycles aims at the brightest faces, of those that have this share of captured white.
@@ -52,9 +50,9 @@ def renew(context: bpy.types.Context, scan: bpy.types.Object, image: Any) -> Non
     pixels, origin, mesh = pixels_of(image), np.array(image[ORIGIN]), glow.data
     panorama = Panorama.of(pixels[..., :3], pixels[..., 3], 512)
     colors = Colors.of(context.scene, False)
-    white = light_of(np.ones(3), colors, 0) @ LUMA
-    own, seen = light_of(_display(mesh), colors, image[STOPS]), _seen(glow, panorama, origin)
-    # A lamp is mixed with what is just behind it, so the panorama's view of it counts.
+    white = colors.light(np.ones(3, np.float32)) @ LUMA
+    own, seen = colors.light(_display(mesh)).clip(0), _seen(glow, panorama, origin)
+    # Only the panorama has the lamps lifted, and unmixed with what is just behind them.
     light = np.where((np.maximum(seen @ LUMA, own @ LUMA) > _BRIGHT * white)[:, None] & (seen > 0), seen, own)
     paint(mesh, LIGHT, light)
 
@@ -67,8 +65,10 @@ def renew(context: bpy.types.Context, scan: bpy.types.Object, image: Any) -> Non
     while len(mesh.materials) < 2:
         mesh.materials.append(mesh.materials[0] if mesh.materials else None)
     if len(materials := _materials(glow)) < 2:
+        lamps = [obj for obj in context.view_layer.objects if obj.type == "LIGHT" and not obj.hide_render]
+        lamps.sort(key=lambda obj: (obj.data.type != "SUN", -obj.data.energy))
         materials = [
-            glow_material.shadowed(glow.name, panorama, origin, math.hypot(*scan.dimensions)),
+            glow_material.shadowed(glow.name, panorama, origin, lamps, scan.dimensions.length),
             glow_material.plain(f"{glow.name} Bright"),
         ]
     for slot, material in zip(glow.material_slots, materials, strict=False):
@@ -96,7 +96,7 @@ def _display(mesh: Any) -> Array:
         raise SplatError("The surface has lost its colors: build it again")
     stored = np.empty((len(mesh.vertices), 4), np.float32)
     mesh.attributes[COLOR].data.foreach_get("color", stored.ravel())
-    return linear_to_srgb(stored[:, :3])
+    return linear_to_srgb(stored[:, :3].clip(0, 1))
 
 
 def _seen(glow: Any, panorama: Panorama, origin: Array) -> Array:

@@ -35,7 +35,7 @@ class SPLAT_STREAM_OT_integrate(surface.BuildsSurface, panorama.LiftsHighlights,
         try:
             if not is_current(context, context.object):
                 return super().execute(context)
-            _integrate(context, context.object, self.stops())
+            self._finish(context, context.object)
         except SplatError as error:
             self.report({"ERROR"}, str(error))
             return {"CANCELLED"}
@@ -50,7 +50,12 @@ class SPLAT_STREAM_OT_integrate(surface.BuildsSurface, panorama.LiftsHighlights,
         scan = self.attach(surfacing.shell)
         if self._is_new:
             scan.splat_stream.surface[_ADDED] = True
+        self._finish(context, scan)
+
+    def _finish(self, context: bpy.types.Context, scan: bpy.types.Object) -> None:
         _integrate(context, scan, self.stops())
+        stops = context.scene.splat_stream.integration.panorama[panorama.STOPS]
+        self.report({"INFO"}, f"Highlights are {stops:.1f} stops above 1")
 
 
 class SPLAT_STREAM_OT_remove_integration(bpy.types.Operator):

@@ -12,7 +12,7 @@ from bpy.props import BoolProperty, FloatProperty, IntProperty, StringProperty
 from ...core.arrays import Array
 from ...core.errors import SplatError, printable
 from ...core.gamut import LUMA, srgb_to_linear
-from ...core.panorama import FARTHEST, clipped_share, estimated_stops
+from ...core.panorama import FARTHEST, clipped_share, estimated_stops, far_enough, missing_sky
 from ...core.quality import Quality
 from ...core.view import View, look_at
 from .. import paths, placements, preferences
@@ -58,11 +58,20 @@ class LiftsHighlights:
         row.prop(self, "highlights")
 
 
-def light_of(display: Array, colors: Colors, stops: float) -> Array:
-    """With captured white at least this many stops above 1."""
+def _light(color: Array, distance: Array, colors: Colors, stops: float | None) -> tuple[Array, float]:
+    """From premultiplied display values, with their lamps at least `stops` above 1, and their gaps filled."""
+    display, cover = (color[..., :3] / color[..., 3:].clip(1e-6)).clip(0, 1), color[..., 3:].clip(0, 1)
+    may_be_lamp = (distance < FARTHEST) & (far_enough(distance) | (stops is not None))
+    clipped = clipped_share(display * may_be_lamp[..., None]) * cover[..., 0]
+    if stops is None:
+        stops = estimated_stops(srgb_to_linear(display) * cover, clipped, distance)
     white = float(colors.light(np.ones(3, np.float32)) @ LUMA * 2**colors.exposure)
-    lift = 1 + (max(2**stops / white, 1) - 1) * clipped_share(display)[..., None]
-    return np.asarray(colors.light(display.clip(0, 1).astype(np.float32)) * lift).clip(0)
+    light = colors.light(display).clip(0) * (1 + max(2**stops / white - 1, 0) * clipped[..., None])
+    height = np.linspace(-1, 1, len(color))[:, None, None]
+    weights = np.cos(height * math.pi / 2) * cover + 1e-12
+    mean = (light * weights).sum(axis=(0, 1)) / weights.sum()
+    backdrop = mean + (missing_sky(light, 1 - cover[..., 0]) - mean) * (0.5 + 10 * height).clip(0, 1)
+    return light * cover + backdrop * (1 - cover), stops
 
 
 def bake(context: bpy.types.Context, name: str, origin: Array, width: int, stops: float | None) -> Any:
@@ -89,18 +98,12 @@ def bake(context: bpy.types.Context, name: str, origin: Array, width: int, stops
     color, depth = engine.run_frame((view, collected.placements), draw, lambda _: None, call)[0]
     if not color[..., 3].any():
         raise SplatError("No splats can be seen from there")
-    # What the capture lacks, such as a sky, is taken to be like the rest.
-    weights = np.cos(np.linspace(-1, 1, len(color)) * math.pi / 2)[:, None, None].clip(1e-3)
-    mean = (color * weights).sum(axis=(0, 1))
-    shown = color[..., :3] + (1 - color[..., 3:]) * mean[:3] / mean[3]
     distance = np.where(color[..., 3] > 0.5, np.minimum(depth, FARTHEST), FARTHEST)
-    if stops is None:
-        stops = estimated_stops(srgb_to_linear(shown.clip(0, 1)), clipped_share(shown), distance)
-    pixels = np.dstack([light_of(shown, Colors.of(context.scene, False), stops), distance])
+    light, stops = _light(color, distance, Colors.of(context.scene, False), stops)
     image = bpy.data.images.new(name, width, width // 2, alpha=True, float_buffer=True)
     image[ORIGIN], image[STOPS] = origin.tolist(), stops
     image.alpha_mode, image.use_half_precision = "CHANNEL_PACKED", False
-    return temporary.fill(image, pixels)
+    return temporary.fill(image, np.dstack([light, distance]))
 
 
 class SPLAT_STREAM_OT_bake_panorama(LiftsHighlights, bpy.types.Operator):

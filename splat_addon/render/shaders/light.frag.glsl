@@ -73,7 +73,7 @@ void main()
     }
     /* Glass focuses a bright light. Where it turns even light away, it shows other light instead. */
     vec3 even = is_lamp ? vec3(0.0) : min(more, power.rgb);
-    vec3 sent_back = is_lamp ? vec3(0.0) : more * max(tint.rgb, 0.0);
+    vec3 sent_back = is_lamp ? vec3(0.0) : min(more * max(tint.rgb, 0.0), 1.5 * power.rgb);
     vec3 left = max(-tint.rgb, 0.0) * mix(even, power.rgb, tint.w) + sent_back;
     result += share * vec4(power.rgb - left, sent_back.r);
     lamplight += share * vec4(is_lamp ? left : vec3(0.0), sent_back.g);

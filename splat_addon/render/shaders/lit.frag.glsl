@@ -3,7 +3,7 @@
 
 /* A mesh may send back more light than it takes, but only this much more is believed. */
 #define BRIGHTEST 2.0
-#define OWN_SHADOW 0.8
+#define OWN_SHADOW 0.6
 
 void main()
 {
