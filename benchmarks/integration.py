@@ -18,8 +18,8 @@ _ROOT = Path(__file__).resolve().parents[1]
 _SEEDS = (4, 5, 6, 7)
 _SIZE, _SAMPLES = (320, 200), 64
 _DROPS, _DROP_FRAMES = 12, 40
-# Ground is flat where this many pixels around it lie within so small a share of the distance.
-_PATCH, _FLATNESS = 12, 0.004
+# A cube is this many pixels wide. They fall where twice as much of the near ground is most level.
+_PATCH = 8
 
 
 def _command(function: str, *arguments: Any) -> list[str]:
@@ -111,27 +111,29 @@ def drops() -> None:
 def in_drops(name: str) -> Any:
     """How far above the pictured ground each cube comes to rest, in units and in pixels."""
     from splat_addon.blender import placements, preferences
+    from splat_addon.core.disk_cache import DiskCache
     from splat_addon.core.quality import Quality
+    from splat_addon.render.device import start_headless
 
     from . import common
 
     in_surface(name)
+    start_headless(DiskCache())
     reference, scene, scan = common.references()[name], bpy.context.scene, bpy.context.object
     view, up = common.view_of(reference), np.array(reference["up"], float)
     shown = placements.collect(bpy.context.evaluated_depsgraph_get(), for_render=True).placements
     depth = preferences.configure_engine().render(shown, view, Quality(), depth=True).depth
     assert depth is not None
     depth = np.where(np.isfinite(depth), depth, np.nan)
-    rays = (np.dstack(np.indices(depth.shape)[::-1]) + 0.5 - view.centre) / view.focal
+    rays = (np.dstack([*np.indices(depth.shape)[::-1]]) + 0.5 - view.centre) / view.focal
     points = np.dstack([rays, -np.ones(depth.shape)]) * depth[..., None] @ view.camera_to_world[:3, :3].T
     patches = np.lib.stride_tricks.sliding_window_view(points @ up, (2 * _PATCH, 2 * _PATCH))
     spread = np.ptp(patches[::_PATCH, ::_PATCH], axis=(2, 3))
-    middles = (slice(_PATCH, _PATCH * (size + 1), _PATCH) for size in spread.shape)
-    points, depth = points[*(middles := tuple(middles))], depth[middles]
-    is_ground = (spread < _FLATNESS * depth) & (points @ up < 0) & (depth < np.nanmedian(depth))
-    points, depth = (
-        each[is_ground][:: is_ground.sum() // _DROPS + 1] for each in (points + reference["eye"], depth)
-    )
+    middles = tuple(slice(_PATCH, _PATCH * (size + 1), _PATCH) for size in spread.shape)
+    points, depth = points[middles], depth[middles]
+    is_ground = (points @ up < 0) & (depth < np.nanmedian(depth))
+    chosen = np.argsort(np.where(is_ground, spread / depth, np.inf), axis=None)[: 4 * _DROPS : 4]
+    points, depth = points.reshape(-1, 3)[chosen] + reference["eye"], depth.ravel()[chosen]
 
     scene.gravity, cubes = (-9.81 * up).tolist(), []
     bpy.context.view_layer.objects.active = scan.splat_stream.surface

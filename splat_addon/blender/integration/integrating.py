@@ -8,6 +8,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.errors import SplatError
 from .. import crops, placements
+from ..final import gpu_context
 from ..final.graph import Graph, Term
 from ..objects import is_splat_object, splat_objects, stands_for_scan
 from . import glow, panorama, surface
@@ -123,8 +124,16 @@ def _integrate(context: Any, scan: Any, stops: float | None) -> None:
     crops.link_beside(record.probe, scan)
     for obj in (obj for obj in meshes if obj.is_editable and not obj.hide_probe_sphere):
         obj.hide_probe_sphere = obj[_HIDDEN] = True
-    record.has_enabled_ray_tracing |= not scene.eevee.use_raytracing
-    scene.eevee.use_raytracing, record.light_for = True, light_name(scene)
+    if not scene.eevee.use_raytracing and gpu_context.call(_can_trace_rays):
+        scene.eevee.use_raytracing = record.has_enabled_ray_tracing = True
+    record.light_for = light_name(scene)
+
+
+def _can_trace_rays() -> bool:
+    """EEVEE's ray tracing crashes Blender on Mesa's software Vulkan driver."""
+    from ...render import device
+
+    return not (device.describe().software and device.backend() == "VULKAN")
 
 
 def _meshes(context: Any) -> list[Any]:
