@@ -10,6 +10,7 @@ BENCHMARKS = {
     "building": "levels built from flat files: their pictures, time and memory",
     "editing": "the cost of edits to a frame, and the time, size and memory of exports",
     "integration": "meshes in a scan against the truth, and the time, memory and fit of surfaces",
+    "tiles": "garden as 3D Tiles, and the first picture of a thousand and of a million tiles",
     "streaming": "memory over a long flight, a huge scene in a small budget, and huge manifests",
 }
 

@@ -162,15 +162,38 @@ make_converter() {
     quietly npm ci --prefix "$DEV/converter" --no-audit --no-fund
 }
 
-need_converter() {
-    need_vulkan
+need_node() {
     if ! has_node; then
         conda_tools_available || fail "install Node 22 or later, with npm, then try again"
         once has_conda_tools make_conda_tools
         export PATH=$DEV/conda/bin:$PATH
     fi
+}
+
+need_converter() {
+    need_vulkan
+    need_node
     once has_converter make_converter
     export SPLAT_TRANSFORM=$DEV/converter/node_modules/.bin/splat-transform
+}
+
+has_validator() {
+    [[ -f $DEV/validator/node_modules/.package-lock.json ]] &&
+        cmp -s "$ROOT/scripts/validator/package-lock.json" "$DEV/validator/package-lock.json"
+}
+
+# Its install scripts fetch binaries from outside npm, which it needs only for SQLite archives.
+make_validator() {
+    note "installing 3d-tiles-validator into $DEV/validator"
+    mkdir -p "$DEV/validator"
+    cp "$ROOT"/scripts/validator/package{,-lock}.json "$DEV/validator"
+    quietly npm ci --prefix "$DEV/validator" --ignore-scripts --no-audit --no-fund
+}
+
+need_validator() {
+    need_node
+    once has_validator make_validator
+    export TILES_VALIDATOR=$DEV/validator/node_modules/.bin/3d-tiles-validator
 }
 
 # The Blender program, from Debian sid, for scripts/blender-sid

@@ -156,7 +156,7 @@ def copies_in(mesh: bpy.types.Mesh, obj: bpy.types.Object) -> list[Array | None]
         _fitted(obj, *copy, least_share=1)
         for copy in zip(np.split(numbers, starts), np.split(positions, starts), strict=True)
     )
-    return [None if edit is None else edit @ file_to_world(obj.splat_stream.up_axis) for edit in edits]
+    return [None if edit is None else edit @ _upright(obj) for edit in edits]
 
 
 def bracket_vertices(corners: Array) -> Array:
@@ -165,7 +165,13 @@ def bracket_vertices(corners: Array) -> Array:
 
 
 def file_to_object(obj: bpy.types.Object) -> Array:
-    return _edit(obj) @ file_to_world(obj.splat_stream.up_axis)
+    return _edit(obj) @ _upright(obj)
+
+
+def _upright(obj: bpy.types.Object) -> Array:
+    matrix = file_to_world(obj.splat_stream.up_axis)
+    matrix[:3, 3] = matrix[:3, :3] @ obj.splat_stream.origin_rest[:]
+    return matrix
 
 
 def file_corners(obj: bpy.types.Object) -> Array:

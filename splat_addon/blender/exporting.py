@@ -10,7 +10,7 @@ from bpy.props import BoolProperty, EnumProperty, StringProperty
 from ..core.errors import SplatError
 from ..core.placement import file_to_world
 from ..formats.edition import LocalEdition
-from . import paths, placements, preferences, running
+from . import anchors, paths, placements, preferences, running
 from .long_work import LongWork
 from .objects import splat_objects
 
@@ -27,6 +27,7 @@ _FORMATS = (
     ("SOG", "SOG", "PlayCanvas's compressed format, in one file"),
     ("STREAMED_SOG", "Streamed SOG", "A folder of SOGs with levels of detail, for scenes of any size"),
     ("GLB", "glTF Binary", "With the extension KHR_gaussian_splatting"),
+    ("TILES", "3D Tiles", "A folder of tiles with levels of detail, on the globe if the scene has an anchor"),
 )
 
 
@@ -63,7 +64,7 @@ class SPLAT_STREAM_OT_export_scene(LongWork, bpy.types.Operator):
 
     filepath: StringProperty(
         name="File Path",
-        description="Its ending gives the format. A Streamed SOG is FOLDER/lod-meta.json",
+        description="Its ending gives the format. A folder is named by its lod-meta.json or tileset.json",
         subtype="FILE_PATH",
         options={"SKIP_SAVE", "PATH_SUPPORTS_BLEND_RELATIVE"},
     )
@@ -98,7 +99,7 @@ class SPLAT_STREAM_OT_export_scene(LongWork, bpy.types.Operator):
         if typed and self.file_format == getattr(self, "_shown_format", self.file_format):
             self.file_format = typed
         elif os.path.basename(stem):
-            self.filepath = stem + TARGETS[self.file_format].ending * (self.file_format != "STREAMED_SOG")
+            self.filepath = stem + TARGETS[self.file_format].ending * bool(TARGETS[self.file_format].writer)
         self._shown_format = self.file_format
         return bool(self.filepath != before)
 
@@ -122,6 +123,7 @@ class SPLAT_STREAM_OT_export_scene(LongWork, bpy.types.Operator):
             sources_in_use(),
             preferences.read_options(),
             JobPool(),
+            anchors.of_scene(context.scene),
         )
 
     def end(self, _context: bpy.types.Context, export: "Export") -> None:

@@ -13,7 +13,7 @@ from ..core.arrays import Array
 from ..core.errors import NotSplats, SplatError
 from ..formats.opening import is_url, open_asset
 from ..formats.registry import EXTENSIONS
-from . import brackets, paths, preferences
+from . import anchors, brackets, paths, preferences
 from .objects import select_only
 from .opening import ChoosesScene
 from .properties import UP_AXIS_ITEMS
@@ -36,7 +36,7 @@ def _is_open(collection: bpy.types.Collection) -> bool:
 
 
 class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
-    """Add a Gaussian-splat scene that streams from its files: PLY, SPZ, glTF, SOG, RAD and others"""
+    """Add a Gaussian-splat scene that streams from its files: PLY, SPZ, glTF, SOG, 3D Tiles and others"""
 
     bl_idname = "splat_stream.import_scene"
     bl_label = "Import Splat Scene"
@@ -85,10 +85,13 @@ class SPLAT_STREAM_OT_import_scene(ChoosesScene, bpy.types.Operator):
         obj.splat_stream.up_axis = outline.up_axis
         brackets.set_bounds(obj, *outline.bounds)
         obj.splat_stream.is_scene = True
+        anchors.place(context.scene, obj, outline.anchor if outline.up_axis == "+Z" else None)
         (context.collection if _is_open(context.collection) else context.scene.collection).objects.link(obj)
         select_only(context, obj)
         if self.frame_view:
-            frame(context, brackets.object_corners(obj), outline.view_within)
+            matrix = np.array(obj.matrix_basis)
+            within = outline.view_within if obj.matrix_basis.is_identity else None
+            frame(context, brackets.object_corners(obj) @ matrix[:3, :3].T + matrix[:3, 3], within)
 
 
 def _blenders_importer(path: str) -> Any:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import bpy
 from bpy.props import BoolProperty
 
-from . import brackets, preferences, timer
+from . import anchors, brackets, preferences, timer
 from .objects import EditsSplatObject, is_splat_object, splat_objects
 from .opening import ChoosesScene, OpensScene
 from .paths import location_if_known, location_of
@@ -38,6 +38,7 @@ class SPLAT_STREAM_OT_relink(ChoosesScene, EditsSplatObject, bpy.types.Operator)
         for obj in _by_id(self._object_id):
             obj.splat_stream.filepath = self.stored_path(context, location)
             brackets.set_bounds(obj, *outline.bounds)
+            anchors.follow(obj, outline.anchor)
 
 
 class SPLAT_STREAM_OT_reload(OpensScene, bpy.types.Operator):
@@ -60,6 +61,7 @@ class SPLAT_STREAM_OT_reload(OpensScene, bpy.types.Operator):
         for obj in _by_id(self._object_id):
             if obj.is_editable and not obj.override_library:
                 brackets.set_bounds(obj, *outline.bounds)
+                anchors.follow(obj, outline.anchor)
 
 
 class SPLAT_STREAM_OT_flip(EditsSplatObject, bpy.types.Operator):

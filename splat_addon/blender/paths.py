@@ -93,7 +93,7 @@ def shown(path: str) -> str:
 def object_name(location: str) -> str:
     """A name for the scene, free of a URL's credentials and query."""
     path = PurePosixPath(shown(location).replace(os.sep, "/"))
-    if path.name.lower() in ("lod-meta.json", "meta.json"):
+    if path.name.lower() in ("lod-meta.json", "meta.json", "tileset.json"):
         name = path.parent.name
     else:
         name = path.stem if path.suffix.lower() in (*EXTENSIONS, ".zip") else path.name

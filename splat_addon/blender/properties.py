@@ -325,6 +325,14 @@ class SplatStreamObject(bpy.types.PropertyGroup):
     glow: props.PointerProperty(
         name="Glow", description="The copy of the surface that lights meshes", type=bpy.types.Object, **_FIXED
     )
+    anchor: props.StringProperty(
+        name="Anchor",
+        description="The latitude, longitude and height of its file's origin, if that is on the globe",
+        options={"HIDDEN"},
+    )
+    origin_rest: props.FloatVectorProperty(
+        name="Origin Rest", description="What rounding its location has left out", options={"HIDDEN"}
+    )
     is_surface: props.BoolProperty(
         name="Is Surface", description="This mesh stands for a scan's splats", options={"HIDDEN"}
     )
@@ -474,6 +482,11 @@ class SplatStreamScene(bpy.types.PropertyGroup):
         name="Freeze Selection",
         description="Keep the splats that are drawn now, so that they can be inspected from elsewhere",
         **_FIXED,
+    )
+    anchor: props.StringProperty(
+        name="Anchor",
+        description="The latitude, longitude and height that the origin stands for",
+        options={"HIDDEN"},
     )
     integration: props.PointerProperty(
         name="Integration", description="What Integrate has changed", type=SplatStreamIntegration

@@ -1,6 +1,7 @@
 """From a path or URL to an asset, of whatever format."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from ..core.asset import Asset, ReadOptions, Upright
 from ..formats import opening as formats
@@ -26,7 +27,8 @@ def outline(
 ) -> Outline:
     """With no `up_axis`, one is chosen."""
     sample = sample_of(asset, lambda source: load(source, options), progress)
-    return outline_of(sample, Upright(up_axis, is_stated=True) if up_axis else asset.upright, with_view)
+    upright = Upright(up_axis, is_stated=True) if up_axis else asset.upright
+    return replace(outline_of(sample, upright, with_view), anchor=asset.anchor)
 
 
 def open_with_outline(

@@ -16,13 +16,13 @@ from ..core.chunk import Model, Splats, unpack
 from ..core.errors import SplatError, changed, enough_memory
 from ..core.partition import Splits, boxes
 from ..formats.flat.scan import FlatFile
+from ..formats.packing import pack
 from ..streaming.decoding import StoredChunk
 from . import preview
 from .buckets import BUCKET_ROWS, Pieces, in_leaves, leaf_rows
 from .built import BuildStage, BuiltAsset, File, Manifest
 from .folder import BuildFolder, remove
 from .merging import coarser_levels
-from .packing import pack
 from .sources import folder_of, scan_of
 
 _COARSEST_LEAF_ROWS = 16

@@ -9,10 +9,11 @@ from typing import Any
 import bpy
 
 from .. import blender
-from ..blender import exporting, placements
+from ..blender import anchors, exporting, placements
 from ..blender.final import outcome
 from ..blender.preferences import overriding
 from ..core.errors import SplatError, quoted
+from ..core.globe import Anchor
 from ..exporting.gathering import Item
 from ..exporting.targets import Target
 
@@ -45,8 +46,8 @@ def call(args: argparse.Namespace, operator: Callable[..., object], **arguments:
         raise SplatError(outcome.latest.failure)
 
 
-def items_of(args: argparse.Namespace, target: Target) -> tuple[list[Item], list[str]]:
-    """The scans that a render would show, and the sources of all that are in the file."""
+def items_of(args: argparse.Namespace, target: Target) -> tuple[list[Item], list[str], Anchor | None]:
+    """The scans that a render would show, the sources of all that are in the file, and its anchor."""
     with add_on(), overriding(args.read_options, None):
         call(args, bpy.ops.wm.open_mainfile, filepath=str(Path(args.scene).absolute()), load_ui=False)
         bpy.context.scene.frame_set(bpy.context.scene.frame_current if args.frame is None else args.frame)
@@ -56,7 +57,11 @@ def items_of(args: argparse.Namespace, target: Target) -> tuple[list[Item], list
             raise SplatError(f"{args.scene}: it renders no scan named {quoted(name)}")
         if not (found := [each for each in found if each.owner.name in (args.object or [each.owner.name])]):
             raise SplatError(f"{args.scene}: it renders no scan")
-        return exporting.items_of(found, target), exporting.sources_in_use()
+        return (
+            exporting.items_of(found, target),
+            exporting.sources_in_use(),
+            anchors.of_scene(bpy.context.scene),
+        )
 
 
 def _show_what_renders(layer: Any) -> None:

@@ -1,4 +1,4 @@
-"""Write a scene, or the scans of a .blend, as PLY, SPZ, SOG, Streamed SOG or GLB."""
+"""Write a scene, or the scans of a .blend, as PLY, SPZ, SOG, Streamed SOG, GLB or 3D Tiles."""
 
 import argparse
 import signal
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..core.errors import SplatError
+from ..core.globe import Anchor
 from ..core.placement import UP_AXES, Look, file_to_world
 from .console import progress_bar, say
 from .values import refuse
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("scene", metavar="SCENE", help="a file, a folder, an http(s) URL or a .blend")
-    endings = "F.ply, F.compressed.ply, F.spz, F.sog, F.glb or FOLDER/lod-meta.json"
+    endings = "F.ply, F.compressed.ply, F.spz, F.sog, F.glb, FOLDER/lod-meta.json or FOLDER/tileset.json"
     add("-o", "--output", metavar="F", required=True, help=endings)
     add = parser.add_argument_group("for a scene").add_argument
     add("--up-axis", type=str.upper, choices=("AUTO", *UP_AXES), help="of the scene; default: auto")
@@ -48,12 +49,12 @@ def run(args: argparse.Namespace) -> int:
             raise SplatError(f"{args.scene}: no such file")
         from .blend_file import items_of
 
-        (items, in_use), up_axis = items_of(args, target), target.up_axis
+        (items, in_use, anchor), up_axis = items_of(args, target), target.up_axis
     else:
         refuse(args, ("object", "frame"), "needs a .blend")
         up_axis = None if args.up_axis == "AUTO" else args.up_axis
-        items = [_item(args, target, up_axis)]
-    export = Export(items, args.output, up_axis, in_use, args.read_options, JobPool())
+        items, anchor = _items(args, target, up_axis)
+    export = Export(items, args.output, up_axis, in_use, args.read_options, JobPool(), anchor)
     # A farm stops a job this way, and the work folder must go then too.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -66,19 +67,19 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _item(args: argparse.Namespace, target: "Target", up_axis: str | None) -> "Item":
+def _items(
+    args: argparse.Namespace, target: "Target", up_axis: str | None
+) -> tuple[list["Item"], Anchor | None]:
     from ..building.opening import open_with_outline
     from ..exporting.gathering import Item
 
-    matrix = np.eye(4)
+    matrix, anchor = np.eye(4), None
     if target.prescribes_up:
-        up_axis = (
-            up_axis
-            or open_with_outline(args.scene, args.read_options, None, False, lambda _: None)[1].up_axis
-        )
+        outline = open_with_outline(args.scene, args.read_options, up_axis, False, lambda _: None)[1]
+        up_axis, anchor = outline.up_axis, outline.anchor
         matrix = file_to_world(target.up_axis).T @ file_to_world(up_axis)
         if target.ending == ".spz" and up_axis == "-Y":
             # Half a turn about X, as Niantic's library takes a PLY's axes to its own.
             matrix = np.diag([1.0, -1, -1, 1])
     look = Look() if args.sh_bands is None else Look(sh_bands=args.sh_bands)
-    return Item(args.scene, matrix, look=look, unnamed_environment=args.unnamed_environment)
+    return [Item(args.scene, matrix, look=look, unnamed_environment=args.unnamed_environment)], anchor

@@ -19,12 +19,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from ..building.opening import outline
+    from ..core.tile_tree import TileTree
+    from ..streaming.tile_walk import splat_tiles
     from .session import opened, running_engine
 
     with running_engine(args.read_options) as engine:
         asset = opened(engine, args.scene, sys.maxsize)
     facts = {"name": asset.name, "format": asset.format, "chunks": len(asset.chunks), **asset.layout.facts}
     facts["up_axis"], facts["warnings"] = None, list(asset.warnings)
+    if isinstance(asset.layout, TileTree):
+        facts["chunks"], facts["anchor"] = None, asset.anchor and vars(asset.anchor)
     # A broken chunk must not keep the rest from being told. --check names it.
     with suppress(SplatError):
         facts["up_axis"] = outline(asset, args.read_options, None, False, lambda _: None).up_axis
@@ -35,10 +39,13 @@ def run(args: argparse.Namespace) -> int:
         "named": sky.named,
     }
     if args.check:
-        facts["problems"] = []
-        with progress_bar("Checking", len(asset.chunks)) as show:
-            for done, source in enumerate(asset.chunks, 1):
-                facts["problems"] += source.problems(args.read_options)
+        facts["problems"], numbers = [], list(range(len(asset.chunks)))
+        if isinstance(asset.layout, TileTree):
+            numbers = list(splat_tiles(asset, args.read_options, problems=facts["problems"]))
+            facts["chunks"] = len(numbers)
+        with progress_bar("Checking", len(numbers)) as show:
+            for done, number in enumerate(numbers, 1):
+                facts["problems"] += asset.chunks[number].problems(args.read_options)
                 show(done)
     print(json.dumps(facts, indent=2) if args.json else _as_text(facts))
     if problems := len(facts.get("problems", ())):
@@ -52,10 +59,15 @@ def _as_text(facts: dict[str, Any]) -> str:
 
 def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "format", facts["format"]
-    yield "chunks", f"{facts['chunks']:,}"
+    yield "chunks", "counted by --check" if facts["chunks"] is None else f"{facts['chunks']:,}"
+    if anchor := facts.get("anchor"):
+        yield (
+            "anchor",
+            "latitude {latitude:.9f}, longitude {longitude:.9f}, height {height:.4f} m".format(**anchor),
+        )
     if "rows" in facts:
         yield "rows", f"{facts['rows']:,} in one hierarchy, {facts['chunk_rows']:,} to a chunk"
-    else:
+    elif "splats" in facts:
         yield "splats", f"{facts['splats']:,} at full detail"
         yield "leaves", f"{facts['leaves']:,}"
         yield "levels", str(facts["levels"])

@@ -1,6 +1,6 @@
 """An asset: what is known of a scene's files before any splat is decoded. It can be pickled for a worker."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -11,6 +11,7 @@ from .arrays import Array, expand_ranges
 from .chunk import Chunk
 from .disk_cache import DiskCache
 from .errors import SplatError
+from .globe import Anchor
 
 # The half-size of a leaf whose bounds the file does not state.
 UNBOUNDED = 1e15
@@ -46,6 +47,10 @@ class Hierarchy:
     def chunks_to_check(self, checked: Array) -> dict[int, bool]:
         """Chunks that would confirm the bounds which no `checked` one has, and whether to decode each."""
         return {}
+
+    def extend(self, chunk: int, links: Mapping[str, Array]) -> dict[str, Array]:
+        """Take in a decoded chunk's links, which may add chunks to the asset. Gives the links to keep."""
+        return dict(links)
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,6 +173,10 @@ class ChunkSource(Protocol):
         """Without decoding, raise `Misplaced` if its splats cannot lie where the hierarchy says."""
         return
 
+    def may_be_branch(self, options: ReadOptions) -> bool:
+        """Without decoding: whether it may hold more of a tree of tiles."""
+        return False
+
     def problems(self, options: ReadOptions) -> list[str]:
         """Every fault that `load` would meet."""
         try:
@@ -220,3 +229,4 @@ class Asset:
     edition: Edition | None = None
     upright: Upright = Upright()
     warnings: tuple[str, ...] = ()  # clauses
+    anchor: Anchor | None = None  # where its origin lies, if it is on the globe

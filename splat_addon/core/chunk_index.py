@@ -32,6 +32,7 @@ class ChunkIndex:
     asset_number: int
     decoded: Array
     failed: Array
+    rows: Array
     first_page: Array  # into `bounds`
     # float64 (pages, 7): the middle and half-size of the centres' box, then how far splats reach past it.
     bounds: Array

@@ -1,7 +1,7 @@
 """Which splats to draw, as a value that knows what drawing it costs."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -42,6 +42,8 @@ class Part:
     # Pages of coarser splats that stand in while these load.
     ancestors: Spans = field(default_factory=Spans.empty)
     choice: Any = None  # its selector's own record
+    # Decoded chunks that it was chosen by, and that must stay so, whether or not any span lies in them.
+    held: Collection[int] = ()
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,9 @@ class Selection:
         return self.with_spans(lambda part: Spans.join([part.spans, part.ancestors]))
 
     def with_spans(self, spans_of: Callable[[Part], Spans]) -> "Selection":
-        return Selection([Part(p.placement, p.index, spans_of(p), p.missing) for p in self.parts])
+        return Selection(
+            [Part(p.placement, p.index, spans_of(p), p.missing, held=p.held) for p in self.parts]
+        )
 
     def placed(self, placements: Mapping[Placement, Placement]) -> "Selection":
         """With each placement replaced by a moved or recoloured one. The others are left out."""

@@ -12,6 +12,7 @@ from ..core.gamut import linear_to_srgb
 from ..core.placement import Placement
 from ..core.quality import Foveation, Quality
 from ..core.selection import Part
+from ..core.tile_tree import TileTree
 from ..core.view import Projection, View
 from ..lod.culling import Culler
 from ..streaming.chunk_store import AssetChunks, ChunkStore
@@ -27,7 +28,9 @@ def extract(
     chunks: ChunkStore, placements: Sequence[Placement], view: View, quality: Quality
 ) -> list[Splats]:
     budget = quality.splat_budget
-    if view.projection != Projection.EQUIRECTANGULAR and (quality.allocator == "auto" or budget is None):
+    has_tiles = any(isinstance(placement.asset.layout, TileTree) for placement in placements)
+    culls = quality.allocator == "auto" or budget is None or has_tiles
+    if view.projection != Projection.EQUIRECTANGULAR and culls:
         view, quality = _all_around(view, quality)
     with Loader(chunks, placements, lambda: None) as loader:
         selection = loader.run(ViewSession(Use.EXTRACT), ViewInputs(placements, view, quality), None)

@@ -6,13 +6,14 @@ import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from ..core.asset import ReadOptions
+from ..core.asset import Asset, ReadOptions
 from ..core.errors import SplatError, printable
 from ..formats.edition import LocalEdition
 from ..formats.opening import open_asset
 from ..streaming.jobs import JobPool
 from ..streaming.stepper import Stepper, Steps
 from .destination import Destination
+from .gathering import with_all_tiles
 
 _FILES_PER_JOB = 64
 
@@ -69,6 +70,8 @@ class Collecting(Stepper):
 
 def _files_of(location: str, options: ReadOptions, _progress: object) -> list[str]:
     asset = open_asset(location, options)
+    if isinstance(asset, Asset):
+        asset = with_all_tiles(asset, options)
     assert isinstance(asset.edition, LocalEdition)
     files = set(asset.edition.stamps)
     for chunk in getattr(asset, "chunks", ()):

@@ -1,6 +1,5 @@
 """Where an export goes. It is made in a hidden folder beside its place, and appears there by a rename."""
 
-import json
 import os
 import re
 import shutil
@@ -12,8 +11,8 @@ from pathlib import Path
 
 from ..core.errors import SplatError, printable
 
-MANIFEST = "lod-meta.json"
-_CHUNKS = re.compile(r"chunks-[0-9a-f]{8}(?=/)")
+MANIFEST, TILESET = "lod-meta.json", "tileset.json"
+_CHUNKS = re.compile(r'(?<=")chunks-[0-9a-f]{8}(?=/)')
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Destination:
         for source in map(Path, map(os.path.realpath, sources)):
             is_found_there = source.is_dir() and self.path.is_relative_to(source)
             if any(source.is_relative_to(each) or _is_same(source, each) for each in lost) or (
-                is_found_there and (self.path.exists() or self.path == source / MANIFEST)
+                is_found_there and (self.path.exists() or self.path in (source / MANIFEST, source / TILESET))
             ):
                 raise SplatError(
                     f"{self.name}: a scan that is in use is read from there: choose another name"
@@ -81,10 +80,9 @@ class Destination:
 
     def _old_chunks(self) -> list[Path]:
         """Of an earlier export of ours that this one replaces. Other programs' files are left alone."""
-        with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
-            if self.path.name == MANIFEST:
-                found = map(_CHUNKS.match, json.loads(self.path.read_bytes())["filenames"])
-                return [self.path.parent / name for name in {each[0] for each in found if each}]
+        with suppress(OSError, ValueError):
+            if self.path.name in (MANIFEST, TILESET):
+                return [self.path.parent / name for name in set(_CHUNKS.findall(self.path.read_text()))]
         return []
 
 

@@ -14,13 +14,15 @@ from ..building.opening import open_asset
 from ..core.asset import ReadOptions
 from ..core.chunk import Model
 from ..core.errors import SplatError, changed
+from ..core.globe import Anchor
 from ..core.partition import Splits
 from ..formats.edition import LocalEdition
 from ..formats.flat.scan import FlatScan, ScanPart
 from ..formats.flat.staging import BLOCK_BYTES
 from ..streaming.jobs import JobPool
 from ..streaming.stepper import Stepper, Steps
-from . import streamed
+from ..streaming.tile_walk import in_jobs
+from . import streamed, tileset
 from .contents import Contents, Writer
 from .destination import Destination
 from .gathering import Gathered, Gathering, Item, OpenedScan, Report, joined, open_scan, pieces_of
@@ -39,8 +41,10 @@ class Export(Stepper):
         in_use: Collection[str],
         options: ReadOptions,
         pool: JobPool,
+        anchor: Anchor | None = None,
     ) -> None:
-        """`up_axis` is the output's, if it is known. `in_use` are sources besides the items' own."""
+        """`up_axis` and `anchor` are the output's, if known. `in_use` are sources besides the items' own."""
+        self._anchor = anchor
         self.count, self.warnings = 0, list[str]()
         self._target, self._destination = target_of(path), Destination.of(Path(path))
         self._items, self._up_axis, self._in_use, self._options = items, up_axis, in_use, options
@@ -58,6 +62,8 @@ class Export(Stepper):
                 scan = FlatScan([ScanPart(levels[0].rows) for levels in buckets])
             if self._target.writer:
                 yield from self._write_file(self._target.writer, scan, contents)
+            elif self._target is TARGETS["TILES"]:
+                yield from self._write_tileset(buckets, contents)
             else:
                 yield from self._write_streamed(buckets, contents)
             destination.publish()
@@ -88,7 +94,7 @@ class Export(Stepper):
                 for piece in pieces_of(item, scan.rows)
             ]
         runs = [(job, destination.work / f"gathered-{n}", destination) for n, job in enumerate(jobs)]
-        parts = [part for part in (yield from self._all(Gathering.run, runs, _GATHERED)) if part]
+        parts = [part for own in (yield from self._all(Gathering.run, runs, _GATHERED)) for part in own]
         for scan in scans.values():
             if scan.edition and (yield from self._one(scan.edition.has_changed, options, ())):
                 raise changed(scan.name)
@@ -164,6 +170,23 @@ class Export(Stepper):
             for (name, level, parts), corners in zip(chunks, boxes, strict=True)
         ]
         yield from self._one(streamed.write_manifest, named, contents, destination.made, destination)
+
+    def _write_tileset(self, buckets: tileset.Buckets, contents: Contents) -> Steps[None]:
+        destination = self._destination
+        (tiles,) = yield from self._all(tileset.plan, [(buckets, contents)], self._done)
+        uris = [f"{destination.chunks}/{number // 1000}/{number}.glb" for number in range(len(tiles))]
+        calls = [
+            (
+                {destination.work / uris[number]: tiles[number] for number in own},
+                buckets,
+                contents,
+                destination,
+            )
+            for own in in_jobs(range(len(tiles)))
+        ]
+        written = [tile for own in (yield from self._all(tileset.write_tiles, calls, 1)) for tile in own]
+        named = list(zip(uris, tiles, written, strict=True))
+        yield from self._one(tileset.write_tileset, named, self._anchor, destination.made, destination)
 
     def _delete(self, pattern: str) -> None:
         with self._destination.writing():

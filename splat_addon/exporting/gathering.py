@@ -1,9 +1,10 @@
 """The finest splats of what is exported, as they are to be written: edited, graded and in their place."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -17,12 +18,16 @@ from ..core.geometry import transformed
 from ..core.partition import boxes, spatial_order
 from ..core.placement import Look
 from ..core.rules import EVERY_SPLAT, Rule, Traits, packed, unpacked
+from ..core.tile_tree import TileTree
+from ..formats.edition import LocalEdition, stamps_of
 from ..formats.flat.scan import MOST_OPACITY, FlatFile, FlatScan
 from ..formats.flat.staging import RowTable, Staging
 from ..formats.opening import open_asset
+from ..formats.tiles.content import TileContent
 from ..sources.base import with_refetch
 from ..streaming.decoding import load
 from ..streaming.masking import holds_for
+from ..streaming.tile_walk import in_jobs, splat_tiles
 from ..streaming.traits import AssetTraits, finest_rows
 
 type Report = Callable[[float], None]
@@ -81,6 +86,7 @@ def open_scan(
 ) -> OpenedScan:
     found = open_asset(location, options)
     if not isinstance(found, FlatFile):
+        found = with_all_tiles(found, options)
         return OpenedScan(found.name, found, found.edition, found.upright, found.is_linear)
 
     def stage(own: ReadOptions) -> FlatScan:
@@ -91,16 +97,32 @@ def open_scan(
     return OpenedScan(found.name, scan, found.edition, scan.upright, scan.is_linear)
 
 
-def pieces_of(item: Item, rows: FlatScan | Asset) -> Sequence[range | int]:
-    """What one job takes: rows of a flat file, or a chunk that may hold something."""
+def with_all_tiles(asset: Asset, options: ReadOptions) -> Asset:
+    """A tileset's whole tree, and an edition that knows all its files."""
+    if not isinstance(tree := asset.layout, TileTree):
+        return asset
+    tiles = [*splat_tiles(asset, options), *np.flatnonzero(tree.is_branch).tolist()]
+    if not isinstance(asset.edition, LocalEdition):
+        return asset
+    sources = cast(Sequence[TileContent], asset.chunks)
+    paths = {file.local_path for tile in tiles for file in sources[tile].every_file(options)}
+    return replace(asset, edition=LocalEdition(stamps_of(paths) | asset.edition.stamps))
+
+
+def pieces_of(item: Item, rows: FlatScan | Asset) -> Sequence[Sequence[int]]:
+    """What one job takes: rows of a flat file, or chunks that may hold something."""
     if isinstance(rows, FlatScan):
         return [range(rows.count)[at : at + BUCKET_ROWS] for at in range(0, rows.count, BUCKET_ROWS)]
     layout, sky = rows.layout, rows.environment
+    if isinstance(layout, TileTree):
+        tiles = np.flatnonzero(layout.has_content & ~layout.is_branch)
+        return in_jobs(tiles[layout.is_finest(tiles) & item.rule.may_hold(*layout.boxes(tiles))].tolist())
     if not isinstance(layout, Leaves):
-        return range(len(rows.chunks))
+        return [[number] for number in range(len(rows.chunks))]
     is_left = item.rule.may_hold((layout.low + layout.high) / 2, (layout.high - layout.low) / 2)
     chunks = np.unique(layout.chunk[(is_left | (len(is_left) == 1)) & (layout.count[:, 0] > 0), 0]).tolist()
-    return [*chunks, sky.chunk] if sky and (sky.named or item.unnamed_environment) else chunks
+    chunks += [sky.chunk] if sky and (sky.named or item.unnamed_environment) else []
+    return [[number] for number in chunks]
 
 
 @dataclass(frozen=True)
@@ -109,56 +131,59 @@ class Gathering:
 
     item: Item
     scan: OpenedScan
-    piece: range | int
+    piece: Sequence[int]
     counted: Asset | None  # where a flat file's neighbours are counted
     keeps_linear: bool
     options: ReadOptions
 
-    def run(self, path: Path, folder: Writable, progress: Report) -> Gathered | None:
-        """None if nothing is left of the piece."""
-        rows, parts = self.scan.rows, list[Gathered]()
-        blocks, model = self._from_flat(rows) if isinstance(rows, FlatScan) else self._from_chunk(rows)
+    def run(self, path: Path, folder: Writable, progress: Report) -> list[Gathered]:
+        """One for each run of blocks with the same SH bands and model; none if nothing is left."""
+        rows, runs = self.scan.rows, list[list[Gathered]]()
+        blocks = self._from_flat(rows) if isinstance(rows, FlatScan) else self._from_chunks(rows, progress)
         with folder.writing(), path.open("wb") as file:
-            for number, block in enumerate(blocks):
-                progress(number / len(blocks))
-                if len(splats := self._finished(block())):
-                    file.write((table := spilled(splats, "f4")).view(np.uint8).data)
-                    parts.append(
-                        Gathered(
-                            SpilledRows(RowTable(self.scan.name, str(path), 0, table.dtype), len(table)),
-                            splats.position.min(axis=0),
-                            splats.position.max(axis=0),
-                            np.median(splats.position[::16], axis=0),
-                            float(np.median(splats.scale[::16].max(axis=1))),
-                            float(splats.opacity.max()),
-                            model,
-                        )
+            for block, model in blocks:
+                if not len(splats := self._finished(block)):
+                    continue
+                table = spilled(splats, "f4")
+                if not runs or (runs[-1][0].rows.table.dtype, runs[-1][0].model) != (table.dtype, model):
+                    runs.append([])
+                runs[-1].append(
+                    Gathered(
+                        SpilledRows(
+                            RowTable(self.scan.name, str(path), file.tell(), table.dtype), len(table)
+                        ),
+                        splats.position.min(axis=0),
+                        splats.position.max(axis=0),
+                        np.median(splats.position[::16], axis=0),
+                        float(np.median(splats.scale[::16].max(axis=1))),
+                        float(splats.opacity.max()),
+                        model,
                     )
-        if not parts:
-            return None
-        whole = joined(parts)
-        return replace(whole, rows=replace(whole.rows, count=sum(part.rows.count for part in parts)))
+                )
+                file.write(table.view(np.uint8).data)
+        return [
+            replace(joined(run), rows=replace(run[0].rows, count=sum(part.rows.count for part in run)))
+            for run in runs
+        ]
 
-    def _from_flat(self, scan: FlatScan) -> tuple[list[Callable[[], Splats]], Model]:
-        def read() -> Splats:
-            splats = scan.read(np.array(self.piece))[0]
-            if not (self.item.rule.is_selective and len(splats)):
-                return splats
+    def _from_flat(self, scan: FlatScan) -> Iterator[tuple[Splats, Model]]:
+        splats = scan.read(np.array(self.piece))[0]
+        if self.item.rule.is_selective and len(splats):
             probe = ExactProbe(splats, AssetTraits(self.counted, self.options) if self.counted else None)
             held = unpacked(self.item.rule.mask(probe, packed(np.ones(len(splats), bool)))).ravel()
-            return splats[np.sort(probe.order[held[: len(splats)]])]
+            splats = splats[np.sort(probe.order[held[: len(splats)]])]
+        yield splats, scan.model
 
-        return [read], scan.model
-
-    def _from_chunk(self, asset: Asset) -> tuple[list[Callable[[], Splats]], Model]:
-        assert isinstance(self.piece, int)
-        chunk = load(asset.chunks[self.piece], self.options)
-        rows, owner = finest_rows(asset, self.piece, chunk), chunk.coding.palette_chunk
-        if self.item.rule.is_selective:
-            rows = rows[holds_for(rows, self.item.rule, asset, self.piece, self.options)]
-        palette = None if owner is None else load(asset.chunks[owner], self.options)
-        blocks = np.array_split(rows, len(rows) // _BLOCK_ROWS + 1)
-        return [partial(unpack, chunk, block, palette) for block in blocks], chunk.coding.model
+    def _from_chunks(self, asset: Asset, progress: Report) -> Iterator[tuple[Splats, Model]]:
+        for done, number in enumerate(self.piece):
+            chunk = load(asset.chunks[number], self.options)
+            rows, owner = finest_rows(asset, number, chunk), chunk.coding.palette_chunk
+            if self.item.rule.is_selective:
+                rows = rows[holds_for(rows, self.item.rule, asset, number, self.options)]
+            palette = None if owner is None else load(asset.chunks[owner], self.options)
+            for first in range(0, len(rows), _BLOCK_ROWS):
+                progress((done + first / len(rows)) / len(self.piece))
+                yield unpack(chunk, rows[first : first + _BLOCK_ROWS], palette), chunk.coding.model
 
     def _finished(self, splats: Splats) -> Splats:
         look, is_linear = self.item.look, self.scan.is_linear

@@ -15,7 +15,7 @@ from ..formats.flat.scan import FlatScan
 from .contents import Contents, Plane, as_bytes, without_cores
 
 EXTENSION = "KHR_gaussian_splatting"
-_FLOAT, _BYTE, _POINTS, _VERTEX_BUFFER = 5126, 5121, 0, 34962
+FLOAT, BYTE, POINTS, _VERTEX_BUFFER = 5126, 5121, 0, 34962
 _MOST_BYTES = 2**32 - 2**16
 
 
@@ -44,15 +44,17 @@ class GlbWriter:
         self, file: BinaryIO, planes: Sequence[Plane], contents: Contents, prepared: tuple[Array, bool]
     ) -> None:
         document = _document(contents, prepared[0])
-        text, size = (
-            json.dumps(document, separators=(",", ":")).encode(),
-            document["buffers"][0]["byteLength"],
-        )
-        text += b" " * (-len(text) % 4)
-        file.write(struct.pack("<4sIII4s", b"glTF", 2, 28 + len(text) + size, len(text), b"JSON") + text)
-        file.write(struct.pack("<I4s", size, b"BIN\0"))
+        file.write(head(document, document["buffers"][0]["byteLength"]))
         for plane in planes:
             file.writelines(plane())
+
+
+def head(document: dict[str, Any], size: int) -> bytes:
+    """All that comes before `size` bytes of data."""
+    text = json.dumps(document, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 4)
+    start = struct.pack("<4sIII4s", b"glTF", 2, 28 + len(text) + size, len(text), b"JSON")
+    return start + text + struct.pack("<I4s", size, b"BIN\0")
 
 
 def _attributes(contents: Contents) -> list[tuple[str, str, int]]:
@@ -76,15 +78,15 @@ def _document(contents: Contents, origin: Array) -> dict[str, Any]:
         length = row_bytes * contents.count
         views.append({"buffer": 0, "byteOffset": size, "byteLength": length, "target": _VERTEX_BUFFER})
         accessors.append(
-            {"bufferView": number, "componentType": _FLOAT, "count": contents.count, "type": kind}
+            {"bufferView": number, "componentType": FLOAT, "count": contents.count, "type": kind}
         )
         size += length
     low, high = (np.array([contents.low, contents.high]) - origin).astype(np.float32).tolist()
     accessors[0] |= {"min": low, "max": high}
-    accessors[-1] |= {"componentType": _BYTE, "normalized": True}
+    accessors[-1] |= {"componentType": BYTE, "normalized": True}
     space = "lin_rec709_display" if contents.is_linear else "srgb_rec709_display"
     primitive = {
-        "mode": _POINTS,
+        "mode": POINTS,
         "attributes": {name: number for number, (name, _, _) in enumerate(attributes)},
         "extensions": {EXTENSION: {"kernel": "ellipse", "colorSpace": space}},
     }

@@ -25,13 +25,10 @@ _SMALLEST_SCALE = math.exp(-10)
 class SpzWriter:
     def prepare(self, scan: FlatScan, contents: Contents) -> int:
         """The fractional bits of a position."""
-        if 0 < contents.typical_size < 4 * _SMALLEST_SCALE:
-            raise SplatError(f"{contents.name}: its splats are too small for SPZ to hold: scale the scan up")
-        fitting = _POSITION_BITS - 1 - math.frexp(contents.reach * 1.000001)[1]
-        if fitting < 0 or not contents.resolves(2.0**-fitting):
+        bits = fractional_bits(contents)
+        if not contents.resolves(2.0**-bits):
             raise contents.too_far("SPZ")
-        wanted = math.ceil(math.log2(_STEPS_PER_SPLAT / (contents.typical_size or 1e-30)))
-        return max(min(fitting, wanted, _MOST_FRACTIONAL_BITS), 0)
+        return bits
 
     def planes(self, splats: Splats, prepared: int) -> list[Array]:
         splats = without_cores(splats)
@@ -58,3 +55,12 @@ class SpzWriter:
             stream.write(b"NGSP" + struct.pack("<IIBBBx", *fields))
             for plane in planes:
                 stream.writelines(plane())
+
+
+def fractional_bits(contents: Contents) -> int:
+    if 0 < contents.typical_size < 4 * _SMALLEST_SCALE:
+        raise SplatError(f"{contents.name}: its splats are too small for SPZ to hold: scale the scan up")
+    if (fitting := _POSITION_BITS - 1 - math.frexp(contents.reach * 1.000001)[1]) < 0:
+        raise contents.too_far("SPZ")
+    wanted = math.ceil(math.log2(_STEPS_PER_SPLAT / (contents.typical_size or 1e-30)))
+    return max(min(fitting, wanted, _MOST_FRACTIONAL_BITS), 0)

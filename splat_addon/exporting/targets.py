@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..core.errors import SplatError, printable
 from .contents import Writer
-from .destination import MANIFEST
+from .destination import MANIFEST, TILESET
 from .glb import GlbWriter
 from .ply import CompressedPlyWriter, PlyWriter
 from .sog import SogWriter
@@ -18,20 +18,22 @@ class Target:
     writer: Writer | None  # None for a hierarchy
     most_bands: int
     is_sorted: bool = False  # it is smaller or more exact when neighbours lie together
-    prescribes_up: bool = False  # +Y; the others have -Y by habit
+    up_axis: str = "-Y"
 
     @property
-    def up_axis(self) -> str:
-        return "+Y" if self.prescribes_up else "-Y"
+    def prescribes_up(self) -> bool:
+        """The others have -Y only by habit."""
+        return self.up_axis != "-Y"
 
 
 TARGETS = {
     "COMPRESSED_PLY": Target("compressed PLY", ".compressed.ply", CompressedPlyWriter(), 3, is_sorted=True),
     "PLY": Target("PLY", ".ply", PlyWriter(), 4),
-    "SPZ": Target("SPZ", ".spz", SpzWriter(), 3, prescribes_up=True),
+    "SPZ": Target("SPZ", ".spz", SpzWriter(), 3, up_axis="+Y"),
     "SOG": Target("SOG", ".sog", SogWriter(), 4, is_sorted=True),
     "STREAMED_SOG": Target("Streamed SOG", f"/{MANIFEST}", None, 4, is_sorted=True),
-    "GLB": Target("GLB", ".glb", GlbWriter(), 3, prescribes_up=True),
+    "GLB": Target("GLB", ".glb", GlbWriter(), 3, up_axis="+Y"),
+    "TILES": Target("3D Tiles", f"/{TILESET}", None, 3, is_sorted=True, up_axis="+Z"),
 }
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ..core.asset import Asset, ReadOptions
 from ..core.errors import SplatError, enough_memory, printable, quoted
+from ..core.tile_tree import TileTree
 from ..sources import Source, address
 from ..sources.archive import ZipMember, is_zip, open_archive
 from ..sources.base import folded, with_refetch
@@ -22,6 +23,7 @@ from .edition import LocalEdition, RemoteEdition, stamps_of
 from .flat.scan import FlatFile
 from .registry import EXTENSIONS, READERS
 from .sog.reader import open_single
+from .tiles import reader as tiles
 
 _HEAD_BYTES = 256
 _OTHER_URL = re.compile(r"\s*(?!file:)[A-Za-z][A-Za-z0-9+.-]+://")
@@ -29,7 +31,7 @@ _OTHER_URL = re.compile(r"\s*(?!file:)[A-Za-z][A-Za-z0-9+.-]+://")
 _NESTED_ZIPS = 3
 _BINARY = [extension for extension in EXTENSIONS if extension != ".json"]
 # In a folder, these come before the flat file from which they may have been made.
-_STREAMED = (".sog", ".rad")
+_STREAMED = (".sog", ".rad", ".3tz")
 _WRAPPING_FOLDERS = 4
 # JSON files under other names that are read to see whether one is the scene.
 _JSON_FILES_TRIED = 16
@@ -55,6 +57,9 @@ def _open_location(location: str, options: ReadOptions) -> Asset | FlatFile:
         asset = _open(file, options, _NESTED_ZIPS)
         if isinstance(asset, FlatFile):
             paths = {each.local_path for each in asset.files}
+        elif isinstance(asset.layout, TileTree):
+            # Its other files are known only as they are reached.
+            paths = set()
         else:
             paths = {path for chunk in asset.chunks for path in chunk.local_paths}
         return replace(asset, edition=LocalEdition.of(top, paths))
@@ -94,6 +99,9 @@ def _open(file: Source, options: ReadOptions, zips_left: int) -> Asset | FlatFil
         raise SplatError(f"{file.name}: {cause}")
     if cause := conversion_advice(file.name):
         raise SplatError(f"{file.name}: {cause}")
+    is_json = head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", GZIP_MAGIC))
+    if is_json and b'"geometricError"' in _start_of(file, options):
+        return tiles.read_asset(file, options)
     for reader in READERS:
         if reader.recognises(file.name, head):
             return reader.read_asset(file, options)
@@ -151,6 +159,7 @@ def find_asset(place: str, names: list[str], source_of: Callable[[str], Source],
 
     for search in (
         lambda layer: ending(layer, "/lod-meta.json"),
+        lambda layer: ending(layer, "/" + tiles.TOP_FILE),
         assets,
         lambda layer: ending(layer, *_STREAMED, ".zip"),
         lambda layer: ending(layer, *_BINARY),
@@ -166,13 +175,20 @@ def find_asset(place: str, names: list[str], source_of: Callable[[str], Source],
                 raise SplatError(
                     f"{place}: it holds {len(found)} scenes, such as {examples}; open one of them"
                 )
-    raise SplatError(f"{place}: it holds no lod-meta.json or meta.json, and none of {', '.join(_BINARY)}")
+    raise SplatError(
+        f"{place}: it holds no lod-meta.json, meta.json or tileset.json, and none of {', '.join(_BINARY)}"
+    )
 
 
 def _describes_splats(file: Source, options: ReadOptions) -> bool:
+    start = _start_of(file, options)
+    return any(key in start for key in (b'"lodLevels"', b'"lods"', b'"quats"', b'"geometricError"'))
+
+
+def _start_of(file: Source, options: ReadOptions) -> bytes:
+    """Unpacked, if it is gzipped."""
     with suppress(SplatError, zlib.error):
         start = file.read_range(options, 0, _JSON_BYTES_TRIED)
-        if start.startswith(GZIP_MAGIC):
-            start = zlib.decompressobj(wbits=31).decompress(start, _JSON_BYTES_TRIED)
-        return any(key in start for key in (b'"lodLevels"', b'"lods"', b'"quats"'))
-    return False
+        is_packed = start.startswith(GZIP_MAGIC)
+        return zlib.decompressobj(wbits=31).decompress(start, _JSON_BYTES_TRIED) if is_packed else start
+    return b""

@@ -21,6 +21,9 @@ class Reader(Protocol):
 
 
 # In the order in which they are asked. The last two have the least to go by.
-_MODULES = ("rad.reader", "flat.ply", "flat.spz", "flat.gltf", "flat.ksplat", "flat.splat", "sog.reader")
+_MODULES = (
+    *("rad.reader", "flat.ply", "tiles.reader", "flat.spz", "flat.gltf", "flat.ksplat"),
+    *("flat.splat", "sog.reader"),
+)
 READERS = [cast(Reader, import_module(f".{name}", __package__)) for name in _MODULES]
 EXTENSIONS = tuple(extension for reader in READERS for extension in reader.EXTENSIONS)

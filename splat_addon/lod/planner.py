@@ -9,14 +9,20 @@ from ..core.chunk_index import Indexes
 from ..core.placement import Placement
 from ..core.quality import Quality
 from ..core.selection import Capacity, Part, Selection
+from ..core.tile_tree import TileTree
 from .culling import Culler
 from .leaves.contributions import total_pixels
 from .leaves.selector import LeafSelector
 from .rows.selector import RowSelector
 from .selector import LEAST_SHARE, Holds, Selector, Stage, joined, share_out
+from .tiles.selector import TileSelector
 
 # In the order in which they are served. Those that can draw with any budget, however small, come first.
-SELECTORS: dict[type[Hierarchy], type[Selector]] = {RowTree: RowSelector, Leaves: LeafSelector}
+SELECTORS: dict[type[Hierarchy], type[Selector]] = {
+    RowTree: RowSelector,
+    TileTree: TileSelector,
+    Leaves: LeafSelector,
+}
 
 
 class Planner:

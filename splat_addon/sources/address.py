@@ -1,7 +1,7 @@
 """URLs as text: what may be shown of one, what identifies its file, and its neighbours."""
 
 import re
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from ..core.errors import SplatError, printable
 
@@ -47,6 +47,21 @@ def beside(url: str, name: str) -> str:
     """The file `name` in `url`'s folder, with the same credentials and query."""
     parts = urlsplit(url)
     return parts._replace(path=f"{parts.path.rpartition('/')[0]}/{quote(name)}").geturl()
+
+
+def linked(url: str, uri: str) -> str | None:
+    """What `uri` names from `url`, with that one's credentials and query; None if it is of another origin."""
+    base = urlsplit(url)
+    try:
+        parts = urlsplit(urljoin(base._replace(query="").geturl(), uri.replace("\\", "/")))
+        if origin(parts.geturl()) != origin(url):
+            return None
+    except ValueError:
+        return None
+    own = [pair for pair in parts.query.split("&") if pair]
+    keys = {pair.partition("=")[0] for pair in own}
+    query = own + [pair for pair in base.query.split("&") if pair and pair.partition("=")[0] not in keys]
+    return parts._replace(netloc=base.netloc, query="&".join(query), fragment="").geturl()
 
 
 def redirected(url: str, target: str) -> str:

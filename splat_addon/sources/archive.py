@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 from ..core import limits
 from ..core.asset import ReadOptions
 from ..core.errors import SplatError, printable
-from .base import RangeReader, Source, contained_name, folded, too_large
+from .base import RangeReader, Source, contained_name, folded, linked_name, too_large
 
 _BLOCK_BYTES = 64 << 10
 _UTF8_NAME = 0x800
@@ -114,6 +114,9 @@ class ZipMember:
     def sibling(self, relative: str) -> "ZipMember":
         folder = posixpath.dirname(self.member)
         return ZipMember(self.archive, posixpath.join(folder, contained_name(self.name, relative)))
+
+    def linked(self, uri: str) -> "ZipMember":
+        return ZipMember(self.archive, linked_name(self.name, posixpath.dirname(self.member), uri))
 
     def fingerprint(self, options: ReadOptions) -> str:
         info = open_archive(self.archive, options).entry(self.member)

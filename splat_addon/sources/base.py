@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
+from urllib.parse import unquote
 
 from ..core import limits
 from ..core.asset import ReadOptions
@@ -42,6 +43,9 @@ class Source(Protocol):
     def sibling(self, relative: str) -> "Source":
         """A file that this one names, in its folder or below; any other name is refused. Does no I/O."""
 
+    def linked(self, uri: str) -> "Source":
+        """As `sibling`, for a URI. That may climb within the scene's top folder or origin."""
+
     def fingerprint(self, options: ReadOptions) -> str:
         """Text that identifies the file and changes with it."""
 
@@ -54,10 +58,16 @@ class Source(Protocol):
         """`length` bytes from `start`, or fewer where the file ends. The caller bounds `length`."""
 
 
-def contained_name(owner: str, relative: str) -> str:
-    """`relative` with forward slashes and no dot segments, provided it stays inside `owner`'s folder."""
-    path = posixpath.normpath(relative.replace("\\", "/"))
-    if _DRIVE_OR_SCHEME.match(path) or path.split("/")[0] in ("", ".."):
+def linked_name(owner: str, folder: str, uri: str) -> str:
+    """The path of what `uri` names from `folder`, both within the scene's top folder."""
+    return contained_name(owner, unquote(re.split("[?#]", uri)[0]), folder)
+
+
+def contained_name(owner: str, relative: str, start: str = "") -> str:
+    """`relative`, from `start`, with forward slashes and no dot segments. It must stay in the folder."""
+    plain = relative.replace("\\", "/")
+    path = posixpath.normpath(posixpath.join(start, plain))
+    if _DRIVE_OR_SCHEME.match(plain) or _DRIVE_OR_SCHEME.match(path) or path.split("/")[0] in ("", ".."):
         # A URL's query and user name may be secrets.
         shown = re.sub(r"//[^/]*@", "//", relative.partition("?")[0][: limits.NAME_CHARACTERS])
         raise SplatError(f"{owner}: it names {quoted(shown)}, which is outside its own folder")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..core.asset import ReadOptions
 from ..core.errors import SplatError, printable
-from .base import MissingFile, contained_name, folded, too_large
+from .base import MissingFile, contained_name, folded, linked_name, too_large
 
 if sys.platform == "win32":
     import _winapi
@@ -57,6 +57,11 @@ class LocalFile:
     def sibling(self, relative: str) -> "LocalFile":
         parts = contained_name(self.name, relative).split("/")
         return LocalFile(os.path.join(os.path.dirname(self.path), *parts), self.top or self.path)
+
+    def linked(self, uri: str) -> "LocalFile":
+        folder = Path(top := self.top or self.path).parent
+        name = linked_name(self.name, Path(self.path).parent.relative_to(folder).as_posix(), uri)
+        return LocalFile(os.path.join(folder, *name.split("/")), top)
 
     def fingerprint(self, options: ReadOptions) -> str:
         with self._found() as (path, status):

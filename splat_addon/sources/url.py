@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from ..core import limits
 from ..core.asset import ReadOptions
+from ..core.errors import SplatError, quoted, without_secrets
 from . import address, downloads
 from .base import MissingFile, contained_name, digest
 from .dates import ServerTime
@@ -29,6 +30,7 @@ class UrlFile:
     edition: str = ""
     is_top: bool = True
     opened: ServerTime = ServerTime()
+    is_whole: bool = False  # it is never read by ranges
     is_remote = True
     local_path = ""
 
@@ -39,6 +41,13 @@ class UrlFile:
     def sibling(self, relative: str) -> "UrlFile":
         name = contained_name(self.name, relative)
         return replace(self, urls=tuple(address.beside(url, name) for url in self.urls), is_top=False)
+
+    def linked(self, uri: str) -> "UrlFile":
+        urls = tuple(filter(None, (address.linked(url, uri) for url in self.urls)))
+        if not urls or len(uri) > limits.URI_CHARACTERS or not uri.isprintable():
+            shown = quoted(without_secrets(uri[: limits.NAME_CHARACTERS]))
+            raise SplatError(f"{self.name}: it names {shown}, which is not a file on its own server")
+        return replace(self, urls=urls, is_top=False, is_whole=True)
 
     def fingerprint(self, options: ReadOptions) -> str:
         with downloads.current(self._remote(), options, self._limit()) as copy:
@@ -69,11 +78,13 @@ class UrlFile:
         return urlsplit(self.urls[0]).path.rpartition(".")[2].lower()
 
     def _limit(self) -> int:
-        return _WHOLE_FILES.get(self._extension(), limits.DOWNLOAD_BYTES)
+        return _WHOLE_FILES.get(
+            self._extension(), limits.TILE_BYTES if self.is_whole else limits.DOWNLOAD_BYTES
+        )
 
     def _remote(self) -> downloads.Remote:
         key = f"download {address.identity(self.urls[0])} {'' if self.is_top else self.edition}"
-        in_parts = self._extension() not in _WHOLE_FILES
+        in_parts = not (self.is_whole or self._extension() in _WHOLE_FILES)
         return downloads.Remote(self.urls, self.name, key, self.open_id, in_parts, self.opened)
 
 
@@ -85,6 +96,7 @@ def open_url(url: str, options: ReadOptions) -> UrlFile:
     try:
         return UrlFile((address.beside(url, "lod-meta.json"),), open_id).located(options)
     except MissingFile:
-        with suppress(MissingFile):
-            return UrlFile((address.beside(url, "meta.json"),), open_id).located(options)
+        for name in ("meta.json", "tileset.json"):
+            with suppress(MissingFile):
+                return UrlFile((address.beside(url, name),), open_id).located(options)
         raise

@@ -1,6 +1,7 @@
 """The metadata of an asset's decoded chunks (tables, bounds, links), and the index that follows from it."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from ..core.asset import Asset
 from ..core.chunk import PALETTE_ENTRY_BYTES
 from ..core.chunk_index import ChunkIndex, chunk_number
 from ..core.masks import PageMasks
+from ..core.tile_tree import TileTree
 from .decoding import DecodedChunk
 
 
@@ -20,13 +22,15 @@ class ChunkRecords:
         self.masks: dict[str, PageMasks] = {}  # by their rules' digests; they are replaced, never changed
         # Chunks that were unloaded or whose source changed: their pages on the GPU are useless.
         self.stale: list[int] = []
-        count = max(1, len(asset.chunks))
-        self._first_page, self._palette_pages, self._row_palette_pages = np.zeros((3, count), np.int64)
-        self.palette_owner = np.arange(count)
+        self._rows, self._first_page, self._palette_pages, self._row_palette_pages = np.zeros(
+            (4, 0), np.int64
+        )
+        self.palette_owner = np.arange(0)
         self._bounds = np.zeros((0, 7))
         self._bounds_used = 0
         self._unindexed: set[int] = set()
         self._index: ChunkIndex | None = None
+        self._grow(max(1, len(asset.chunks)))
 
     @property
     def failures(self) -> Collection[int]:
@@ -46,6 +50,7 @@ class ChunkRecords:
                 asset_number=self.number,
                 decoded=present & present[self.palette_owner],
                 failed=failed | failed[self.palette_owner],
+                rows=self._rows.copy(),
                 first_page=self._first_page.copy(),
                 bounds=self._bounds,
                 palette_owner=self.palette_owner.copy(),
@@ -57,12 +62,17 @@ class ChunkRecords:
         return self._index
 
     def add(self, chunk: int, decoded: DecodedChunk) -> None:
-        earlier, coding = self.decoded.get(chunk), decoded.coding
+        """Raises SplatError if the hierarchy cannot take what it adds to it."""
+        earlier, coding, layout = self.decoded.get(chunk), decoded.coding, self.asset.layout
+        decoded = replace(decoded, links=layout.extend(chunk, decoded.links))
+        if isinstance(layout, TileTree) and layout.size > len(self._rows):
+            self._grow(layout.size - len(self._rows))
         self.decoded[chunk] = decoded
         if earlier is not None:
             if earlier.fingerprint == decoded.fingerprint:
                 return
             self._outdate(chunk)
+        self._rows[chunk] = coding.count
         self.palette_owner[chunk] = chunk if coding.palette_chunk is None else coding.palette_chunk
         self._palette_pages[chunk] = 0 if coding.palette_per_row else decoded.palette_pages
         self._row_palette_pages[chunk] = coding.palette_per_row * PALETTE_ENTRY_BYTES[coding.sh_bands] // 16
@@ -85,6 +95,13 @@ class ChunkRecords:
 
     def masks_by_chunk(self, digest: str) -> Mapping[int, Array]:
         return self.masks[digest].by_chunk if digest in self.masks else {}
+
+    def _grow(self, added: int) -> None:
+        self._rows, self._first_page, self._palette_pages, self._row_palette_pages = np.pad(
+            [self._rows, self._first_page, self._palette_pages, self._row_palette_pages], ((0, 0), (0, added))
+        )
+        self.palette_owner = np.append(self.palette_owner, len(self.palette_owner) + np.arange(added))
+        self._index = None
 
     def _outdate(self, chunk: int) -> None:
         self.stale.append(chunk)

@@ -10,7 +10,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.asset import Asset, ReadOptions
 from ..core.chunk_index import Indexes
-from ..core.errors import changed
+from ..core.errors import SplatError, changed
 from ..core.placement import Placement
 from ..core.rules import Rule
 from ..core.selection import ChunkId
@@ -32,13 +32,12 @@ class AssetChunks(ChunkRecords):
     """A chunk's metadata stays in RAM. Its payload may be lost and fetched again."""
 
     def __init__(self, asset: Asset, number: int) -> None:
+        self.checked = np.zeros(0, bool)  # against the bounds that the hierarchy states
+        self.losses, self.used_at = np.zeros((2, 0), np.int64)
         super().__init__(asset, number)
         # A job that has failed stays here, and is the one record of that.
         self.loads: dict[int, Job] = {}
         self.maskings: dict[tuple[str, int], Job] = {}  # by the rule's digest and the chunk
-        count = len(self.palette_owner)
-        self.checked = np.zeros(count, bool)  # against the bounds that the hierarchy states
-        self.losses, self.used_at = np.zeros((2, count), np.int64)
         self.has_unconfirmed_reads = False
         self.is_outdated = False
 
@@ -65,7 +64,12 @@ class AssetChunks(ChunkRecords):
         """Take in what the jobs have brought. Returns the chunks that arrived or have failed."""
         arrived = [chunk for chunk, job in self.loads.items() if job.state == JobState.DONE]
         for chunk in arrived:
-            self.add(chunk, self.loads.pop(chunk).value)
+            try:
+                self.add(chunk, self.loads[chunk].value)
+            except SplatError as error:
+                self.loads[chunk].state, self.loads[chunk].error = JobState.FAILED, str(error)
+                continue
+            del self.loads[chunk]
             self.checked[chunk] = self.has_unconfirmed_reads = True
         masked: dict[str, dict[int, Array]] = {}
         for digest, chunk in [key for key, job in self.maskings.items() if job.state == JobState.DONE]:
@@ -108,6 +112,12 @@ class AssetChunks(ChunkRecords):
         """Its cache entry has gone: evicted by another process, or cleared."""
         self.losses[chunk] += 1
         self.drop_payload(chunk)
+
+    def _grow(self, added: int) -> None:
+        super()._grow(added)
+        self.checked, self.losses, self.used_at = (
+            np.pad(each, (0, added)) for each in (self.checked, self.losses, self.used_at)
+        )
 
 
 class _Request(NamedTuple):

@@ -51,7 +51,9 @@ class DecodedChunk:
             (middle - half).min(axis=0, initial=UNBOUNDED),
             (middle + half).max(axis=0, initial=-UNBOUNDED),
         )
-        beyond = self.links["shape"][SHAPE_FIELDS.index("bound")].max(initial=0) if self.links else 0
+        beyond = (
+            self.links["shape"][SHAPE_FIELDS.index("bound")].max(initial=0) if "shape" in self.links else 0
+        )
         return np.array([(low + high) / 2, (high - low).clip(0) / 2 + beyond])
 
     @property

@@ -28,7 +28,9 @@ def masks_of(
     key = f"masks {_VERSION} {edition} {source.fingerprint(options)}"
 
     def evaluate(own: Rule) -> dict[str, Array]:
-        return {"masks": _masks(own, ChunkProbe(load(source, options), options, home))}
+        if not (chunk := load(source, options)).coding.count:
+            return {"masks": np.zeros((2, 1), np.uint64)}
+        return {"masks": _masks(own, ChunkProbe(chunk, options, home))}
 
     def simplify() -> dict[str, Array]:
         own = rule.within(box[:1], box[1:])

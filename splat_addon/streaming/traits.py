@@ -16,8 +16,10 @@ from ..core.chunk import Chunk, unpack, without_harmonics
 from ..core.errors import SplatError
 from ..core.partition import bounded_shares, morton_order
 from ..core.rules import Traits
+from ..core.tile_tree import TileTree
 from . import cache_entry
 from .decoding import load
+from .tile_walk import finest_tiles, splat_tiles
 
 _VERSION = 1
 # A merged splat's parts are sought this many places to each side, along this many Z curves.
@@ -40,7 +42,8 @@ class AssetTraits:
         own = self._own(number, np.arange(self._load(number).coding.count))
         if len(self._finest_rows(number)) == len(own):
             return own
-        inherit = self._from_leaves if isinstance(self._asset.layout, Leaves) else self._from_descendants
+        ways = {Leaves: self._from_leaves, RowTree: self._from_descendants, TileTree: self._from_tiles}
+        inherit = ways[self._asset.layout.kind]
         return Traits(**self._cached("traits", number, lambda: vars(inherit(number, own))))
 
     def neighbours(self, points: Array, distance: float) -> Array:
@@ -67,6 +70,13 @@ class AssetTraits:
 
     def _finest_chunks(self, low: Array, high: Array) -> list[int]:
         layout = self._asset.layout
+        if isinstance(layout, TileTree):
+            centre, reach = (low + high) / 2, (high - low) / 2
+            return finest_tiles(
+                self._asset,
+                self._options,
+                lambda middle, half: (np.abs(middle - centre) <= half + reach).all(axis=1),
+            )
         if not isinstance(layout, Leaves):
             return list(range(len(self._asset.chunks)))
         is_near = ((layout.low <= high) & (layout.high >= low)).all(axis=1) & (layout.count[:, 0] > 0)
@@ -91,6 +101,18 @@ class AssetTraits:
             candidates = self._own(finest, parts)
             _put(traits, rows, candidates[_main_parts(own[rows], group, candidates, part_group)])
         return traits
+
+    def _from_tiles(self, number: int, own: Traits) -> Traits:
+        """From the tiles that replace it, which have theirs in the same way."""
+        tree = self._asset.layout
+        assert isinstance(tree, TileTree)
+        tiles = list(splat_tiles(self._asset, self._options, below=number))
+        for tile in tiles:
+            tiles += splat_tiles(self._asset, self._options, below=tile) if tree.adds[tile] else ()
+        parts = Traits.join([own[:0], *map(self.of_chunk, tiles)])
+        if not len(parts):
+            return own
+        return parts[_main_parts(own, np.zeros(len(own), int), parts, np.zeros(len(parts), int))]
 
     def _from_descendants(self, number: int, own: Traits) -> Traits:
         """Each interior row's heaviest child, that one's heaviest, and so on."""
@@ -130,6 +152,12 @@ class AssetTraits:
 def finest_rows(asset: Asset, number: int, chunk: Chunk) -> Array:
     """Those of its rows that are drawn at full detail."""
     layout = asset.layout
+    if isinstance(layout, TileTree):
+        if chunk.links:
+            raise SplatError(
+                f"{asset.chunks[number].name}: it is a tileset, so its name must not end in .glb"
+            )
+        return np.arange(chunk.coding.count * int(layout.is_finest(number)))
     if isinstance(layout, Leaves) and not (asset.environment and asset.environment.chunk == number):
         is_here = layout.chunk[:, 0] == number
         return np.sort(expand_ranges(layout.offset[is_here, 0], layout.count[is_here, 0])[0])

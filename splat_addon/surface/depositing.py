@@ -1,4 +1,4 @@
-"""Spreads one chunk's splats over the cells."""
+"""Spreads chunks' splats over the cells."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,11 +14,16 @@ from ..core.errors import SplatError
 from ..core.gamut import linear_to_srgb
 from ..core.geometry import rotation_matrices
 from ..core.rules import Rule
+from ..core.tile_tree import TileTree
 from ..streaming.decoding import load
 from ..streaming.masking import holds_for
+from ..streaming.tile_walk import finest_tiles, in_jobs
 from ..streaming.traits import finest_rows
 from .grid import CellGrid
 from .matter import MASS, Matter
+
+# The first rows and counts to take from a chunk; None is all its finest.
+type Runs = tuple[Array, Array] | None
 
 # A level serves where it has this many splats for each cell that its leaf's box could show.
 _SPLATS_PER_CELL = 8
@@ -40,8 +45,33 @@ class Depositing:
     grid: CellGrid
     options: ReadOptions
 
-    def runs(self) -> dict[int, tuple[Array, Array] | None]:
-        """The first rows and counts to take from each chunk; None is all its finest."""
+    def jobs(self, _progress: object) -> tuple["Depositing", list[dict[int, Runs]]]:
+        """With itself, since a tree of tiles grows as it is gone through."""
+        if not isinstance(self.asset.layout, TileTree):
+            return self, [{number: runs} for number, runs in self._runs().items()]
+        tiles = finest_tiles(self.asset, self.options, self.rule.may_hold)
+        return self, [dict.fromkeys(own) for own in in_jobs(tiles)]
+
+    def run(self, chunks: dict[int, Runs], path: Path, progress: Callable[[float], None]) -> None:
+        matter = Matter.none()
+        for done, (number, runs) in enumerate(chunks.items()):
+            chunk = without_harmonics(load(self.asset.chunks[number], self.options))
+            rows = finest_rows(self.asset, number, chunk) if runs is None else expand_ranges(*runs)[0]
+            rows = rows[holds_for(rows, self.rule, self.asset, number, self.options)]
+            for first in range(0, len(rows), _BLOCK_ROWS):
+                progress((done + first / len(rows)) / len(chunks))
+                splats = unpack(chunk, rows[first : first + _BLOCK_ROWS])
+                for part in self._spread(
+                    recolored(splats, linear_to_srgb) if self.asset.is_linear else splats
+                ):
+                    matter = Matter.join([matter, part]).merged()
+        matter = matter[matter.sums[:, MASS] > _FAINTEST_MASS]
+        try:
+            np.savez(path, keys=matter.keys, sums=matter.sums)
+        except OSError as error:
+            raise SplatError(f"{path.parent}: it cannot be written ({error.strerror})") from None
+
+    def _runs(self) -> dict[int, Runs]:
         layout, linear = self.asset.layout, self.matrix[:3, :3]
         if not isinstance(layout, Leaves):
             return dict.fromkeys(range(len(self.asset.chunks)))
@@ -60,23 +90,6 @@ class Depositing:
             number: (first[is_left & (chunk == number)], count[is_left & (chunk == number)])
             for number in np.unique(chunk[is_left]).tolist()
         }
-
-    def run(
-        self, number: int, runs: tuple[Array, Array] | None, path: Path, progress: Callable[[float], None]
-    ) -> None:
-        chunk = without_harmonics(load(self.asset.chunks[number], self.options))
-        rows = finest_rows(self.asset, number, chunk) if runs is None else expand_ranges(*runs)[0]
-        rows, matter = rows[holds_for(rows, self.rule, self.asset, number, self.options)], Matter.none()
-        for first in range(0, len(rows), _BLOCK_ROWS):
-            progress(first / len(rows))
-            splats = unpack(chunk, rows[first : first + _BLOCK_ROWS])
-            for part in self._spread(recolored(splats, linear_to_srgb) if self.asset.is_linear else splats):
-                matter = Matter.join([matter, part]).merged()
-        matter = matter[matter.sums[:, MASS] > _FAINTEST_MASS]
-        try:
-            np.savez(path, keys=matter.keys, sums=matter.sums)
-        except OSError as error:
-            raise SplatError(f"{path.parent}: it cannot be written ({error.strerror})") from None
 
     def _spread(self, splats: Splats) -> Iterator[Matter]:
         linear, rows = self.matrix[:3, :3], np.arange(len(splats))

@@ -55,13 +55,11 @@ class Surfacing(Stepper):
             _CUBE @ wishes.region[:3, :3].T + wishes.region[:3, 3], wishes.resolution, wishes.focus
         )
         depositing = Depositing(asset, self._matrix, self._rule, grid, options)
+        ((depositing, jobs),) = yield from self._all(Depositing.jobs, [(depositing,)], _OPENED)
         with tempfile.TemporaryDirectory(
             prefix="splat-stream-surface-", ignore_cleanup_errors=True
         ) as folder:
-            calls = [
-                (depositing, number, runs, Path(folder, f"{number}.npz"))
-                for number, runs in depositing.runs().items()
-            ]
+            calls = [(depositing, chunks, Path(folder, f"{n}.npz")) for n, chunks in enumerate(jobs)]
             yield from self._all(Depositing.run, calls, _DEPOSITED)
             if asset.edition and (yield from self._one(asset.edition.has_changed, options, ())):
                 raise changed(asset.name)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ..core.arrays import Array
 from ..core.asset import Upright
+from ..core.globe import Anchor
 from ..core.placement import file_to_world
 from . import rooms, upright
 from .bounds import robust_bounds
@@ -16,6 +17,7 @@ class Outline:
     bounds: Array  # in file coordinates
     up_axis: str
     view_within: FirstView | None
+    anchor: Anchor | None = None
 
 
 def outline_of(sample: Sample, told: Upright, with_view: bool = True) -> Outline:

@@ -23,7 +23,7 @@ def sample_left(asset: Asset, rule: Rule, options: ReadOptions, progress: Callab
     for layout in _ever_finer(asset.layout, rule):
         own = replace(asset, layout=layout)
         sample = sample_of(
-            own, lambda source: load(source, options), progress, is_kept if rule.is_selective else None
+            own, lambda source: load(source, options), progress, is_kept if rule.is_selective else None, rule
         )
         if np.count_nonzero(sample.area) >= _ENOUGH_SPLATS:
             break

@@ -9,6 +9,9 @@ from ..core.arrays import Array, Columns
 from ..core.asset import Asset, ChunkSource
 from ..core.chunk import SH_C0, Chunk, unpack, without_harmonics
 from ..core.geometry import rotation_matrices
+from ..core.rules import EVERY_SPLAT, Rule
+from ..core.tile_tree import TileTree
+from .tiles import tile_sample
 
 _MOST_SPLATS = 30_000
 
@@ -35,9 +38,11 @@ def sample_of(
     load: Callable[[ChunkSource], Chunk],
     progress: Callable[[float], None],
     is_kept: Callable[[int, Array], Array] | None = None,
+    rule: Rule = EVERY_SPLAT,
 ) -> Sample:
-    """`is_kept` is asked about a chunk's rows."""
-    samples, points, weights = asset.layout.sample()
+    """`is_kept` is asked about a chunk's rows, and goes by `rule`."""
+    is_tiled = isinstance(asset.layout, TileTree)
+    samples, points, weights = tile_sample(asset, load, rule, is_kept) if is_tiled else asset.layout.sample()
     parts = [Sample(points, weights, 0 * weights, 0 * weights, 0 * points, 0 * points, 0 * weights)]
     for done, (number, rows, weights, stride) in enumerate(samples, 1):
         progress(done / (len(samples) + 1))

@@ -7,10 +7,10 @@ from dataclasses import astuple
 import numpy as np
 import pytest
 
-from splat_addon.building.packing import pack
 from splat_addon.core.errors import SplatError
 from splat_addon.formats.flat.scan import FlatFile
 from splat_addon.formats.opening import open_asset
+from splat_addon.formats.packing import pack
 from tests.flat import helpers
 from tests.formats.test_mutations import mutated
 

@@ -27,7 +27,7 @@ def _opened(obj: bpy.types.Object) -> tuple[Asset | None, str]:
 def _summary(asset: Asset) -> str:
     facts = asset.layout.facts
     if "splats" not in facts:
-        return f"{asset.format}, {count(facts['rows'])} rows"
+        return f"{asset.format}, {count(facts['rows'])} rows" if "rows" in facts else asset.format
     return f"{count(facts['splats'])} splats" + f", {facts['levels']} levels" * (facts["levels"] > 1)
 
 

@@ -2,7 +2,7 @@
 
 import bpy
 
-from .. import preferences, running
+from .. import anchors, preferences, running
 from ..objects import is_splat_object
 from ..viewport import state
 from ..widgets import Section, bar, count, sentence
@@ -106,6 +106,22 @@ class FoveationPanel(Section):
             column.prop(settings, "foveation_centre")
 
 
+class AnchorPanel(Section):
+    name = "anchor"
+    bl_label = "Anchor"
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        return bool(context.scene.splat_stream.anchor and anchors.of_scene(context.scene))
+
+    def draw(self, context: bpy.types.Context) -> None:
+        if anchor := anchors.of_scene(context.scene):
+            column = self.layout.column(align=True)
+            column.label(text=f"Latitude {anchor.latitude:.8f}°")
+            column.label(text=f"Longitude {anchor.longitude:.8f}°")
+            column.label(text=f"Height {anchor.height:.3f} m")
+
+
 class InspectionPanel(Section):
     name = "inspection"
     bl_label = "Inspect"
@@ -117,4 +133,4 @@ class InspectionPanel(Section):
         column.prop(context.scene.splat_stream, "freeze_selection")
 
 
-SECTIONS = (StreamingPanel, AllocationPanel, NavigationPanel, FoveationPanel, InspectionPanel)
+SECTIONS = (StreamingPanel, AnchorPanel, AllocationPanel, NavigationPanel, FoveationPanel, InspectionPanel)

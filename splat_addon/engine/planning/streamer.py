@@ -45,7 +45,8 @@ class PageRequests:
         selection = selection.with_ancestors
         priorities = selection.cost.priorities.astype(np.float64)
         missing = {chunk: least + 0.4 * worth for chunk, worth in selection.missing.items()}
-        chunks = dict.fromkeys(selection.chunks, least) | missing
+        held = ((part.placement.asset, chunk) for part in selection.parts for chunk in part.held)
+        chunks = dict.fromkeys([*selection.chunks, *held], least) | missing
         return cls(selection.cost.keys, least + 0.4 * priorities / (priorities + 1), chunks)
 
     @classmethod

@@ -44,7 +44,7 @@ def recognises(name: str, head: bytes) -> bool:
 
 def read_asset(file: Source, options: ReadOptions) -> FlatFile:
     document = Document(file, options)
-    if not _primitives(document):
+    if not has_splats(document):
         raise NotSplats(f"{file.name}: it is a glTF with no splats; open it with File > Import > glTF 2.0")
     for name in (
         document.fields.texts("extensionsRequired") if document.fields.has("extensionsRequired") else ()
@@ -52,6 +52,10 @@ def read_asset(file: Source, options: ReadOptions) -> FlatFile:
         if not name.startswith(_HARMLESS):
             raise SplatError(f"{file.name}: it needs the extension {quoted(name)}; export it without that")
     return FlatFile(file.name, "glTF", [file, *document.buffer_files()], partial(_stage, document))
+
+
+def has_splats(document: Document) -> bool:
+    return bool(_primitives(document))
 
 
 def _extensions(owner: Fields) -> dict[str, Fields]:

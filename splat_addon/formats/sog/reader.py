@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ...core import limits
-from ...core.asset import Asset, Environment, Leaves, ReadOptions
+from ...core.asset import Asset, ChunkSource, Environment, Leaves, ReadOptions
 from ...core.chunk import Chunk
 from ...core.errors import SplatError, enough_memory, quoted
 from ...sources import Source
@@ -26,7 +26,7 @@ _UNNAMED_ENVIRONMENT = "environment.sog"
 
 
 @dataclass(frozen=True)
-class SogSource:
+class SogSource(ChunkSource):
     # A meta.json, or a zip that holds one.
     file: Source
     # Where the manifest's last run in this chunk ends.

@@ -17,7 +17,7 @@ from ..core.chunk import (
     Rotation,
     Splats,
 )
-from ..formats.quantising import ENTRIES, HALVES, fit_grid, fit_table, half_codes, smallest_three
+from .quantising import ENTRIES, HALVES, fit_grid, fit_table, half_codes, smallest_three
 
 # An axis that is this many times thinner than the splat's longest cannot be seen, and needs no entries.
 _THINNEST = np.float32(1e-4)

@@ -1,0 +1,1 @@
+"""3D Tiles of splats: `tileset.json`, and `.3tz`."""

@@ -1,0 +1,1 @@
+"""Selecting from a tree of tiles."""
