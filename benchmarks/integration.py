@@ -17,7 +17,7 @@ _ROOT = Path(__file__).resolve().parents[1]
 # None of these was looked at while the method was worked out.
 _SEEDS = (4, 5, 6, 7)
 _SIZE, _SAMPLES = (320, 200), 64
-_DROPS, _DROP_FRAMES = 12, 40
+_DROPS, _DROP_FRAMES = 12, 60
 # A cube is this many pixels wide. They fall where twice as much of the near ground is most level.
 _PATCH = 8
 
@@ -99,12 +99,12 @@ def in_surface(name: str) -> None:
 def drops() -> None:
     from . import common
 
-    common.print_head(["view", "cubes", "median gap (units)", "largest", "largest, in pixels"])
+    common.print_head(["view", "cubes", "median gap (units)", "in pixels", "largest, in pixels"])
     for name in ("garden-1", "garden-3", "breig-0", "breig-2"):
         common.scene_path(common.references()[name])
         gaps, pixels = np.abs(_run("in_drops", name))
         common.print_row(
-            name, len(gaps), f"{np.median(gaps):.3f}", f"{gaps.max():.3f}", f"{pixels.max():.1f}"
+            name, len(gaps), f"{np.median(gaps):.3f}", f"{np.median(pixels):.1f}", f"{pixels.max():.1f}"
         )
 
 
@@ -131,7 +131,9 @@ def in_drops(name: str) -> Any:
     spread = np.ptp(patches[::_PATCH, ::_PATCH], axis=(2, 3))
     middles = tuple(slice(_PATCH, _PATCH * (size + 1), _PATCH) for size in spread.shape)
     points, depth = points[middles], depth[middles]
-    is_ground = (points @ up < 0) & (depth < np.nanmedian(depth))
+    # Roofs are left out: a cube would slide off.
+    is_near = depth < np.nanmedian(depth)
+    is_ground = is_near & (points @ up < np.median(points[is_near] @ up))
     chosen = np.argsort(np.where(is_ground, spread / depth, np.inf), axis=None)[: 4 * _DROPS : 4]
     points, depth = points.reshape(-1, 3)[chosen] + reference["eye"], depth.ravel()[chosen]
 
@@ -141,7 +143,7 @@ def in_drops(name: str) -> Any:
     scan.splat_stream.surface.rigid_body.collision_shape = "MESH"
     scan.splat_stream.surface.rigid_body.collision_margin = 0.001
     for point, side in zip(points, sides := depth * _PATCH / view.focal[1], strict=True):
-        bpy.ops.mesh.primitive_cube_add(size=side, location=point + 1.5 * side * up)
+        bpy.ops.mesh.primitive_cube_add(size=side, location=point + 4 * side * up)
         bpy.ops.rigidbody.object_add()
         cubes.append(bpy.context.object)
     for frame in range(1, _DROP_FRAMES):

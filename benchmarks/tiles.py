@@ -35,9 +35,8 @@ def garden() -> None:
         command = [sys.executable, "-m", "splat_addon", "convert", str(source), "--up-axis=+Z"]
         seconds, peak = processes.time_and_peak([*command, "--output", f"{folder}/tileset.json"])
         sizes = [path.stat().st_size for path in Path(folder).rglob("*.glb")]
-        print(
-            f"Written in {seconds:.0f} s and {peak // common.MB} MB of RAM: {len(sizes):,} tiles, {sum(sizes) // common.MB} MB.\n"
-        )
+        print(f"{len(sizes):,} tiles of {sum(sizes) // common.MB} MB in all,", end=" ")
+        print(f"written in {seconds:.0f} s and {peak // common.MB} MB of RAM.\n")
         common.print_head(["format", *(f"{budget // 10**6}M (dB)" for budget in _BUDGETS), "full detail"])
         with common.running_engine() as engine:
             for name, location in (("3D Tiles", folder), ("Streamed SOG", str(source))):

@@ -49,7 +49,7 @@ def test_cesiums_validator_passes_it(written, tmp_path):
     def errors(issues):
         for issue in issues:
             if issue["severity"] == "ERROR" and not issue.get("causes"):
-                yield issue["message"]
+                yield f"{issue['path']}: {issue['message']}"
             yield from errors(issue.get("causes", ()))
 
     def report(path):

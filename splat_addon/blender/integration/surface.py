@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ...surface.meshing import Shell
     from ...surface.surfacing import Surfacing
 
-RESOLUTION, FACES = 320, 1_000_000
+RESOLUTION, FACES = 400, 1_000_000
 _UNDRAWN, _MATERIAL = "Splat Stream Undrawn", "Splat Stream Surface"
 # The brackets leave out the outermost splats, which in a room are its walls.
 _BULK_GROWTH = 1.2

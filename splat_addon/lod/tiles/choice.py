@@ -21,7 +21,7 @@ _GUESSED_SHARE, _FIRST_GUESS = 0.5, 4096
 # Of a viewport's pages, for the tiles around its view. Without them a turn would fall back on a far ancestor.
 _SURROUND_SHARE = 0.25
 # A measured splat is left out below this share of what the budget's mean splat contributes, or these pixels.
-_PRUNING_SHARE, _MOST_PRUNED_PIXELS = 0.2, 0.5
+_PRUNING_SHARE, _MOST_PRUNED_PIXELS = 0.1, 0.5
 _LENIENCIES = (0, 1 / 16, 1 / 4)
 _EXPLORING_EXCESS, _MOST_CANDIDATES = 1.2, 4
 _LEAST_VISIBILITY, _LEAST_KEPT = 0.002, 0.05
