@@ -55,9 +55,12 @@ def trials(suits_software: bool) -> Iterator[Trial]:
         yield Trial(replace(scene, is_occluded=False), Purpose.DEPTH, suits_software)
         if bands == 0:
             yield Trial(replace(scene, is_occluded=False), Purpose.QUANTILES, suits_software)
-            for purpose in (Purpose.DEPTH, Purpose.MEASURING, Purpose.ELLIPSES):
+            for purpose in (Purpose.DEPTH, Purpose.MEASURING):
                 yield Trial(scene, purpose, suits_software)
-            for purpose in (Purpose.ELLIPSES, Purpose.CARRYING, Purpose.LIGHTING):
+            for has_crops, is_occluded in product((False, True), repeat=2):
+                own = replace(scene, has_crops=has_crops, is_occluded=is_occluded)
+                yield Trial(own, Purpose.ELLIPSES, suits_software)
+            for purpose in (Purpose.CARRYING, Purpose.LIGHTING):
                 yield Trial(replace(scene, is_occluded=False), purpose, suits_software)
         if projection != Projection.EQUIRECTANGULAR:
             yield Trial(scene, Purpose.DEPTH_TESTED, suits_software)

@@ -8,7 +8,7 @@ import pytest
 from tests.support.pictures import assert_close
 from tests.support.sog_writer import Splats, join, write_sog
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.lighting]
 
 GREY = 0.7
 ENGINES = ["CYCLES", "BLENDER_EEVEE"]
