@@ -59,6 +59,16 @@ def test_an_export_is_cropped_and_stays_on_the_globe(bpy, add, tmp_path):
     assert moved[:3, 3] == pytest.approx((2, 2, 0), abs=0.01)
 
 
+def test_its_splats_are_extracted_from_all_around(add, placed, tmp_path):
+    from splat_addon.blender.preferences import configure_engine
+    from splat_addon.core.quality import Quality
+    from tests.support.worlds import camera
+
+    add(on_the_globe(tmp_path, HERE), "AUTO")
+    (splats,) = configure_engine().extract(placed(), camera(target=(0, 1, 20)), Quality(2000, "distance"))
+    assert len(splats) == 1024
+
+
 def test_collect_takes_every_file_and_a_surface_follows_the_finest(bpy, add, tmp_path):
     tilesets.write_quadtree(tmp_path / "set" / "inner", 2)
     add(write_tileset(tmp_path / "set" / "tileset.json", tile(box((0, 0, 0), 4), "inner/tileset.json")))

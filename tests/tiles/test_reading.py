@@ -185,3 +185,41 @@ def test_info_checks_every_tile(tmp_path, capsys):
     assert main(["info", path, "--check", "--json"]) == 1
     facts = json.loads(capsys.readouterr().out)
     assert (facts["chunks"], len(facts["problems"]), facts["up_axis"]) == (21, 2, None)
+
+
+def _places(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(min(len(value), 4)):
+            yield from _places(value[key], (*path, key))
+
+
+def test_no_wrong_value_anywhere_gives_anything_but_an_error(tmp_path):
+    tilesets.write_quadtree(tmp_path, levels=2, side=2)
+    (tmp_path / "subtrees").mkdir()
+    described = {"tileAvailability": {"bitstream": 0}, "childSubtreeAvailability": {"constant": 0}}
+    described |= {"contentAvailability": [{"constant": 1}], "buffers": [{"uri": "bits", "byteLength": 1}]}
+    described["bufferViews"] = [{"buffer": 0, "byteOffset": 0, "byteLength": 1}]
+    (tmp_path / "subtrees" / "bits").write_bytes(b"\3")
+    square, same = box((0, 0, 0), 4), np.eye(4).ravel().tolist()
+    children = [tilesets.implicit_root(square, 2, 2, 1), tile({"region": [0, 0, 1, 1, 0, 1]}, transform=same)]
+    root = tile({"sphere": [0, 0, 0, 9]}, "0/0-0.glb", children, refine="ADD", transform=same)
+    documents = {
+        "tileset.json": {"asset": {"version": "1.1"}, "root": root},
+        "subtrees/0-0-0.subtree": described,
+    }
+    outcomes = set()
+    for name, document in documents.items():
+        for *above, key in filter(None, _places(document)):
+            for value in (None, -1, 0, 1e300, "x", "\0", "\ud800", [], {}, [[]], True):
+                changed = owner = json.loads(json.dumps(document))
+                for step in above:
+                    owner = owner[step]
+                owner[key] = value
+                for each, own in (documents | {name: changed}).items():
+                    (tmp_path / each).write_text(json.dumps(own))
+                try:
+                    outcomes.add(count(tmp_path / "tileset.json"))
+                except SplatError as error:
+                    outcomes.add(str(error).isprintable())
+    assert {8, True} <= outcomes and False not in outcomes

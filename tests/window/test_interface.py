@@ -19,7 +19,7 @@ def test_every_panel_draws_in_every_state(blender, tmp_path):
     blender("properties = next(area for area in window().screen.areas if area.type == 'PROPERTIES')")
     for change in (
         "obj = add(path)",
-        "properties.spaces.active.context = 'OBJECT'",
+        "properties.spaces.active.context = 'OBJECT'; ops('splat_stream.build_surface', resolution=16)",
         "ops('splat_stream.add_crop')",
         "properties.spaces.active.context = 'RENDER'; obj.splat_stream.filepath += '.gone'",
         "obj.splat_stream.filepath = ''",
