@@ -98,5 +98,5 @@ def time_and_peak(command: list[str]) -> tuple[float, int]:
                 peak = max(peak, pages * os.sysconf("SC_PAGE_SIZE"))
             time.sleep(0.02)
     if process.returncode:
-        raise Unavailable(f"{' '.join(command)} failed")
+        raise subprocess.CalledProcessError(process.returncode, command)
     return time.perf_counter() - started, peak

@@ -68,6 +68,9 @@ class Instance:
     def file_middle(self) -> Array:
         return np.linalg.solve(self.matrix, np.append(self.corners.mean(axis=0), 1))[:3]
 
+    def viewport_look(self, overlay: str) -> Look:
+        return replace(self.look, points=self.display == "POINTS", overlay=overlay)
+
     def placement(self, asset: Asset, look: Look) -> Placement:
         kept = self.kept if self.kept.is_selective else None
         return Placement(
@@ -137,9 +140,7 @@ def place(
                 assets[instance.location] = None
                 collected.problems[instance.location] = str(error)
         if asset := assets[instance.location]:
-            look = instance.look
-            if not for_render:
-                look = replace(look, points=instance.display == "POINTS", overlay=overlay)
+            look = instance.look if for_render else instance.viewport_look(overlay)
             collected.placements.append(instance.placement(asset, look))
             collected.instances.append(instance)
     return collected

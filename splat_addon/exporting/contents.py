@@ -11,8 +11,8 @@ from ..core.chunk import SH_COEFFICIENTS, Splats
 from ..core.errors import SplatError
 from ..formats.flat.scan import FlatScan
 
-# A position must be written to within this share of a typical splat's size.
-_COARSEST_STEP = 0.25
+# Steps between positions, in typical splat sizes. At half the coarsest, a real scan's picture kept 44 dB.
+_EXACT_STEP, _COARSEST_STEP = 0.25, 1.0
 _THINNEST = 1e-4
 _SMALLEST_SCALE = np.float32(1e-30)
 
@@ -38,10 +38,10 @@ class Contents:
     @property
     def fits_float32(self) -> bool:
         """At the middle of the scan. A few far splats, such as a sky's, need no precision."""
-        return self.resolves(float(np.spacing(np.float32(np.abs(self.middle).max()))))
+        return self.resolves(float(np.spacing(np.float32(np.abs(self.middle).max()))), _EXACT_STEP)
 
-    def resolves(self, step: float) -> bool:
-        return step <= _COARSEST_STEP * self.typical_size or not self.typical_size
+    def resolves(self, step: float, in_sizes: float = _COARSEST_STEP) -> bool:
+        return step <= in_sizes * self.typical_size or not self.typical_size
 
     def too_far(self, format_name: str) -> SplatError:
         return SplatError(

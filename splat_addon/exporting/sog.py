@@ -123,9 +123,8 @@ class SogWriter:
             raise SplatError(f"{contents.name}: {cause}: write a Streamed SOG")
         # More programs read version 2.
         codebooks = Codebooks.of(scan, contents, 3 if contents.has_cores or contents.sh_bands > 3 else 2)
-        if not contents.resolves(
-            ((codebooks.high - codebooks.low) / 65535 * (1 + np.abs(contents.middle))).max() / 2
-        ):
+        steps = (codebooks.high - codebooks.low) / 65535 * (1 + np.abs(contents.middle))
+        if not contents.resolves(steps.max()):
             raise contents.too_far("one SOG")
         return codebooks
 

@@ -56,16 +56,14 @@ _tiled_sort_fault: str | None = None
 
 
 def require(renderer: Renderer, draw_pass: DrawPass, purpose: Purpose, is_occluded: bool) -> None:
-    """Raises unless the device is right with the shaders that `draw_pass` needs."""
+    """Chooses the renderer's sort, and raises unless the device is right with all that `draw_pass` needs."""
     global fault
+    renderer.has_shared_memory = _suits_tiled_sort(renderer, draw_pass)
     listed = draw_pass.draw_list
     has_colour = purpose in (Purpose.VIEWPORT, Purpose.FRAME, Purpose.DEPTH_TESTED)
     options = (listed.bands * has_colour, listed.has_crops, listed.has_cores, listed.has_spark, is_occluded)
-    is_tiled = renderer.work_limit_bytes >= _WORK_BYTES and renderer.has_room(listed)
-    if is_tiled and _tiled_sort_fault is None:
-        renderer.release_work()
-    is_tiled = renderer.has_shared_memory = is_tiled and not tiled_sort_fault(renderer)
-    trial = Trial(KnownScene(draw_pass.view.projection, *options), purpose, renderer.suits_software, is_tiled)
+    scene = KnownScene(draw_pass.view.projection, *options)
+    trial = Trial(scene, purpose, renderer.suits_software, renderer.has_shared_memory)
     if not fault and listed.splats and trial not in _passed:
         # The trial takes its few textures from the same budget.
         renderer.release_work()
@@ -78,6 +76,14 @@ def require(renderer: Renderer, draw_pass: DrawPass, purpose: Purpose, is_occlud
             _passed.add(replace(trial, scene=replace(trial.scene)))
     if fault:
         raise SplatError(fault)
+
+
+def _suits_tiled_sort(renderer: Renderer, draw_pass: DrawPass) -> bool:
+    if renderer.work_limit_bytes < _WORK_BYTES or not renderer.has_room(draw_pass.draw_list):
+        return False
+    if _tiled_sort_fault is None:
+        renderer.release_work()
+    return not tiled_sort_fault(renderer)
 
 
 def run(beside: Renderer, trial: Trial) -> None:

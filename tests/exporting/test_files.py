@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -126,6 +127,19 @@ def test_survey_coordinates_keep_their_precision_or_are_refused(source, tmp_path
     for ending in (".compressed.ply", ".spz"):
         with pytest.raises(SplatError, match="too far for"):
             export([Item(str(source), far)], tmp_path / f"out{ending}")
+
+
+@pytest.mark.parametrize(("size", "is_refused"), [(0.006, False), (0.002, True)])
+def test_one_sog_is_refused_only_if_its_steps_are_larger_than_its_splats(tmp_path, size, is_refused):
+    """Its 16 bits give steps of 0.004 at 25 units from the origin."""
+    splats = some_splats(50)
+    position = splats.position * 0.1 + 25
+    position[:2] = [[-140] * 3, [140] * 3]
+    wide = replace(splats, position=position, scale=np.full((50, 3), size))
+    (source := tmp_path / "wide.ply").write_bytes(ply(wide))
+    with pytest.raises(SplatError, match="too far for one SOG") if is_refused else nullcontext():
+        export([source], tmp_path / "out.sog")
+    assert (tmp_path / "out.sog").exists() != is_refused
 
 
 def test_antialiasing_is_kept_named_or_refused(source, tmp_path):

@@ -1,3 +1,5 @@
+import wave
+
 import numpy as np
 import pytest
 
@@ -107,6 +109,22 @@ def test_a_video_has_every_frame_of_the_preview_range(blender, shot, tmp_path):
     first = np.array(blender("clip.pixels[:]")).reshape(120, 160, 4)[::-1]
     assert shot(first, (-1, 0, 1)).min() > 0.9
     assert is_ground(shot(first, (2, 0, -2.5)))
+
+
+def test_a_video_has_the_scene_s_sound(blender, shot, tmp_path):
+    with wave.open(str(tmp_path / "tone.wav"), "wb") as tone:
+        tone.setparams((1, 2, 48_000, 0, "NONE", ""))
+        tone.writeframes((np.sin(np.arange(48_000) * 2 * np.pi * 440 / 48_000) * 16_000).astype("<i2"))
+    blender("scene.sequence_editor_create().strips.new_sound('', path, 1, 1); 0", path=tmp_path / "tone.wav")
+    blender("""
+        scene.render.image_settings.media_type = "VIDEO"
+        scene.render.ffmpeg.format, scene.render.ffmpeg.audio_codec, scene.frame_end = "MKV", "PCM", 6
+        ops("splat_stream.render_viewport", animation=True)
+    """)
+    (video,) = tmp_path.glob("*.mkv")
+    heard = np.array(blender("import aud; aud.Sound(path).data()[:, 0].tolist()", path=video))
+    assert len(heard) >= 48_000 * 5 / 24
+    assert np.abs(np.fft.rfft(heard, 48_000)).argmax() == 440
 
 
 def test_keyframes_only_holds_each_picture_until_the_next_key(blender, shot, tmp_path):

@@ -188,11 +188,7 @@ class Session:
     def end(self) -> None:
         """Blender has closed the video, if there is one."""
         if self._has_video:
-            try:
-                written.check_video(self.scene)
-            except SplatError:
-                written.delete_video(self.scene)
-                raise
+            written.check_closed_video(self.scene)
 
     def _report(self, done: float) -> None:
         self.progress = done

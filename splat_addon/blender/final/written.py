@@ -47,9 +47,14 @@ def check_video(scene: bpy.types.Scene) -> None:
             raise SplatError(f"{paths[0]}: the video was cut short: the disk is full") from None
 
 
-def delete_video(scene: bpy.types.Scene) -> None:
-    for path in _frame_paths(scene):
-        path.unlink(missing_ok=True)
+def check_closed_video(scene: bpy.types.Scene) -> None:
+    """Only once Blender has closed it can it be deleted."""
+    try:
+        check_video(scene)
+    except SplatError:
+        for path in _frame_paths(scene):
+            path.unlink(missing_ok=True)
+        raise
 
 
 def _frame_paths(scene: bpy.types.Scene) -> list[Path]:

@@ -63,11 +63,7 @@ def _edit_of(scene: bpy.types.Scene, pictures: Mapping[int, Path]) -> bpy.types.
 
 def _check(edit: bpy.types.Scene, pictures: Mapping[int, Path], started: float) -> None:
     if edit.render.is_movie_format:
-        try:
-            written.check_video(edit)
-        except SplatError:
-            written.delete_video(edit)
-            raise
+        written.check_closed_video(edit)
         return
     errors = []
     for frame in pictures:

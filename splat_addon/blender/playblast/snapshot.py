@@ -48,7 +48,7 @@ def take(context: bpy.types.Context) -> Array:
     shown = [each for each in clipping.clipped(context, visible) if each.display != "BOUNDS"]
     engine, collected = configure_engine(), place(shown, True, settings.splat_budget)
     placements = [
-        replace(p, look=replace(p.look, points=each.display == "POINTS", overlay=settings.overlay.lower()))
+        replace(p, look=each.viewport_look(settings.overlay.lower()))
         for p, each in zip(collected.placements, collected.instances, strict=True)
     ]
     view = View.from_projection_matrix(np.array(pose, np.float64), size, projection)
