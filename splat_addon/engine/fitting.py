@@ -89,6 +89,15 @@ class MemoryFit:
             else:
                 return selection
 
+    def whole_coarsest(self, inputs: ViewInputs, indexes: Indexes, beside: Selection) -> Selection | None:
+        """All that is in view, whatever the splat budget, if a viewport has the memory to measure it."""
+        assert inputs.memory
+        whole = self._planner.select(indexes, Capacity(), Stage.COARSEST)
+        keys = np.concatenate([self.surround_keys, beside.with_ancestors.cost.keys, whole.cost.keys])
+        pages = inputs.memory.pages * _LIVE_POOL_SHARE / inputs.viewports
+        fits = page_overflow(keys, pages, MOST_CHUNKS / inputs.viewports) <= 1 and inputs.memory.fits(whole)
+        return whole if fits else None
+
     def _keep_surround(self, inputs: ViewInputs, indexes: Indexes, most_pages: int) -> None:
         """When all of it fits, it is the same for every view and every viewport."""
         surround_for = (most_pages, indexes, {placement.content_signature for placement in inputs.placements})

@@ -21,7 +21,7 @@ from ..core.selection import Selection
 from ..core.view import Mesh, Occluder, Projection, View, Window
 from ..lod import holes
 from ..lod.ellipses import Ellipses
-from ..lod.leaves.contributions import FAINTEST_GRADE
+from ..lod.leaves.contributions import FAINTEST_GRADE, showing
 from ..render import contributions, ellipses, quantiles, self_test, shading, triangles
 from ..render.occluder import upload_occluder
 from ..render.renderer import DrawPass
@@ -108,10 +108,12 @@ class FinalFrame:
         coarsest, budget = measured[0][0] if measured else selection, quality.splat_budget
         if budget is not None and measured and not selection.complete:
             selection = self._close_holes(selection, inputs, budget)
-        if budget is not None and max(selection.splats, coarsest.splats) > budget:
+        # Hidden splats do not count: a city's coarsest level may be far larger than any budget.
+        least = showing(measured[0][1]) if measured else 0
+        if budget is not None and max(selection.splats, least) > budget:
             pruned = [each.strongest(grades, budget) for each, grades in measured]
-            showing = [each.lanes(np.flatnonzero(grades >= FAINTEST_GRADE)) for each, grades in measured]
-            whole = self._without_holes([selection, *pruned], next(iter(showing), coarsest), occluder, budget)
+            seen = [each.lanes(np.flatnonzero(grades >= FAINTEST_GRADE)) for each, grades in measured]
+            whole = self._without_holes([selection, *pruned], next(iter(seen), coarsest), occluder, budget)
             if whole is None:
                 raise too_few_splats(coarsest, budget)
             selection = whole

@@ -22,6 +22,7 @@ from ..core.errors import SplatError
 from ..core.selection import Capacity, Selection
 from ..core.view import Projection
 from ..lod.culling import Culler
+from ..lod.leaves.contributions import showing
 from ..lod.motion import Coverage
 from ..lod.planner import Planner
 from ..lod.selector import Stage
@@ -75,6 +76,7 @@ class ViewSession:
         self._renewed: list[Renewal] = []  # the newest first
         self._renewed_with: MemoryPlan | None = None  # that the present round's tiles fit
         self._is_carrying = False
+        self._has_holes = False  # as the first measurement shows
         self._rounds_begun: tuple[object, int] = (None, 0)  # for one view and what is loaded
         self._selected_with: _Loaded | None = None
         self._still_view: Sequence[Hashable] = ()
@@ -110,7 +112,7 @@ class ViewSession:
             measured = self.fit.select(inputs, indexes, Stage.MEASURED)
             # Pruning may bring a partial selection within the budget, but not without holes.
             if self.target.partial or not measured.partial:
-                self._adopt(replace(measured, partial=self.target.partial))
+                self._adopt(replace(measured, partial=measured.partial or self._has_holes))
         if self.state == State.EXPLORING:
             self._explore(inputs, indexes)
         if self.state == State.FINISHING:
@@ -122,6 +124,13 @@ class ViewSession:
     def observe(self, selection: Selection, grades: Array) -> None:
         """Take a measurement of `to_measure`."""
         self.planner.observe(selection, grades)
+        if not self._rounds:
+            budget = self.fit.capacity.splats
+            self._has_holes = self.target.partial and (selection.partial or showing(grades) > budget)
+            if self._has_holes and self.target.complete:
+                # An even sample of a leaf that is too large looks better than its strongest splats.
+                self.settle()
+                return
         self._rounds, self.to_measure = self._rounds + 1, None
         self.state = State.EXPLORING if self._rounds <= EXPLORING_ROUNDS else State.FINISHING
         self.planner.forget_changes()
@@ -262,6 +271,11 @@ class ViewSession:
             self._adopt(
                 carried if carried and is_whole else self.fit.select(inputs, indexes, Stage.UNMEASURED)
             )
+            if measures and inputs.is_still and self.target.partial:
+                # Most of a city's coarsest level is hidden, and what shows of it may fit.
+                self.to_measure = self.fit.whole_coarsest(inputs, indexes, self.target)
+                if self.to_measure:
+                    return
             measures &= not self.target.complete
             if inputs.is_still and not (measures or self.target.missing):
                 self.settle()

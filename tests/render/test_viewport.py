@@ -16,7 +16,7 @@ from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
 from tests.support import SAMPLE
 from tests.support.pictures import assert_close
-from tests.support.sog_writer import write_sog
+from tests.support.sog_writer import write_sog, write_streamed
 from tests.support.worlds import WALL, camera, patch, write_patches
 
 pytestmark = pytest.mark.gpu
@@ -146,11 +146,25 @@ def test_coarsest_levels_that_do_not_fit_give_a_partial_picture_that_says_so(eng
     assert "partial" in status.messages[0]
 
 
-@pytest.mark.parametrize("share", [0.5, 0.95])
-def test_a_splat_budget_below_the_coarsest_levels_stays_partial_at_rest(engine, share):
+@pytest.mark.parametrize("share", [0.5, 0.8, 0.95])
+def test_a_splat_budget_below_the_coarsest_levels_is_partial_at_rest_or_leaves_no_hole(engine, share):
     placements, view = [Placement(engine.open(str(SAMPLE)))], common.orbit(ISLAND | {"eye": (3, -14, 45)}, 0)
-    least = engine.render([replace(placements[0], finest_level=3)], view, Quality()).report.splats_drawn
-    assert settle(engine, stepper(engine, placements, view, Quality(int(least * share)))).partial
+    coarsest = engine.render([replace(placements[0], finest_level=3)], view, Quality())
+    is_solid = np.minimum(coarsest.color, engine.render(placements, view, Quality()).color)[..., 3] > 0.98
+    budget = int(coarsest.report.splats_drawn * share)
+    status = settle(engine, stepper(engine, placements, view, Quality(budget)))
+    assert status.partial or (share > 0.5 and engine.viewports[0].layer.read()[is_solid, 3].min() >= 0.5)
+
+
+def test_coarsest_levels_that_are_hidden_leave_the_budget_to_what_shows(engine, tmp_path):
+    """As in a city. A coarse level overhangs its outline, where the fine one has no hole."""
+    leaves = [[patch((0, 0, -z), 64), patch((0, 0, -z), 16, width=2.2)] for z in (0, *range(4, 44))]
+    path = str(write_streamed(tmp_path, leaves))
+    placements, view = [Placement(engine.open(path))], camera((0, 0, 3), size=(384, 256))
+    full = engine.render(placements, view, Quality()).color
+    assert_close(engine.render(placements, view, Quality(6000)).color, full, 35)
+    assert not settle(engine, stepper(engine, placements, view, Quality(6000))).partial
+    assert_close(engine.viewports[0].layer.read(), full, 35)
 
 
 @pytest.mark.parametrize("allocator", ["auto", "distance"])

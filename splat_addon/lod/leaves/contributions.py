@@ -50,6 +50,10 @@ def measured_grades(pixels: Array, masks: Array) -> Array:
     return np.asarray(pixels.clip(1, UNKNOWN - 1, out=pixels).astype(np.uint8) * lanes)
 
 
+def showing(grades: Array) -> int:
+    return int(np.count_nonzero(grades >= FAINTEST_GRADE))
+
+
 def total_pixels(grades: Array) -> Array:
     """For each row."""
     return np.asarray(_PIXELS.take(grades).sum(axis=1))

@@ -103,7 +103,7 @@ class LeafTable:
     @cached_property
     def is_backdrop(self) -> Array:
         """Vast leaves of a few splats, as in a sky. Each level covers other parts, so a mix has holes."""
-        is_vast = self.radius > _BACKDROP_RADII * np.median(self.radius)
+        is_vast = self.radius > _BACKDROP_RADII * np.median(self.radius if self.size else 0)
         return np.asarray(is_vast & self.is_bounded & (self.count[-1] <= _BACKDROP_SPLATS))
 
     @cached_property
