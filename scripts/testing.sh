@@ -20,7 +20,7 @@ two_at_a_time() {
     [[ -z $failed ]] || fail "these failed:" $failed
 }
 
-TEST_PARTS=(wheel-5.2 program final-5.3 wheel-5.3 pictures-5.3 lighting-5.3)
+TEST_PARTS=(wheel-5.2 program final-5.3 wheel-5.3 viewport-5.3 pictures-5.3 lighting-5.3)
 
 # in_wheel BPY BACKEND MARKERS
 in_wheel() {
@@ -32,10 +32,11 @@ in_wheel() {
 run_test_part() {
     case $1 in
     wheel-5.2) in_wheel bpy52 OPENGL "not program" ;;
-    # In four processes, because one can draw only so much on software Vulkan: see render/mappings.py.
+    # In five processes, because one can draw only so much on software Vulkan: see render/mappings.py.
     final-5.3) in_wheel bpy53 VULKAN "gpu and final and not (lighting or program)" ;;
     lighting-5.3) in_wheel bpy53 VULKAN "lighting" ;;
-    wheel-5.3) in_wheel bpy53 VULKAN "gpu and not (final or picture or program)" ;;
+    wheel-5.3) in_wheel bpy53 VULKAN "gpu and not (final or picture or program or viewport)" ;;
+    viewport-5.3) in_wheel bpy53 VULKAN "viewport and not picture" ;;
     pictures-5.3) in_wheel bpy53 VULKAN "picture and not (final or program)" ;;
     program) "$DEV/bpy52/bin/python" -P -m pytest -m program "${ARGUMENTS[@]}" ;;
     # pytest exits with 5 when the arguments select no test of this part.

@@ -12,6 +12,7 @@ from benchmarks.unreliable import Unreliable
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
 from splat_addon.core.view import Mesh, MeshOccluder, Occluder
+from splat_addon.lod.holes import HOLE_ALPHA
 from splat_addon.lod.planner import Planner
 from tests.support.pictures import psnr
 from tests.support.sog_writer import join, write_streamed
@@ -64,10 +65,12 @@ def test_a_near_surface_uncovers_no_hole_in_the_one_behind_it(engine, tmp_path):
     leaves = layered([*behind, (0, 0, 3.5)], sides=(64, 32), layers=4)
     placements = [Placement(engine.open(str(write_streamed(tmp_path, leaves))))]
     step = stepper(engine, 0, placements, quality=Quality(38_000), navigating=True)
-    settle(engine, lambda: step(camera((0, 0, 6), size=SIZE)))
-    # The very same splats, from the side.
+    settle(engine, lambda: wait_for_workers(engine) or step(camera((0, 0, 6), size=SIZE)))
+    # The very same splats, from the side. Those that were hidden count for half, so a few are pruned.
     assert not step(camera((5, 0, 6), size=SIZE), frozen=True).partial
-    assert engine.viewports[0].layer.read()[40:88, 62:170, 3].min() > 0.8
+    alpha = engine.viewports[0].layer.read()[40:88, 62:170, 3]
+    assert alpha.min() > HOLE_ALPHA
+    assert np.mean(alpha < 0.8) < 0.01
 
 
 @pytest.mark.parametrize("cut", [camera((0, 0, -6), size=SIZE), camera((0, 0, 6), (3, 0, 0), SIZE)])

@@ -19,7 +19,7 @@ from tests.support.pictures import assert_close
 from tests.support.sog_writer import write_sog, write_streamed
 from tests.support.worlds import WALL, camera, patch, write_patches
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.viewport]
 
 ISLAND = {"eye": (0, -10, 28), "target": (0, -3, 0), "up": (0, -1, 0), "fov_y": 50, "resolution": (128, 72)}
 
