@@ -9,6 +9,7 @@ from tests.support.worlds import WALL, write_patches
 def shared_engine(gpu_context):
     """One for all tests, so that its workers start once."""
     engines.shutdown()
+    engines.shared().jobs.size = 2  # so that as many loads run at once on every machine
     yield engines.shared()
     engines.shutdown()
 
