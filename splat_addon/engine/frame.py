@@ -267,7 +267,8 @@ class FinalFrame:
 
     def _backed(self, selection: Selection, inputs: ViewInputs, room: int) -> tuple[int, int, _Checked]:
         """Also returns the holes that are left, and how many splats it would take to close all."""
-        self._passes, whole = 0, self._whole(selection, inputs.occluder)
+        self._passes = 0
+        whole = self._whole(selection, inputs.occluder)
         passes, pruned = self._passes, self._session.planner.pruned_from(selection)
         color, alpha, backed = whole, np.ascontiguousarray(whole[..., 3]), selection
         with self._timed("select"):

@@ -38,6 +38,7 @@ def test_what_other_splats_hide_costs_next_to_nothing(engine, each_measure, tmp_
     view = camera((0, 0, 2.5), size=SIZE)
     full, frame = (engine.render([Placement(scene)], view, quality) for quality in (Quality(), Quality(4700)))
     assert full.report.splats_drawn == 5 * 4096
+    assert frame.report.passes == 1
     assert_close(frame.color, full.color, 35)
 
 
