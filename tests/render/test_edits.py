@@ -113,6 +113,16 @@ def test_what_is_erased_comes_back_at_no_level_and_the_rest_stays(engine, scan, 
         )
 
 
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_a_tree_shows_no_merger_of_an_erased_floater_and_the_floor_at_any_budget(engine, tmp_path, seed):
+    scan = engine.open(str(write_rad(tmp_path / "yard.rad", build_tree(yard.splats(), seed), 4096)))
+    placements = [Placement(scan, kept=without(SKY))]
+    for budget in range(800, 4000, 100):
+        frame = engine.render(placements, VIEW, Quality(budget))
+        assert pixels(frame.color)["red"] == 0, budget
+        assert 0.8 * budget < frame.report.splats_drawn <= budget
+
+
 def test_erased_splats_cost_no_budget(engine, scan):
     placements = [Placement(scan, kept=NO_SPLAT.then((Combine.ADD, box(yard.PILLAR, (0.2, 0.2, 0.32)))))]
     full, budgeted = (engine.render(placements, VIEW, quality) for quality in (FULL, Quality(2300)))

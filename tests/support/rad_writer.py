@@ -59,7 +59,7 @@ def build_tree(leaves, seed=0, most_children=6):
         counts.append(0)
         if len(members) > 1:
             position = leaves.position[members]
-            along = members[np.argsort(position[:, np.ptp(position, axis=0).argmax()])]
+            along = members[np.argsort(position[:, np.ptp(position, axis=0).argmax()], kind="stable")]
             counts[-1] = min(len(members), random.integers(2, most_children + 1))
             groups += np.split(along, np.sort(random.choice(len(members) - 1, counts[-1] - 1, False)) + 1)
     splats = leaves[np.array([members[0] for members in groups])]
