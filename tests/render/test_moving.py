@@ -153,16 +153,20 @@ def test_the_worker_keeps_no_file_open_for_the_chunks_that_it_knows(engine, tmp_
     assert "numpy" in mapped and "splat-stream-plan" not in mapped
 
 
-def test_a_sky_whose_levels_lie_in_different_leaves_has_no_hole_while_it_loads(engine, tmp_path):
+@pytest.mark.parametrize("ground_width", [0.5, 45], ids=["vast", "under three times the median"])
+def test_a_sky_whose_levels_lie_in_different_leaves_has_no_hole_while_it_loads(
+    engine, tmp_path, ground_width
+):
     def sky(side):
         return join([patch((0, 0, -30), side, width=80), patch((0, 0, -30), 1, width=0.01)])
 
     far_corner = patch((60, 60, -60), 1, width=0.01)
     frame = join([far_corner, patch((-60, -60, -60), 1, width=0.01)])
+    ground = [[patch((x, y, 200), side, ground_width) for side in (32, 16)] for x, y, _ in WALL]
     # The first leaf has the sky only when it is coarse, and the second only when it is fine.
-    leaves = [[frame, sky(4)], [sky(16), far_corner], *[[patch(c, 8, 0.5), patch(c, 4, 0.5)] for c in WALL]]
+    leaves = [[frame, sky(4)], [sky(16), far_corner], *ground]
     scene = engine.open(str(write_streamed(tmp_path, leaves, leaves_per_chunk=1)))
-    late = int(scene.layout.chunk[np.argmax(scene.layout.count[:, 0]), 0])
+    late = int(scene.layout.chunk[np.argmax(scene.layout.count[:, 0] == len(sky(16))), 0])
     delayed = list(scene.chunks)
     delayed[late] = Unreliable(delayed[late], tmp_path / "tally", failures=0, seconds=1.0)
     step = stepper(engine, 0, [Placement(replace(scene, chunks=delayed))], camera(), Quality(10**6))

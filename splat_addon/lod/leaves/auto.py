@@ -31,8 +31,8 @@ _LEAST_SHARE = np.float32(0.02)
 _GOLDEN_RATIO = 1.618034
 # Every leaf's first step ranks above all others.
 _COARSEST_FIRST = np.float32(1e15)
-# Then comes a backdrop's finest level, even before what hysteresis holds, if it is this small a part of all.
-_BACKDROP_SECOND, _MOST_BACKDROP_SHARE = np.float32(1e12), 0.1
+# Then comes a backdrop's finest level, even before what hysteresis holds, if the backdrop is small.
+_BACKDROP_SECOND = np.float32(1e12)
 # Of a pixel whose splats are all missing.
 HOLE_ERROR = 8.0
 # Of one more pixel's worth of faint splats, from a run that has lost some already: see `pruning_error`.
@@ -106,11 +106,6 @@ class AutoLeaves:
         # Grades are coarse, so each leaf rounds its threshold differently and the total moves smoothly.
         dither = 2 ** ((self.visible.leaves * _GOLDEN_RATIO % 1 - 0.5) / GRADES_PER_OCTAVE)
         return self._foveation_weight * dither.astype(np.float32)
-
-    @cached_property
-    def _has_small_backdrop(self) -> bool:
-        table = self.visible.table
-        return bool(table.count[0] @ table.is_backdrop < _MOST_BACKDROP_SHARE * table.coarsest_count.sum())
 
     def weigh(self, levels: Array, slices: Array, pixels: Array) -> None:
         """Take what these slices of the runs at `levels` contribute."""
@@ -198,7 +193,7 @@ class AutoLeaves:
 
         # A leaf that the coarsest level leaves empty competes for its first step like any other.
         empty_error = np.where(visible.has_splats[-1], _COARSEST_FIRST * (weights + 1), HOLE_ERROR * weights)
-        if stage not in (Stage.EXPLORING, Stage.MEASURED) and self._has_small_backdrop:
+        if stage not in (Stage.EXPLORING, Stage.MEASURED) and visible.table.has_small_backdrop:
             error[1:] += _BACKDROP_SECOND * visible.is_backdrop
             empty_error += _BACKDROP_SECOND * visible.is_backdrop
         error, cost = self.history.with_hysteresis(

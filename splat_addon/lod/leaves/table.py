@@ -20,7 +20,10 @@ _ALL_LANES = np.uint64(0xFFFF_FFFF_FFFF_FFFF)
 _LEAST_COVERAGE = np.float32(0.02)
 # A few coarse slices say little of how much of a leaf this large is in view, so its box is sampled too.
 _LARGE_LEAF = 8192
-_BACKDROP_RADII, _BACKDROP_SPLATS = 4, 32
+# A backdrop's leaf has at most this many coarse splats. Its radius is in those of the median leaf.
+_BACKDROP_SPLATS, _VAST_RADIUS, _LARGE_RADIUS = 32, 4, 2
+# A backdrop is small if its finest level is less than this share of all the coarsest levels.
+_SMALL_BACKDROP = 0.1
 _BOX_SAMPLES = spread_points(np.arange(1, 49)) * 2 - 1
 
 
@@ -103,8 +106,18 @@ class LeafTable:
     @cached_property
     def is_backdrop(self) -> Array:
         """Vast leaves of a few splats, as in a sky. Each level covers other parts, so a mix has holes."""
-        is_vast = self.radius > _BACKDROP_RADII * np.median(self.radius if self.size else 0)
-        return np.asarray(is_vast & self.is_bounded & (self.count[-1] <= _BACKDROP_SPLATS))
+        median = np.median(self.radius if self.size else 0)
+        radius = self.radius * (self.is_bounded & (self.count[-1] <= _BACKDROP_SPLATS))
+        # A sky's leaves come in all sizes, so the next largest count too, as long as that is cheap.
+        large = np.flatnonzero(radius > _LARGE_RADIUS * median)
+        large = large[np.argsort(-radius[large], kind="stable")]
+        is_backdrop = np.asarray(radius > _VAST_RADIUS * median)
+        is_backdrop[large[self.count[0, large].cumsum() < _SMALL_BACKDROP * self.coarsest_count.sum()]] = True
+        return is_backdrop
+
+    @cached_property
+    def has_small_backdrop(self) -> bool:
+        return bool(self.count[0] @ self.is_backdrop < _SMALL_BACKDROP * self.coarsest_count.sum())
 
     @cached_property
     def area(self) -> Array:
