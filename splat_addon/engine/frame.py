@@ -44,6 +44,8 @@ _SELECTING_SHARE_OF_PROGRESS = 0.4
 _MEASURED_VIEWPOINTS = 6
 _SOLID_ALPHA = 0.98
 _BACKING_TRIES = 4
+# A budget that only just holds what shows of the coarsest levels can leave holes too, so it is checked.
+_SHOWING_MARGIN = 1.25
 
 
 class _Checked(NamedTuple):
@@ -109,7 +111,7 @@ class FinalFrame:
         if budget is not None and measured and not selection.complete:
             selection = self._close_holes(selection, inputs, budget)
         # Hidden splats do not count: a city's coarsest level may be far larger than any budget.
-        least = showing(measured[0][1]) if measured else 0
+        least = min(_SHOWING_MARGIN * showing(measured[0][1]), coarsest.splats) if measured else 0
         if budget is not None and max(selection.splats, least) > budget:
             pruned = [each.strongest(grades, budget) for each, grades in measured]
             seen = [each.lanes(np.flatnonzero(grades >= FAINTEST_GRADE)) for each, grades in measured]
