@@ -24,7 +24,7 @@ class Shapes(Columns):
     minor: Array
     cosine: Array
     sine: Array
-    opacity: Array
+    opacity: Array  # above 1, it is 1 + the radius of a solid core, as a share of three deviations
 
     def points(self, along: Array, across: Array) -> tuple[Array, Array]:
         """From deviations along the two axes."""

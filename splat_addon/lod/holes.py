@@ -16,6 +16,7 @@ HOLE_ALPHA = 0.5
 # The ellipses are rounded, so these are well on the safe side of a solid surface and of a hole.
 _SOLID_ALPHA, _CLOSED_ALPHA = 0.92, 0.75
 _DEVIATIONS = 2.6
+_LARGEST_CORE = 0.99
 _NARROW_REACH_TEXELS = 2
 
 
@@ -96,8 +97,14 @@ class _OpenPixels:
         found, line = expand_ranges(first, end - first)
         pixel = self._pixels[found]
         squared = squared[line] + ((pixel % self._width + 0.5 - middle[line]) / deviation[line]) ** 2
-        alpha = np.minimum(shapes.opacity[own[line]] * np.exp(-squared / 2), 0.99)
-        return Touches(pixel, lanes[own[line]], -np.log1p(-alpha))
+        return Touches(pixel, lanes[own[line]], -np.log1p(-_alpha(shapes.opacity[own[line]], squared)))
+
+
+def _alpha(opacity: Array, squared_deviations: Array) -> Array:
+    """As render/shaders/draw.frag.glsl has it."""
+    core = (opacity - 1).clip(0, _LARGEST_CORE)
+    beyond = np.maximum(np.sqrt(squared_deviations) - 3 * core, 0) / (1 - core)
+    return np.asarray(np.minimum(np.minimum(opacity, 1) * np.exp(-(beyond**2) / 2), 0.99))
 
 
 def _variances(shapes: Shapes) -> tuple[Array, Array]:

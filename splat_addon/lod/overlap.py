@@ -67,7 +67,7 @@ def _normal_points() -> Array:
 
 
 def _scatter(shapes: Shapes, optical_depth: Array, size: tuple[int, int]) -> None:
-    opacity, major, minor = shapes.opacity, shapes.major, shapes.minor
+    opacity, major, minor = np.minimum(shapes.opacity, 1), shapes.major, shapes.minor
     # The integral of -ln(1 - alpha), nearly.
     amounts = math.tau * major * minor * opacity * (1 + 0.6 * opacity * opacity)
     counts = (amounts / max(_DEPTH_PER_SAMPLE, float(amounts.sum()) / _MOST_SAMPLES)).astype(np.intp) + 1

@@ -7,6 +7,7 @@ from benchmarks.common import references, resident_splats, scene_path, view_of
 from splat_addon.core.placement import Crop, Look, Placement
 from splat_addon.core.quality import Foveation, Quality
 from splat_addon.core.view import Occluder, View, look_at
+from tests.render.test_final_frames import POSE
 from tests.support import SAMPLE
 from tests.support.pictures import assert_close, psnr
 from tests.support.sog_writer import Splats, join, write_streamed
@@ -131,6 +132,24 @@ def test_pruning_opens_no_hole_in_a_solid_surface(engine, shared_data):
     frame = engine.render([placement], view, Quality(200_000))
     assert coarsest.report.splats_drawn < frame.report.splats_drawn <= 200_000
     assert frame.color[is_solid, 3].min() >= 0.5
+
+
+@pytest.mark.parametrize(("suits_software", "budget"), [(True, 14_593), (False, 24_322)])
+def test_a_hole_that_splats_with_solid_cores_covered_is_closed(engine, monkeypatch, suits_software, budget):
+    monkeypatch.setattr(engine.renderer, "suits_software", suits_software)
+    placements, view = [Placement(engine.open(str(SAMPLE)))], View.perspective(POSE, (320, 180), 40)
+
+    def both(frame):
+        selection = frame.select(Quality(budget), None, view.whole)
+        unpruned = selection.with_spans(
+            lambda p: p.choice.whole(p.choice.levels, p.index).part(p.index).spans
+        )
+        return [
+            frame.draw(each, (view, placements), None, view.whole).color for each in (unpruned, selection)
+        ]
+
+    (unpruned, drawn), _ = engine.run_frame((view, placements), both, lambda _: None)
+    assert drawn[unpruned[..., 3] > 0.95, 3].min() >= 0.5
 
 
 @pytest.fixture(scope="module")

@@ -46,7 +46,7 @@ void main()
   uvec2 fixed_centre = uvec2(clamp(centre / grid * float(PICTURE_STEPS) + 32768.5, 0.0, 65535.0));
   uint angle = uint(fract(atan(f.major.y, f.major.x) / 3.14159265 + 1.0) * 256.0 + 0.5) & 255u;
   uint shape = log_byte(length(f.major) * scale) | (log_byte(f.minor * scale) << 8u) | (angle << 16u) |
-               (log_byte(min(abs(f.colour.a), 1.0)) << 24u);
+               (log_byte(f.colour.a < 0.0 ? min(-f.colour.a, 1.0) : f.colour.a) << 24u);
   imageStore(words, at(index, SORT_BITS), uvec4(is_drawn ? ~key : 0u));
   imageStore(words, at(uint(count) + index, SORT_BITS), uvec4(spot));
   uint pair = 2u * (uint(count) + index);
