@@ -121,6 +121,7 @@ class RowTree(Hierarchy):
 
     `Chunk.links` describes the interior rows alone:
 
+        first_row    int64 (1,)      the scene's row at which the chunk starts
         row          uint32 (m,)     within the chunk, ascending
         child_start  uint32 (m,)     a row of the scene
         child_count  uint16 (m,)

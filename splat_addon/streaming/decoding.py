@@ -19,7 +19,7 @@ PAGE_WORDS = PAGE_ROWS * 5
 _RECORD_WORDS = PAGE_ROWS * 4
 _PAYLOAD = ("records", "extras", "palette")
 _LINK = "link:"
-_LAYOUT_VERSION = 2
+_LAYOUT_VERSION = 3
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ...core.arrays import Array, expand_ranges
-from ...core.asset import MAX_GENERATIONS, UNBOUNDED
+from ...core.arrays import Array
+from ...core.asset import UNBOUNDED
 from ...core.errors import SplatError
+from ...core.generations import deepest_first
 from .blocks import Blocks, Coded, quaternions
 from .header import Header
 
@@ -139,6 +140,7 @@ def build_links(splats: RadSplats, base: int, total_rows: int) -> dict[str, Arra
     bound = _bounds(centre, reach, rows, starts - base, counts)
     lengths = [np.minimum(length[rows], _BOUNDLESS) for length in (size, reach, bound)]
     return {
+        "first_row": np.array([base], np.int64),
         "row": rows.astype(np.uint32),
         "child_start": starts.astype(np.uint32),
         "child_count": counts.astype(np.uint16),
@@ -166,20 +168,7 @@ def _bounds(centre: Array, reach: Array, rows: Array, starts: Array, counts: Arr
     bound = reach.copy()
     inside = np.clip(len(reach) - starts, 0, counts)
     bound[rows[inside < counts]] *= STRAY_FACTOR
-    first_child, child_count = np.zeros((2, len(reach)), np.int64)
-    first_child[rows], child_count[rows] = starts, inside
-
-    is_top = child_count > 0
-    is_top[expand_ranges(starts, inside)[0]] = False
-    parents = np.flatnonzero(is_top)
-    generations: list[tuple[Array, Array]] = []
-    while len(parents):
-        if len(generations) == MAX_GENERATIONS:
-            raise SplatError(f"the tree is more than {MAX_GENERATIONS} generations deep")
-        children, owner = expand_ranges(first_child[parents], child_count[parents])
-        generations.append((parents[owner], children))
-        parents = children[child_count[children] > 0]
-    for parents, children in reversed(generations):
+    for parents, children in deepest_first(len(reach), rows, starts, inside):
         distance = np.linalg.norm(centre[:, children] - centre[:, parents], axis=0)
         np.maximum.at(bound, parents, (distance + bound[children]) * (bound[children] > 0))
     return bound

@@ -31,8 +31,6 @@ _BOLDEST_STEP, _SHYEST_STEP = 0.35, 0.97
 _BLOCK_ROWS = 16384
 # A row that was refined in the previous cut gains this share of its priority.
 _HYSTERESIS = 0.15
-# An edited tree gives up at most this share of its splats so that its cut does not end inside a tie.
-_MOST_GIVEN_UP = 0.1
 
 
 class Families(NamedTuple):
@@ -335,10 +333,4 @@ class _Traversal:
             if len(first_uses) > (room := max(int(self._page_limit) - self._pages, 0)):
                 self._short_of_pages = bool(first_uses[room] < length)
                 length = min(length, int(first_uses[room]))
-        if self._kept is not None and length < len(order):
-            # A row that ties with its parent may be far larger, as where an erased floater was merged with
-            # the ground. Drawn, it would bring the floater back.
-            before_tie = int(np.count_nonzero(priority > priority[order[length]]))
-            if cost[before_tie:length].sum() <= _MOST_GIVEN_UP * (self._splats + cost[:length].sum()):
-                length = before_tie
         return rank < length
