@@ -100,6 +100,8 @@ class ViewSession:
         return self.state == State.COARSE and is_final and target.short_of_pages and self._measures
 
     def advance(self, inputs: ViewInputs, indexes: Indexes) -> None:
+        # A viewport asks again only once it has taken in the last plan, which may take many redraws.
+        self.planner.note_shown(inputs.step)
         self._follow(inputs, indexes)
         loaded = _Loaded(indexes, inputs.memory, inputs.viewports, inputs.most_splats)
         has_new_measurement = self._selected_with is None

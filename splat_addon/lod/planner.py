@@ -101,6 +101,10 @@ class Planner:
         for selector, parts in self._by_selector(selection):
             selector.adopt(parts)
 
+    def note_shown(self, step: int) -> None:
+        for selector in self._aimed:
+            selector.note_shown(step)
+
     def forget_changes(self) -> None:
         for selector in self._aimed:
             selector.forget_changes()

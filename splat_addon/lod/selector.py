@@ -69,6 +69,9 @@ class Selector:
     def adopt(self, parts: Sequence[Part]) -> None:
         """Later selections will lean towards these parts, and not soon undo what they changed."""
 
+    def note_shown(self, step: int) -> None:
+        """What was adopted has reached the screen by this step."""
+
     def forget_changes(self) -> None:
         """The next selection may undo any."""
 

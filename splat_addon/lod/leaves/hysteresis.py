@@ -7,7 +7,7 @@ from .greedy import NOTHING
 
 # The level that a leaf holds seems this many times cheaper, so a small change of cutoff does not move it.
 _HOLD = np.float32(1.5)
-_RECENT_STEPS = 14
+_RECENT_STEPS = 11
 # Going back on a recent change costs more than any level's error, but less than leaving a leaf out.
 _UNDOING_ERROR = np.float32(1e9)
 
@@ -19,16 +19,19 @@ class LeafHistory:
         self.is_holding_back = False  # a recent change kept a finer level out of the last selection
         self.step = 0  # of the viewport, for which it now selects
         self._level = np.full(leaves, NOTHING)
-        self._changed_at = np.full(leaves, -np.inf)
+        self._changed_at = np.full(leaves, -np.inf)  # infinite until the change is on screen
         self._rose = np.zeros(leaves, bool)
         self._has_levels = False
 
     def remember(self, leaves: Array, levels: Array) -> None:
         before, self._has_levels = self._level[leaves], True
         changed = (before != levels) & (before != NOTHING)
-        self._changed_at[leaves[changed]] = self.step
+        self._changed_at[leaves[changed]] = np.inf
         self._rose[leaves[changed]] = (levels < before)[changed]
         self._level[leaves] = levels
+
+    def note_shown(self, step: int) -> None:
+        np.minimum(self._changed_at, step, out=self._changed_at)
 
     def forget_changes(self) -> None:
         self._changed_at[:] = -np.inf

@@ -106,6 +106,10 @@ class LeafSelector(Selector):
         for part in parts:
             part.choice.leaves.history.remember(part.choice.visible.leaves, part.choice.levels)
 
+    def note_shown(self, step: int) -> None:
+        for each in self._placements:
+            each.history.note_shown(step)
+
     def forget_changes(self) -> None:
         for each in self._placements:
             each.history.forget_changes()
