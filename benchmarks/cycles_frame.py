@@ -45,8 +45,6 @@ def against_release() -> None:
 
 
 def _render(path: str, pose: Any, lines: int, samples: int, extra: str, output: str) -> None:
-    import resource
-
     import bpy
     from mathutils import Matrix
 
@@ -67,9 +65,10 @@ def _render(path: str, pose: Any, lines: int, samples: int, extra: str, output: 
     started = time.perf_counter()
     blender.ops.render.render(write_still=True)
     assert Path(output).exists()
-    print(
-        json.dumps([time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10])
-    )
+    seconds = time.perf_counter() - started
+    # `ru_maxrss` would start from the peak of the process that started this one.
+    peak_kb = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    print(json.dumps([seconds, peak_kb >> 10]))
     sys.stdout.flush()
     os._exit(0)
 
