@@ -113,17 +113,17 @@ def test_what_is_erased_comes_back_at_no_level_and_the_rest_stays(engine, scan, 
         )
 
 
-@pytest.mark.parametrize("seed", [0, 3, 4])
+@pytest.mark.parametrize("seed", range(5))
 def test_a_tree_shows_no_merger_of_an_erased_floater_and_the_floor(engine, tmp_path, seed):
     scan = engine.open(str(write_rad(tmp_path / "yard.rad", build_tree(yard.splats(), seed), 4096)))
     erasures = (without(SKY), without(ColorMatch(np.array([1.0, 0, 0]), 0.2)))
-    for budget in (30, 100, *range(400, 4000, 300)):
+    for budget in (30, 100, 400, *range(700, 4000, 100)):
         whole = engine.render([Placement(scan)], VIEW, Quality(budget))
         for kept in erasures:
             frame = engine.render([Placement(scan, kept=kept)], VIEW, Quality(budget))
             assert pixels(frame.color)["red"] == 0, budget
             assert frame.color[..., 1].sum() >= 0.85 * whole.color[..., 1].sum(), budget
-            assert 0.7 * budget < frame.report.splats_drawn <= budget
+            assert 0.8 * budget < frame.report.splats_drawn <= budget
 
 
 def test_erased_splats_cost_no_budget(engine, scan):
