@@ -18,6 +18,7 @@ from ..core.quality import Quality
 from ..core.selection import Capacity, Selection
 from ..core.view import Occluder, View, Window
 from ..lod.motion import Motion
+from ..lod.pixel_mask import PixelMask
 from ..lod.planner import Planner
 from ..lod.selector import Stage
 from ..streaming.memory_plan import MOST_CHUNKS, MemoryPlan, page_overflow
@@ -46,6 +47,7 @@ class ViewInputs:
     occluder_version: int = 0  # a viewport's occluder stays in Blender's process
     step: int = 0  # counts its redraws
     motion: Motion = field(default_factory=Motion)
+    only: PixelMask | None = None  # all of the budget goes to these pixels
 
     @cached_property
     def content(self) -> tuple[Hashable, ...]:

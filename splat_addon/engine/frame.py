@@ -5,7 +5,6 @@ It selects once, and can then draw that selection from several viewpoints and ag
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -19,7 +18,6 @@ from ..core.placement import Placement, drawable
 from ..core.quality import Quality
 from ..core.selection import Selection
 from ..core.view import Mesh, Occluder, Projection, View, Window
-from ..lod import holes
 from ..lod.ellipses import Ellipses
 from ..lod.leaves.contributions import FAINTEST_GRADE, showing
 from ..render import contributions, ellipses, quantiles, self_test, shading, triangles
@@ -29,6 +27,7 @@ from ..render.self_test import Purpose
 from ..streaming.budget import MB
 from ..streaming.chunk_store import ChunkStore
 from ..streaming.memory_plan import TARGET_SHARE, divide, sharing
+from .backing import Drawn, HoleSearch
 from .fitting import ViewInputs, Viewpoint
 from .loader import Loader
 from .messages import OnGpu, Picture, Report
@@ -42,18 +41,13 @@ _SMALLEST_TILE = 8
 _LARGEST_TILE_PIXELS = 1 << 22
 _SELECTING_SHARE_OF_PROGRESS = 0.4
 _MEASURED_VIEWPOINTS = 6
-_SOLID_ALPHA = 0.98
-_BACKING_TRIES = 4
-# A budget that only just holds what shows of the coarsest levels can leave holes too, so it is checked.
-_SHOWING_MARGIN = 1.25
 
 
 class _Checked(NamedTuple):
     """The picture that was searched for holes. It is often the very one that is asked for next."""
 
     asked: tuple[Selection, View, list[Placement], Occluder | None, Window]
-    color: Array
-    passes: int
+    drawn: Drawn
 
 
 class FinalFrame:
@@ -107,18 +101,8 @@ class FinalFrame:
             self._advance(_SELECTING_SHARE_OF_PROGRESS / (EXPLORING_ROUNDS + 1))
 
         selection = self.loader.run(self._session, inputs, measure)
-        coarsest, budget = measured[0][0] if measured else selection, quality.splat_budget
-        if budget is not None and measured and not selection.complete:
-            selection = self._close_holes(selection, inputs, budget)
-        # Hidden splats do not count: a city's coarsest level may be far larger than any budget.
-        least = min(_SHOWING_MARGIN * showing(measured[0][1]), coarsest.splats) if measured else 0
-        if budget is not None and max(selection.splats, least) > budget:
-            pruned = [each.strongest(grades, budget) for each, grades in measured]
-            seen = [each.lanes(np.flatnonzero(grades >= FAINTEST_GRADE)) for each, grades in measured]
-            whole = self._without_holes([selection, *pruned], next(iter(seen), coarsest), occluder, budget)
-            if whole is None:
-                raise too_few_splats(coarsest, budget)
-            selection = whole
+        if quality.splat_budget is not None:
+            selection = self._without_holes(selection, measured, inputs, quality.splat_budget)
         self._selection, self._done, self._passes = selection, _SELECTING_SHARE_OF_PROGRESS, 0
         if self._pool.is_oversized(selection):
             # A small frame does not go on holding the memory of a large one.
@@ -138,8 +122,8 @@ class FinalFrame:
         """`share` is this picture's part of all that the frame draws, for its progress."""
         asked = (selection, viewpoint[0], list(viewpoint[1]), occluder, window)
         if self._checked and self._checked.asked == asked and not (with_depth or self._lighting):
-            color, depth = self._checked.color.copy(), None
-            self._passes += self._checked.passes
+            color, depth = self._checked.drawn.color.copy(), None
+            self._passes += self._checked.drawn.passes
             self._advance(share * (1 - _SELECTING_SHARE_OF_PROGRESS))
         else:
             color, depth = self._blend(
@@ -239,65 +223,45 @@ class FinalFrame:
                 )
 
     def _without_holes(
-        self, options: list[Selection], coarsest: Selection, occluder: Occluder | None, budget: int
-    ) -> Selection | None:
-        """Enough of the coarsest levels may be hidden or faint to fit, but only pictures can tell."""
-        options = [each for each in options if each.splats <= budget]
-        is_solid = self._alpha(coarsest, occluder) > _SOLID_ALPHA if options else None
-        for each in options:
-            if (self._alpha(each, occluder)[is_solid] >= holes.HOLE_ALPHA).all():
-                return each
-        return None
+        self, selection: Selection, measured: list[tuple[Selection, Array]], inputs: ViewInputs, budget: int
+    ) -> Selection:
+        """`measured` has the coarsest levels and their grades, if they were measured."""
+        coarsest = measured[0][0] if measured else selection
+        draw, read = partial(self._draw_whole, inputs.occluder), partial(self._ellipses, inputs.occluder)
+        search = HoleSearch(self._session, self.loader, inputs, budget, coarsest, draw, read)
+        # Hidden splats do not count: a city's coarsest level may be far larger than any budget.
+        least = showing(measured[0][1]) if measured else 0
+        if measured and not selection.complete:
+            selection, drawn, holes, lacking = search.backed(selection)
+            asked = (selection, self._view, list(self._placements), inputs.occluder, self._view.whole)
+            self._checked = _Checked(asked, drawn)
+            if holes and lacking:
+                least = coarsest.splats
+        if max(selection.splats, least) <= budget:
+            return selection
+        pruned = [each.strongest(grades, budget) for each, grades in measured]
+        seen = [each.lanes(np.flatnonzero(grades >= FAINTEST_GRADE)) for each, grades in measured]
+        whole = search.first_without_holes([selection, *pruned], next(iter(seen), coarsest))
+        if whole is None:
+            raise too_few_splats(coarsest, budget)
+        return whole
 
-    def _close_holes(self, selection: Selection, inputs: ViewInputs, budget: int) -> Selection:
-        """With a backing. If that does not fit in what is left of the budget, the selection makes room."""
-        best: tuple[int, _Checked] | None = None
-        for _ in range(_BACKING_TRIES):
-            holes_left, wanted, checked = self._backed(selection, inputs, budget - selection.splats)
-            if best and holes_left >= best[0]:
-                break
-            best = holes_left, checked
-            if not holes_left or selection.splats + wanted <= budget:
-                break
-            self._session.hold_back(min(2 * wanted, budget // 2))
-            selection = self.loader.run(self._session, inputs, None)
-            if selection.splats > budget:
-                break
-        assert best
-        self._checked = best[1]
-        return self._checked.asked[0]
-
-    def _backed(self, selection: Selection, inputs: ViewInputs, room: int) -> tuple[int, int, _Checked]:
-        """Also returns the holes that are left, and how many splats it would take to close all."""
+    def _draw_whole(self, occluder: Occluder | None, selection: Selection) -> Drawn:
         self._passes = 0
-        whole = self._whole(selection, inputs.occluder)
-        passes, pruned = self._passes, self._session.planner.pruned_from(selection)
-        color, alpha, backed = whole, np.ascontiguousarray(whole[..., 3]), selection
-        with self._timed("select"):
-            pieces = fitting_pieces(pruned, self._memory) if alpha.min() < holes.HOLE_ALPHA else ()
-        touches = holes.Touches.of((self._ellipses(each, inputs) for each in pieces), alpha)
-        taken, wanted = np.zeros(0, np.intp), 0
-        while wanted <= room and len(more := touches.closing(color[..., 3], taken)):
-            taken, wanted = np.append(taken, more)[:room], len(taken) + len(more)
-            backed = replace(selection, backing=pruned.lanes(taken))
-            color = whole + (1 - alpha[..., None]) * self._whole(backed.layers[0], inputs.occluder)
-        asked = (backed, self._view, list(self._placements), inputs.occluder, self._view.whole)
-        return touches.count_holes(color[..., 3]), wanted, _Checked(asked, color, passes)
+        picture = self._blend(selection, (self._view, self._placements), occluder, self._view.whole)
+        return Drawn(picture.color, self._passes)
 
-    def _whole(self, selection: Selection, occluder: Occluder | None) -> Array:
-        return self._blend(selection, (self._view, self._placements), occluder, self._view.whole).color
+    def _ellipses(self, occluder: Occluder | None, selection: Selection) -> Iterator[Ellipses]:
+        """In pieces that each fit."""
 
-    def _alpha(self, selection: Selection, occluder: Occluder | None) -> Array:
-        return self._whole(selection, occluder)[..., 3]
-
-    def _ellipses(self, selection: Selection, inputs: ViewInputs) -> Ellipses:
-        def read() -> Ellipses:
-            view, occluder = inputs.view, inputs.occluder
-            draw_pass = self._ready(Slab(selection), view, view.whole, occluder, Purpose.ELLIPSES)
+        def read(piece: Selection) -> Ellipses:
+            draw_pass = self._ready(Slab(piece), self._view, self._view.whole, occluder, Purpose.ELLIPSES)
             with self._timed("measure"):
                 return ellipses.read(self._renderer, draw_pass, occluder)
 
-        return self._on_gpu(read)
+        with self._timed("select"):
+            pieces = fitting_pieces(selection, self._memory)
+        return (self._on_gpu(partial(read, piece)) for piece in pieces)
 
     def _measure(self, selection: Selection, inputs: ViewInputs, viewpoint: Viewpoint) -> Array:
         placed = selection.placed(dict(zip(inputs.placements, viewpoint[1], strict=True)))

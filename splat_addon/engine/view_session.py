@@ -41,7 +41,7 @@ _LEAST_NOVELTY = 0.1
 class Use(Enum):
     VIEWPORT = "shows every step, and keeps a coarse surround"
     FRAME = "shows only the end"
-    EXTRACT = "has no GPU to measure with, and keeps a coarse surround"
+    EXTRACT = "measures nothing, and keeps a coarse surround if memory is limited"
 
 
 class State(Enum):
@@ -247,7 +247,12 @@ class ViewSession:
         others = [*inputs.others, *((each, inputs.placements) for each in ahead)]
         return [
             Culler(
-                placement, view, window, margin, [Culler(moved[n], v, window, margin) for v, moved in others]
+                placement,
+                view,
+                window,
+                margin,
+                [Culler(moved[n], v, window, margin) for v, moved in others],
+                inputs.only,
             )
             for n, placement in enumerate(inputs.placements)
         ]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import product
 
 import numpy as np
 
@@ -11,11 +12,13 @@ from ..core.arrays import Array
 from ..core.placement import Placement
 from ..core.quality import Foveation
 from ..core.view import Projection, View, Window
+from .pixel_mask import PixelMask
 
 # The screen filter and the smallest dot reach this far past a splat's own size.
 FILTER_PIXELS = 3.5
 # Spark's dense splats reach 5.7 deviations, where others reach 3.
 _DENSE_FOOTPRINT = 1.9
+_CORNERS = np.array(list(product((-1, 1), repeat=3)))
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,10 @@ def frustum(view: View, window: Window, margin: Margin, dense: bool) -> tuple[Ar
 
 
 class Culler:
-    """With `others`, a thing is in view when any of them sees it. Sizes are as this one sees them."""
+    """With `others`, a thing is in view when any of them sees it. Sizes are as this one sees them.
+
+    With `only`, a box is in view when it may cover one of those pixels.
+    """
 
     def __init__(
         self,
@@ -67,6 +73,7 @@ class Culler:
         window: Window | None = None,
         margin: Margin = EXACT,
         others: "Sequence[Culler]" = (),
+        only: PixelMask | None = None,
     ) -> None:
         self.placement = placement
         self.view = view
@@ -74,6 +81,7 @@ class Culler:
         self._window = window or view.whole
         self._margin = margin
         self._others = others
+        self._only = only
 
     @cached_property
     def _frustum(self) -> tuple[Array, Array]:
@@ -111,9 +119,25 @@ class Culler:
         if reach is not None:
             inside += np.outer(reaches * self.placement.stretch, reach)
         seen = (inside >= 0).all(axis=0) & self.survives_crops(middle, half)
+        if self._only:
+            grown = half if reach is None else half + reach[:, None] * (self.placement.stretch / self.scale)
+            seen[seen] = self._only.any_within(*self._rectangles(middle[seen], grown[seen]))
         for other in self._others:
             seen[~seen] = other.sees(middle[~seen], half[~seen], None if reach is None else reach[~seen])
         return seen
+
+    def _rectangles(self, middle: Array, half: Array) -> Array:
+        """(4, n): the middle of each box's picture, and how far it reaches across and up."""
+        corners = self.in_camera((middle + half * _CORNERS[:, None]).reshape(-1, 3).T)
+        pixels = self.pixels(corners).reshape(2, len(_CORNERS), -1)
+        low, high = pixels.min(axis=1), pixels.max(axis=1)
+        reach = (high - low) / 2 + FILTER_PIXELS
+        # Its corners do not bound a box that passes the eye, or a panorama's seam or pole.
+        if self.view.projection == Projection.PERSPECTIVE:
+            reach[:, (corners[2].reshape(len(_CORNERS), -1) >= 0).any(axis=0)] = np.inf
+        elif self.view.projection == Projection.EQUIRECTANGULAR:
+            reach[:, reach[0] > self.view.width / 4] = np.inf
+        return np.vstack([(low + high) / 2, reach])
 
     def sees_pages(self, bounds: Array) -> Array:
         return self.sees(bounds[:, :3], bounds[:, 3:6], bounds[:, 6])

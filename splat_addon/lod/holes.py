@@ -1,6 +1,6 @@
-"""Finds the pixels that pruning has opened, and the fewest pruned splats that close them.
+"""Finds the pixels that a budget has opened, and the fewest of the splats left out that close them.
 
-Each of those splats was too faint or too hidden to keep, but with all of them gone the background shows.
+Each was too faint, too hidden or too fine to keep, but with all of them gone the background shows.
 """
 
 import math
@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.arrays import Array, distinct, expand_ranges
 from .ellipses import IS_WIDE, TEXEL_MASK, Ellipses, Shapes
+from .pixel_mask import PixelMask, covered
 
 HOLE_ALPHA = 0.5
 # The ellipses are rounded, so these are well on the safe side of a solid surface and of a hole.
@@ -21,7 +22,7 @@ _NARROW_REACH_TEXELS = 2
 
 
 class Touches(NamedTuple):
-    """Pairs of an open pixel and a pruned splat."""
+    """Pairs of an open pixel and a splat that is not drawn."""
 
     pixel: Array
     lane: Array
@@ -56,47 +57,39 @@ class Touches(NamedTuple):
         return lanes[np.sort(np.unique(lanes, return_index=True)[1])]
 
 
-class _OpenPixels:
+class _OpenPixels(PixelMask):
     def __init__(self, is_open: Array) -> None:
-        self._height, self._width = is_open.shape
+        super().__init__(is_open)
         self._pixels = np.flatnonzero(is_open)
-        # How many come before each pixel; and how many lie below and left of each corner.
+        # How many come before each pixel.
         self._before = np.pad(is_open.cumsum(dtype=np.int32), (1, 0))
-        self._summed = np.pad(is_open.cumsum(0, np.int32).cumsum(1, np.int32), ((1, 0), (1, 0)))
 
     def touches(self, ellipses: Ellipses) -> Touches:
         (columns, rows), lanes = ellipses.size, ellipses.drawn.astype(np.intp)
-        scale, spots = self._width / columns, ellipses.spots.take(lanes)
-        x, y = (np.arange(columns) + 0.5) * scale, (np.arange(rows)[:, None] + 0.5) * self._height / rows
-        is_near = self._any_within(x, y, *[np.array(_NARROW_REACH_TEXELS * scale)] * 2)
+        scale, spots = self.width / columns, ellipses.spots.take(lanes)
+        x, y = (np.arange(columns) + 0.5) * scale, (np.arange(rows)[:, None] + 0.5) * self.height / rows
+        is_near = self.any_within(x, y, *[np.array(_NARROW_REACH_TEXELS * scale)] * 2)
         lanes = lanes[is_near.take(spots & TEXEL_MASK) | (spots & IS_WIDE != 0)]
         shapes = ellipses.shapes(lanes, scale)
         # The grid's texels are not quite square.
-        shapes.y[:] *= self._height / (rows * scale)
+        shapes.y[:] *= self.height / (rows * scale)
         reach = (_DEVIATIONS * np.sqrt(variance) for variance in _variances(shapes))
-        near = np.flatnonzero(self._any_within(shapes.x, shapes.y, *reach))
+        near = np.flatnonzero(self.any_within(shapes.x, shapes.y, *reach))
         return self._row_by_row(lanes[near], shapes[near])
-
-    def _any_within(self, x: Array, y: Array, across: Array, up: Array) -> Array:
-        (left, right), (low, high) = _covered(x, across, self._width), _covered(y, up, self._height)
-        summed = self._summed
-        return np.asarray(
-            summed[high, right] - summed[high, left] - summed[low, right] + summed[low, left] > 0
-        )
 
     def _row_by_row(self, lanes: Array, shapes: Shapes) -> Touches:
         variance = _variances(shapes)[1]
         slant = (shapes.major**2 - shapes.minor**2) * shapes.cosine * shapes.sine / variance
-        low, high = _covered(shapes.y, _DEVIATIONS * np.sqrt(variance), self._height)
+        low, high = covered(shapes.y, _DEVIATIONS * np.sqrt(variance), self.height)
         row, own = expand_ranges(low, high - low)
         # Along a row, it is a Gaussian again.
         up, deviation = row + 0.5 - shapes.y[own], (shapes.major * shapes.minor / np.sqrt(variance))[own]
         middle, squared = shapes.x[own] + slant[own] * up, up**2 / variance[own]
-        ends = _covered(middle, deviation * np.sqrt(np.maximum(_DEVIATIONS**2 - squared, 0)), self._width)
-        first, end = (self._before[row * self._width + each] for each in ends)
+        ends = covered(middle, deviation * np.sqrt(np.maximum(_DEVIATIONS**2 - squared, 0)), self.width)
+        first, end = (self._before[row * self.width + each] for each in ends)
         found, line = expand_ranges(first, end - first)
         pixel = self._pixels[found]
-        squared = squared[line] + ((pixel % self._width + 0.5 - middle[line]) / deviation[line]) ** 2
+        squared = squared[line] + ((pixel % self.width + 0.5 - middle[line]) / deviation[line]) ** 2
         return Touches(pixel, lanes[own[line]], -np.log1p(-_alpha(shapes.opacity[own[line]], squared)))
 
 
@@ -112,9 +105,3 @@ def _variances(shapes: Shapes) -> tuple[Array, Array]:
         (shapes.major * shapes.cosine) ** 2 + (shapes.minor * shapes.sine) ** 2,
         (shapes.major * shapes.sine) ** 2 + (shapes.minor * shapes.cosine) ** 2,
     )
-
-
-def _covered(middle: Array, reach: Array, size: int) -> tuple[Array, Array]:
-    """The first pixel whose centre is within reach, and the one after the last."""
-    first, end = ((middle + sign * reach + 0.5).clip(0, size).astype(np.intp) for sign in (-1, 1))
-    return first, end

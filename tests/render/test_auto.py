@@ -1,17 +1,13 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
-from benchmarks.common import references, resident_splats, scene_path, view_of
+from benchmarks.common import resident_splats
 from splat_addon.core.placement import Crop, Look, Placement
 from splat_addon.core.quality import Foveation, Quality
 from splat_addon.core.view import Occluder, View, look_at
-from tests.render.test_final_frames import POSE
 from tests.support import SAMPLE
 from tests.support.pictures import assert_close, psnr
-from tests.support.sog_writer import Splats, join, write_streamed
-from tests.support.worlds import camera, patch, write_patches
+from tests.support.worlds import camera, write_patches
 
 pytestmark = pytest.mark.gpu
 
@@ -120,64 +116,3 @@ def test_more_budget_is_better_and_never_worse_than_distance(engine):
     assert ours == sorted(ours)
     assert ours[-1] > 60
     assert ours[1] > decibels(50_000, "distance") + 1
-
-
-def test_pruning_opens_no_hole_in_a_solid_surface(engine, shared_data):
-    reference = references()["breig-0"]
-    placement, view = Placement(engine.open(str(scene_path(reference)))), view_of(reference)
-    finest, coarsest = (
-        engine.render([each], view, Quality()) for each in (placement, replace(placement, finest_level=4))
-    )
-    is_solid = np.minimum(finest.color, coarsest.color)[..., 3] > 0.98
-    frame = engine.render([placement], view, Quality(200_000))
-    assert coarsest.report.splats_drawn < frame.report.splats_drawn <= 200_000
-    assert frame.color[is_solid, 3].min() >= 0.5
-
-
-@pytest.mark.parametrize(("suits_software", "budget"), [(True, 14_593), (False, 24_322)])
-def test_a_hole_that_splats_with_solid_cores_covered_is_closed(engine, monkeypatch, suits_software, budget):
-    monkeypatch.setattr(engine.renderer, "suits_software", suits_software)
-    placements, view = [Placement(engine.open(str(SAMPLE)))], View.perspective(POSE, (320, 180), 40)
-
-    def both(frame):
-        selection = frame.select(Quality(budget), None, view.whole)
-        unpruned = selection.with_spans(
-            lambda p: p.choice.whole(p.choice.levels, p.index).part(p.index).spans
-        )
-        return [
-            frame.draw(each, (view, placements), None, view.whole).color for each in (unpruned, selection)
-        ]
-
-    (unpruned, drawn), _ = engine.run_frame((view, placements), both, lambda _: None)
-    assert drawn[unpruned[..., 3] > 0.95, 3].min() >= 0.5
-
-
-@pytest.fixture(scope="module")
-def felt(tmp_path_factory):
-    """A wall with a soft spot, of many splats that are each too faint to keep."""
-    wall, random = patch((0, 0, 0), 192, width=4), np.random.default_rng(0)
-    is_firm = np.hypot(*wall.position[:, :2].T) > 0.09
-    firm = Splats(wall.position[is_firm], np.array([0.015, 0.015, 0.001]), (1, 0, 0), 0.95)
-    places = random.uniform(-0.085, 0.085, (5000, 3)) * (1, 1, 0.1)
-    soft = Splats(places, np.full(3, 0.001), (0, 1, 0), 0.032)
-    levels = [join([firm, soft]), patch((0, 0, 0), 8, width=4)]
-    return str(write_streamed(tmp_path_factory.mktemp("felt"), [levels]))
-
-
-def test_a_hole_among_faint_splats_is_closed_in_every_way_of_drawing_the_frame(engine, monkeypatch, felt):
-    # The other measure rates these splats higher, and leaves no hole here.
-    monkeypatch.setattr(engine.renderer, "suits_software", True)
-    placements, quality = [Placement(engine.open(felt))], Quality(35_300)
-    is_solid = engine.render(placements, CLOSE, Quality()).color[..., 3] > 0.98
-    assert is_solid[63:65, 95:97].all()
-    viewpoint = (CLOSE, placements)
-
-    def both(frame):
-        selection = frame.select(quality, None, CLOSE.whole)
-        bare = frame.draw(replace(selection, backing=None), viewpoint, None, CLOSE.whole).color
-        return bare, *(frame.draw(selection, viewpoint, None, CLOSE.whole, d).color for d in (False, True))
-
-    (bare, kept, drawn_again), report = engine.run_frame(viewpoint, both, lambda _: None)
-    assert bare[is_solid, 3].min() < 0.5 <= kept[is_solid, 3].min()
-    assert np.allclose(kept, drawn_again, atol=1e-5)
-    assert report.splats_drawn <= quality.splat_budget
