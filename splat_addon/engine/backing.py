@@ -19,8 +19,8 @@ _SOLID_ALPHA = 0.98
 # The same, without the faint rims of splats.
 _COVERED_ALPHA = 0.96
 _TRIES = 4
-# So that a city's skyline does not load all of its finest level.
-_MOST_SPLATS_AT_SEAMS = 1_000_000
+# At most these or the budget, so that a city's skyline does not load all of its finest level.
+_SPLATS_AT_SEAMS = 1_000_000
 
 
 class Drawn(NamedTuple):
@@ -91,7 +91,7 @@ class HoleSearch:
         is_doubtful = (alpha < HOLE_ALPHA) & (self._alpha(covering) > _COVERED_ALPHA)
         if not is_doubtful.any():
             return Selection()
-        quality = replace(self.inputs.quality, splat_budget=_MOST_SPLATS_AT_SEAMS)
+        quality = replace(self.inputs.quality, splat_budget=max(self.budget, _SPLATS_AT_SEAMS))
         inputs = ViewInputs(self.inputs.placements, self.inputs.view, quality, only=PixelMask(is_doubtful))
         return self.loader.run(ViewSession(Use.EXTRACT), inputs, None)
 
