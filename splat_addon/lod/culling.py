@@ -81,7 +81,7 @@ class Culler:
         self._window = window or view.whole
         self._margin = margin
         self._others = others
-        self._only = only
+        self.only = only
 
     @cached_property
     def _frustum(self) -> tuple[Array, Array]:
@@ -119,9 +119,9 @@ class Culler:
         if reach is not None:
             inside += np.outer(reaches * self.placement.stretch, reach)
         seen = (inside >= 0).all(axis=0) & self.survives_crops(middle, half)
-        if self._only:
+        if self.only:
             grown = half if reach is None else half + reach[:, None] * (self.placement.stretch / self.scale)
-            seen[seen] = self._only.any_within(*self._rectangles(middle[seen], grown[seen]))
+            seen[seen] = self.only.any_within(*self._rectangles(middle[seen], grown[seen]))
         for other in self._others:
             seen[~seen] = other.sees(middle[~seen], half[~seen], None if reach is None else reach[~seen])
         return seen

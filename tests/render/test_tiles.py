@@ -11,6 +11,9 @@ from splat_addon.core.errors import SplatError
 from splat_addon.core.placement import Crop, Placement, file_to_world
 from splat_addon.core.quality import Foveation, Quality
 from splat_addon.core.view import Occluder, View, look_at
+from splat_addon.engine.fitting import ViewInputs
+from splat_addon.engine.view_session import Use, ViewSession
+from splat_addon.lod.pixel_mask import PixelMask
 from tests.flat.helpers import exact, ply
 from tests.support import tilesets
 from tests.support.http_server import Server
@@ -98,6 +101,17 @@ def test_a_budget_holds_and_leaves_no_hole(engine, levels, budget):
     frame = render(engine, levels, camera((0, -3, 5)), Quality(budget))
     assert min(budget, 10_000) / 5 < frame.report.splats_drawn <= budget
     assert frame.color[2:40, 20:76, 3].min() > 0.9
+
+
+def test_the_search_of_a_seam_stops_at_tiles_whose_error_is_under_a_pixel(engine, levels):
+    # From here the root's error is 3.4 pixels, so the third of four levels has less than one.
+    placements, view = [Placement(engine.open(levels))], camera((0, 0, 10))
+    everywhere = PixelMask(np.ones((view.height, view.width), bool))
+    inputs = ViewInputs(placements, view, Quality(1_000_000), only=everywhere)
+    found, _ = engine.run_frame(
+        (view, placements), lambda f: f.loader.run(ViewSession(Use.EXTRACT), inputs, None), lambda _: None
+    )
+    assert found.splats == 16 * 256
 
 
 def test_too_small_a_budget_is_refused_and_a_viewport_shows_a_sample(engine, levels):

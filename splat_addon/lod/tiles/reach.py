@@ -16,6 +16,7 @@ NO_PARENT = -1
 _ALL_LANES = np.uint64(2**64 - 1)
 # A volume may cover only its splats' centres. They are taken to reach this many half-sides past it.
 _OVERHANG = 2.0
+_SEAM_ERROR_PIXELS = 1.0
 _MOST_OUTSIDE = 256  # in each generation
 
 
@@ -113,10 +114,11 @@ class TileView:
             foveation = culler.foveation_weight(culler.in_camera(middle.T), radius, quality.foveation)
 
         is_opened = is_seen & (tree.child_count[tiles] > 0)
-        if quality.max_error_pixels:
+        # A tree may go on far below the pixel, and all of it would be loaded for a seam.
+        if most_error := max(quality.max_error_pixels, _SEAM_ERROR_PIXELS if culler.only else 0):
             is_parallel = culler.view.projection == Projection.ORTHOGRAPHIC
             pixels = culler.scale * abs(culler.view.focal[1]) / (1 if is_parallel else distance.clip(1e-30))
-            is_opened &= tree.error[tiles] * pixels * np.sqrt(foveation) > quality.max_error_pixels
+            is_opened &= tree.error[tiles] * pixels * np.sqrt(foveation) > most_error
         if not is_unlimited:
             is_opened &= index.decoded[tiles]
             self._look_at(tiles[is_opened], index)
