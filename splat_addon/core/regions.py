@@ -14,7 +14,7 @@ from .view import Projection, View
 
 MOST_SEEN_CELLS = 128  # along a side
 _DEPTH_STEPS = 254
-_CORNERS = np.array(list(product((-1.0, 1.0), repeat=3)))
+CORNERS = np.array(list(product((-1.0, 1.0), repeat=3)))
 _COARSE_CELLS = 64
 # A splat is seen if its centre lies no more than this many of its sizes behind the surface.
 _SEEN_SIZES = 2.0
@@ -103,7 +103,7 @@ class ScreenRegion(Condition):
         if self.seen:
             return np.zeros(len(middle), bool)
         if (is_within := self.may_hold(middle, -half)).any():
-            corners = middle[is_within, None] + half[is_within, None] * _CORNERS
+            corners = middle[is_within, None] + half[is_within, None] * CORNERS
             gaps, side = self._gaps
             cells = (self._project(corners.reshape(-1, 3))[0] // side).reshape(-1, 8, 2)
             (left, low), (right, high) = cells.min(axis=1).T, cells.max(axis=1).T + 1

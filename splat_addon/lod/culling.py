@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import product
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.placement import Placement
 from ..core.quality import Foveation
+from ..core.regions import CORNERS
 from ..core.view import Projection, View, Window
 from .pixel_mask import PixelMask
 
@@ -18,7 +18,6 @@ from .pixel_mask import PixelMask
 FILTER_PIXELS = 3.5
 # Spark's dense splats reach 5.7 deviations, where others reach 3.
 _DENSE_FOOTPRINT = 1.9
-_CORNERS = np.array(list(product((-1, 1), repeat=3)))
 
 
 @dataclass(frozen=True)
@@ -128,13 +127,13 @@ class Culler:
 
     def _rectangles(self, middle: Array, half: Array) -> Array:
         """(4, n): the middle of each box's picture, and how far it reaches across and up."""
-        corners = self.in_camera((middle + half * _CORNERS[:, None]).reshape(-1, 3).T)
-        pixels = self.pixels(corners).reshape(2, len(_CORNERS), -1)
+        corners = self.in_camera((middle + half * CORNERS[:, None]).reshape(-1, 3).T)
+        pixels = self.pixels(corners).reshape(2, len(CORNERS), -1)
         low, high = pixels.min(axis=1), pixels.max(axis=1)
         reach = (high - low) / 2 + FILTER_PIXELS
         # Its corners do not bound a box that passes the eye, or a panorama's seam or pole.
         if self.view.projection == Projection.PERSPECTIVE:
-            reach[:, (corners[2].reshape(len(_CORNERS), -1) >= 0).any(axis=0)] = np.inf
+            reach[:, (corners[2].reshape(len(CORNERS), -1) >= 0).any(axis=0)] = np.inf
         elif self.view.projection == Projection.EQUIRECTANGULAR:
             reach[:, reach[0] > self.view.width / 4] = np.inf
         return np.vstack([(low + high) / 2, reach])
