@@ -31,8 +31,7 @@ class Drawn(NamedTuple):
 class Backed(NamedTuple):
     selection: Selection
     drawn: Drawn
-    holes: int  # that are left
-    lacking: int  # splats that would close them, beyond the budget
+    lacking: int  # splats that would close the holes that are left, beyond the budget
 
 
 @dataclass(frozen=True)
@@ -47,17 +46,17 @@ class HoleSearch:
 
     def backed(self, selection: Selection) -> Backed:
         """If the backing does not fit in what is left of the budget, the selection makes room."""
-        best = self._backed_once(selection)
+        tried = self._backed_once(selection)
         for _ in range(_TRIES - 1):
-            if not (best.holes and best.lacking):
+            if not tried.lacking:
                 break
-            wanted = self.budget - best.selection.splats + best.lacking
+            wanted = self.budget - tried.selection.splats + tried.lacking
             self.session.hold_back(min(2 * wanted, self.budget // 2))
             selection = self.loader.run(self.session, self.inputs, None)
-            if selection.splats > self.budget or (other := self._backed_once(selection)).holes >= best.holes:
+            if selection.splats > self.budget:
                 break
-            best = other
-        return best
+            tried = self._backed_once(selection)
+        return tried
 
     def first_without_holes(self, options: Sequence[Selection], covering: Selection) -> Selection | None:
         """Enough of the coarsest levels may be hidden or faint to fit, but only pictures can tell."""
@@ -69,7 +68,7 @@ class HoleSearch:
         whole, passes = self.draw(selection)
         color, alpha, backed = whole, np.ascontiguousarray(whole[..., 3]), selection
         if alpha.min() >= HOLE_ALPHA:
-            return Backed(selection, Drawn(whole, passes), 0, 0)
+            return Backed(selection, Drawn(whole, passes), 0)
         pruned = self.session.planner.pruned_from(selection)
         spare = Selection([*pruned.parts, *self._finest_at_seams(alpha).parts])
         touches = Touches.of(self.ellipses(spare), alpha)
@@ -78,7 +77,8 @@ class HoleSearch:
             taken, wanted = np.append(taken, more)[:room], len(taken) + len(more)
             backed = replace(selection, backing=spare.lanes(taken))
             color = whole + (1 - alpha[..., None]) * self.draw(backed.layers[0]).color
-        return Backed(backed, Drawn(color, passes), touches.count_holes(color[..., 3]), max(wanted - room, 0))
+        lacking = max(wanted - room, 0) if touches.has_holes(color[..., 3]) else 0
+        return Backed(backed, Drawn(color, passes), lacking)
 
     def _finest_at_seams(self, alpha: Array) -> Selection:
         """An open pixel that the coarsest levels cover is a seam between levels, or a gap that they blur.

@@ -232,10 +232,12 @@ class FinalFrame:
         # Hidden splats do not count: a city's coarsest level may be far larger than any budget.
         least = showing(measured[0][1]) if measured else 0
         if measured and not selection.complete:
-            selection, drawn, holes, lacking = search.backed(selection)
+            selection, drawn, lacking = search.backed(selection)
             asked = (selection, self._view, list(self._placements), inputs.occluder, self._view.whole)
             self._checked = _Checked(asked, drawn)
-            if holes and lacking:
+            if lacking and coarsest.splats <= budget:
+                raise too_few_splats(coarsest, budget, f"closing them needs at least {lacking:,} more")
+            if lacking:
                 least = coarsest.splats
         if max(selection.splats, least) <= budget:
             return selection

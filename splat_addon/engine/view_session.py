@@ -333,6 +333,7 @@ class ViewSession:
             self.planner.forget_changes()
 
 
-def too_few_splats(coarsest: Selection, budget: int) -> SplatError:
-    cause = f"a splat budget of {budget:,} would leave holes: the coarsest levels need {coarsest.splats:,}"
+def too_few_splats(coarsest: Selection, budget: int, need: str = "") -> SplatError:
+    need = need or f"the coarsest levels need {coarsest.splats:,}"
+    cause = f"a splat budget of {budget:,} would leave holes: {need}"
     return SplatError(f"{coarsest.parts[0].placement.asset.name}: {cause}")

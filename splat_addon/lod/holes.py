@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array, distinct, expand_ranges
+from ..core.arrays import Array, expand_ranges
 from .ellipses import IS_WIDE, TEXEL_MASK, Ellipses, Shapes
 from .pixel_mask import PixelMask, covered
 
@@ -43,8 +43,8 @@ class Touches(NamedTuple):
         kept = kept[np.lexsort((-depth[kept], pixel[kept]))]
         return cls(pixel[kept], lane[kept], depth[kept])
 
-    def count_holes(self, alpha: Array) -> int:
-        return len(distinct(self.pixel[alpha.take(self.pixel) < HOLE_ALPHA]))
+    def has_holes(self, alpha: Array) -> bool:
+        return bool((alpha.take(self.pixel) < HOLE_ALPHA).any())
 
     def closing(self, alpha: Array, taken: Array) -> Array:
         """The lanes to add to those `taken`, which gave `alpha`. Each hole's best one comes first."""

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.common import references, scene_path, view_of
+from splat_addon.core.errors import SplatError
 from splat_addon.core.placement import Placement
 from splat_addon.core.quality import Quality
 from splat_addon.core.view import View
@@ -19,15 +20,21 @@ pytestmark = pytest.mark.gpu
 CLOSE = camera((0, 0, 4), size=(192, 128))
 
 
+def solid_pixels(engine, placement, view):
+    """Where the coarsest and the finest levels are both solid; the former's splats; the latter's alpha."""
+    coarsest, finest = (
+        engine.render([replace(placement, finest_level=n)], view, Quality()) for n in (255, 0)
+    )
+    is_solid = np.minimum(coarsest.color, finest.color)[..., 3] > 0.98
+    return is_solid, coarsest.report.splats_drawn, finest.color[..., 3]
+
+
 def test_pruning_opens_no_hole_in_a_solid_surface(engine, shared_data):
     reference = references()["breig-0"]
     placement, view = Placement(engine.open(str(scene_path(reference)))), view_of(reference)
-    finest, coarsest = (
-        engine.render([each], view, Quality()) for each in (placement, replace(placement, finest_level=4))
-    )
-    is_solid = np.minimum(finest.color, coarsest.color)[..., 3] > 0.98
+    is_solid, coarsest, _ = solid_pixels(engine, placement, view)
     frame = engine.render([placement], view, Quality(200_000))
-    assert coarsest.report.splats_drawn < frame.report.splats_drawn <= 200_000
+    assert coarsest < frame.report.splats_drawn <= 200_000
     assert frame.color[is_solid, 3].min() >= 0.5
 
 
@@ -70,13 +77,10 @@ SEAM_VIEWS = {
 def test_no_seam_opens_where_levels_meet_and_no_real_gap_is_filled(engine, monkeypatch, view, suits_software):
     monkeypatch.setattr(engine.renderer, "suits_software", suits_software)
     placement = Placement(engine.open(str(SAMPLE)))
-    coarsest, finest = (
-        engine.render([each], view, Quality()) for each in (replace(placement, finest_level=3), placement)
-    )
-    is_solid = np.minimum(coarsest.color, finest.color)[..., 3] > 0.98
-    is_gap, viewpoint = finest.color[..., 3] < 0.1, (view, [placement])
+    is_solid, coarsest, finest = solid_pixels(engine, placement, view)
+    is_gap, viewpoint = finest < 0.1, (view, [placement])
     for share in (1.05, 1.2, 1.5, 3):
-        budget = int(share * coarsest.report.splats_drawn)
+        budget = int(share * coarsest)
 
         def both(frame, budget=budget):
             backed = frame.select(Quality(budget), None, view.whole)
@@ -95,12 +99,22 @@ def test_a_budget_with_no_room_for_its_backing_falls_back_on_the_coarsest_levels
     placement, view = Placement(engine.open(str(SAMPLE))), SEAM_VIEWS["perspective"]
     monkeypatch.setattr(engine.renderer, "suits_software", False)
     monkeypatch.setattr("splat_addon.engine.backing._TRIES", 1)
-    coarsest, finest = (
-        engine.render([each], view, Quality()) for each in (replace(placement, finest_level=3), placement)
-    )
+    is_solid, coarsest, _ = solid_pixels(engine, placement, view)
     frame = engine.render([placement], view, Quality(10_400))
-    assert frame.report.splats_drawn <= 10_400 < coarsest.report.splats_drawn
-    assert frame.color[np.minimum(coarsest.color, finest.color)[..., 3] > 0.98, 3].min() >= 0.5
+    assert frame.report.splats_drawn <= 10_400 < coarsest
+    assert frame.color[is_solid, 3].min() >= 0.5
+
+
+def test_a_budget_above_the_coarsest_levels_with_no_room_for_its_backing_is_refused(engine, monkeypatch):
+    placement, view = Placement(engine.open(str(SAMPLE))), SEAM_VIEWS["perspective"]
+    monkeypatch.setattr(engine.renderer, "suits_software", False)
+    monkeypatch.setattr("splat_addon.engine.view_session._BACKING_SHARE", 0)
+    is_solid, coarsest, _ = solid_pixels(engine, placement, view)
+    quality = Quality(int(1.05 * coarsest))
+    assert engine.render([placement], view, quality).color[is_solid, 3].min() >= 0.5
+    monkeypatch.setattr("splat_addon.engine.backing._TRIES", 1)
+    with pytest.raises(SplatError, match="would leave holes: closing them needs at least"):
+        engine.render([placement], view, quality)
 
 
 @pytest.fixture(scope="module")
