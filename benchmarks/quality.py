@@ -21,6 +21,7 @@ from splat_addon.lod.leaves.greedy import NOTHING
 from splat_addon.lod.leaves.table import leaf_table
 
 from . import common
+from .flight import holes
 
 BUDGETS = {
     "playbot-errors": (25_000, 50_000, 100_000, 200_000),
@@ -146,16 +147,23 @@ def _flown(engine: Engine, name: str, budget: int) -> list[Frame]:
 
 
 def moving() -> None:
-    common.print_head(["scene", "last frames, dB", "each", "splats processed, times the budget"])
+    common.print_head(
+        ["scene", "last frames, dB", "each", "splats processed, times the budget", "pixels of holes in each"]
+    )
     for scene in ("breig", "garden"):
-        errors, processed = [], []
+        errors, processed, opened = [], [], []
         with common.running_engine() as engine:
             for name in (f"{scene}-{number}" for number in range(4)):
                 frames = _flown(engine, name, _MOVING_BUDGET)
                 processed += [asdict(frame.report)["splats_processed"] / _MOVING_BUDGET for frame in frames]
-                errors.append(common.squared_error(frames[-1].color, common.references()[name]))
+                reference, alpha = common.references()[name], frames[-1].color[..., 3]
+                errors.append(common.squared_error(frames[-1].color, reference))
+                placement = Placement(engine.open(str(common.scene_path(reference))))
+                opened.append(
+                    f"{holes(engine, placement, common.view_of(reference), alpha) * alpha.size:.0f}"
+                )
         whole, *each = (f"{common.decibels(error):.1f}" for error in (float(np.mean(errors)), *errors))
-        common.print_row(scene, whole, ", ".join(each), f"{np.mean(processed):.2f}")
+        common.print_row(scene, whole, ", ".join(each), f"{np.mean(processed):.2f}", ", ".join(opened))
 
 
 def megabytes() -> None:

@@ -71,7 +71,7 @@ class _Method(NamedTuple):
 
 _STILL = _Method(variants.WEIGH, variants.COVER, 16, (160, 160))
 # A tile of a moving view holds fewer depths than the whole picture.
-_CARRIED = _Method(variants.WEIGH_CARRIED, variants.COVER_CARRIED, 20, (8, 64))
+_CARRIED = _Method(variants.WEIGH_CARRIED, variants.COVER_CARRIED, 24, (8, 64))
 
 
 def measure(renderer: Renderer, draw_pass: DrawPass, occluder: Occluder | None) -> Measurement:

@@ -200,7 +200,7 @@ class Renderer:
     def batches(
         self, draw_pass: DrawPass, surface: Surface | None, colour: bool, depth: bool, has_sums: bool = False
     ) -> "Batches":
-        """For a pass that has just been sorted."""
+        """For a pass that has just been sorted. With neither colour nor depth, large splats are white."""
         view, draw_list, occluded = draw_pass.view, draw_pass.draw_list, surface is not None
         self.splats_processed += draw_list.splats
         copies = 2 if view.projection == Projection.EQUIRECTANGULAR else 1
@@ -223,7 +223,12 @@ class Renderer:
         )
         return Batches(
             compiled(variants.FENCE).call() if device.backend() == "OPENGL" else None,
-            project.call(order=self.sorter.order, footprints=self.footprints, **self.scene_inputs(draw_pass)),
+            project.call(
+                paints_large=int(not (colour or depth)),
+                order=self.sorter.order,
+                footprints=self.footprints,
+                **self.scene_inputs(draw_pass),
+            ),
             drawing,
             programs.splat_batch(self.suits_software),
             copies,

@@ -102,7 +102,7 @@ PROJECT = ShaderSource(
     "project",
     ("spans", "splat", "harmonics", "footprint", "projection"),
     options={"PROJECTION": _PROJECTIONS, "BANDS": tuple(range(len(SH_COEFFICIENTS))), "SLOPED": _SWITCH},
-    constants=_CAMERA | {"first": "INT"},
+    constants=_CAMERA | {"first": "INT", "paints_large": "INT"},
     samplers=_SCENE | {"order": "UINT_2D"},
     written={"footprints": "RGBA32UI"},
 )
@@ -173,7 +173,7 @@ LIT = ShaderSource(
 
 # Measuring
 CLEAR_WEIGHTS = ShaderSource("clear_weights", constants={"count": "INT"}, written={"weights": "R32UI"})
-_SKIN = ("skin", "skin_depth")
+_CARRYING = ("skin", "skin_depth", "large")
 WEIGH, WEIGH_CARRIED = (
     ShaderSource(
         "weigh",
@@ -182,7 +182,7 @@ WEIGH, WEIGH_CARRIED = (
         constants={"region": "VEC4", "depth_mapping": "VEC3", "parallax": "FLOAT"}
         | dict.fromkeys(("first", "count", "wraps", "is_occluded"), "INT"),
         samplers=dict.fromkeys(("spans", "order", "footprints"), "UINT_2D")
-        | dict.fromkeys(("own", "nearer", "occluder", *_SKIN * carried), "FLOAT_2D"),
+        | dict.fromkeys(("own", "nearer", "occluder", *_CARRYING * carried), "FLOAT_2D"),
         written={"weights": "R32UI"},
     )
     for carried in _SWITCH
@@ -194,7 +194,7 @@ COVER, COVER_CARRIED = (
         options={"CARRIED": (carried,)},
         constants={"count": "INT", "parallax": "FLOAT"} if carried else {},
         samplers={"own": "FLOAT_2D"} | ({"footprints": "UINT_2D"} if carried else {}),
-        updated=dict.fromkeys(("nearer", *_SKIN * carried), "R32F"),
+        updated=dict.fromkeys(("nearer", *_CARRYING * carried), "R32F"),
     )
     for carried in _SWITCH
 )

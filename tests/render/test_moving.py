@@ -73,6 +73,17 @@ def test_a_near_surface_uncovers_no_hole_in_the_one_behind_it(engine, tmp_path):
     assert np.mean(alpha < 0.8) < 0.01
 
 
+def test_a_slight_move_shows_no_hole_past_a_surface_of_small_splats(engine, tmp_path):
+    wall = [[patch((x, y, 0), 16)] * 2 for x in (-1, 1) for y in (-1, 1)]
+    front = [join([patch((0, 0, 2 - 0.02 * n), side, width=1.6) for n in range(4)]) for side in (128, 32)]
+    placements = [Placement(engine.open(str(write_streamed(tmp_path, [*wall, front]))))]
+    step = stepper(engine, 0, placements, quality=Quality(8000), navigating=True)
+    settle(engine, lambda: wait_for_workers(engine) or step(camera((0, 0, 6), size=SIZE)))
+    for aside in (0.45, 0.7, 1.0):
+        step(camera((aside, 0, 6), size=SIZE), frozen=True)
+        assert engine.viewports[0].layer.read()[26:102, 58:134, 3].min() > 0.8, aside
+
+
 @pytest.mark.parametrize("cut", [camera((0, 0, -6), size=SIZE), camera((0, 0, 6), (3, 0, 0), SIZE)])
 def test_a_cut_to_another_view_shows_no_hole(engine, thick_wall, cut):
     placements = [Placement(engine.open(thick_wall))]

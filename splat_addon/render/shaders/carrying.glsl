@@ -5,7 +5,7 @@ bool is_another_surface(float start, float depth, float shift)
 }
 
 /* A carried weight is the upper halves of two floats: what a splat contributes, and what it would if only
- * its own surface could hide it. 0 is "not measured". */
+ * those that are sure to could hide it. 0 is "not measured". */
 uint pack_weights(vec2 pixels)
 {
   uvec2 bits = floatBitsToUint(max(pixels, vec2(1e-9)));

@@ -2,7 +2,10 @@
  *
  * A moving eye soon sees past a near surface to one far behind it. So for grades that are carried, `skin`
  * is the coverage of the present surface alone: it starts again once the batches are so far behind
- * `skin_depth`, where it became half opaque, that parallax could open a gap between the two. */
+ * `skin_depth`, where it became half opaque, that parallax could open a gap between the two.
+ *
+ * Small splats that hide something together may each be too faint to keep, and a slight move sees between
+ * them. So `large` is the coverage of the large splats alone, which close the picture behind them. */
 
 #if CARRIED
 /* Of the batch's middle. Footprints that are not drawn have none. */
@@ -27,13 +30,15 @@ void main()
     return;
   }
   ivec2 texel = ivec2(index % size.x, index / size.x);
-  float added = min(texelFetch(own, texel, 0).a, 1.0);
+  vec4 drawn = min(texelFetch(own, texel, 0), 1.0);
+  float added = drawn.a;
   if (added <= 0.0) {
     return;
   }
   float before = imageLoad(nearer, texel).x;
   imageStore(nearer, texel, vec4(before + (1.0 - before) * added));
 #if CARRIED
+  imageStore(large, texel, vec4(mix(imageLoad(large, texel).x, 1.0, drawn.r)));
   float depth = batch_depth();
   float start = imageLoad(skin_depth, texel).x;
   before = imageLoad(skin, texel).x;

@@ -78,3 +78,11 @@ float area_of(Footprint f)
 {
   return 6.28318531 * length(f.major) * f.minor * abs(f.colour.a);
 }
+
+/* So large that it is not pruned while even a little of it shows: see cover.comp.glsl. */
+#define LARGE_PIXELS 16.0
+
+bool is_large(Footprint f)
+{
+  return area_of(f) >= LARGE_PIXELS;
+}

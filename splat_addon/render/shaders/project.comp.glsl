@@ -16,6 +16,7 @@ void main()
     Projected projected = project(s, number);
     Footprint f = projected.footprint;
     if (f.cutoff > 0.0) {
+      f.colour.rgb = paints_large != 0 ? vec3(float(is_large(f))) : f.colour.rgb;
       shape = floatBitsToUint(vec4(f.centre, f.major));
       paint = pack_paint(f);
       /* In perspective, it is the reciprocal of a plane's depth that is linear. */

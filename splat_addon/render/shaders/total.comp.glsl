@@ -1,7 +1,7 @@
 /* Gathers the splats' weights by span: a byte for each lane (lod/leaves/contributions.py), and after
  * those of all spans, each one's sum. */
 
-/* Of its own contribution, what a splat counts for while another surface hides it. */
+/* Of its own contribution, what a splat counts for while what hides it may cease to. */
 #define HIDDEN_WORTH 0.5
 
 /* What it contributes, and what it is graded by: 0 if that is not known. */

@@ -3,10 +3,14 @@
  * `nearer` holds all batches in front and `own` this batch. Within a batch the order is unknown,
  * so its splats share the batch's coverage in proportion to their optical depth. */
 
-/* Past all nearer splats, and past those of its own surface: see cover.comp.glsl. */
-vec2 light_at(vec2 pixel, float depth)
+/* Of the light that passes the nearer large splats, what a large one counts. */
+#define LARGE_WORTH 0.25
+
+/* Past all nearer splats, and past only those that are sure to hide it: see cover.comp.glsl. */
+vec2 light_at(Footprint f, vec2 offset)
 {
-  vec2 place = (pixel - region.xy) / region.zw;
+  float depth = f.depth;
+  vec2 place = (f.centre + offset - region.xy) / region.zw;
   if (wraps != 0) {
     place.x = fract(place.x);
   }
@@ -21,6 +25,9 @@ vec2 light_at(vec2 pixel, float depth)
 #if CARRIED
   bool is_beyond = is_another_surface(texelFetch(skin_depth, texel, 0).x, depth, parallax);
   hidden.y = is_beyond ? 0.0 : texelFetch(skin, texel, 0).x;
+  if (is_large(f)) {
+    hidden.y = min(hidden.y, mix(1.0, texelFetch(large, texel, 0).x, LARGE_WORTH));
+  }
 #endif
   return (1.0 - hidden) * coverage / -log(1.0 - coverage);
 }
@@ -29,9 +36,9 @@ uint contributed(Footprint f)
 {
   vec2 minor = minor_axis(f);
   float inside = share_inside(f, region);
-  vec2 light = light_at(f.centre, f.depth);
-  light += light_at(f.centre + 1.5 * f.major, f.depth) + light_at(f.centre - 1.5 * f.major, f.depth);
-  light += light_at(f.centre + 1.5 * minor, f.depth) + light_at(f.centre - 1.5 * minor, f.depth);
+  vec2 light = light_at(f, vec2(0.0));
+  light += light_at(f, 1.5 * f.major) + light_at(f, -1.5 * f.major);
+  light += light_at(f, 1.5 * minor) + light_at(f, -1.5 * minor);
   vec2 pixels = area_of(f) * inside * light / 5.0;
 #if CARRIED
   /* One that lies mostly outside may come in. */
