@@ -29,6 +29,7 @@ BUDGETS = {
     "garden": (1_000_000, 2_000_000, 4_000_000),
 }
 _UNDO_FRAMES = 10
+_FRAMES_BETWEEN_SEARCHES = 12
 _MOVING_BUDGET = 1_000_000
 _MEGABYTES = (("breig-0", 32), ("breig-0", 48), ("garden-1", 48), ("garden-1", 96))
 
@@ -137,11 +138,15 @@ def flicker() -> None:
     print(f"were undone within {_UNDO_FRAMES} frames ({undone / changes:.2%}).")
 
 
+def _track(name: str) -> list[View]:
+    poses = json.loads((common.DATA / "tracks" / f"{name}.json").read_text())["frames"]
+    return [common.view_of(common.references()[name] | pose) for pose in poses]
+
+
 def _flown(engine: Engine, name: str, budget: int) -> list[Frame]:
     reference = common.references()[name]
     preview = Preview(engine, [Placement(engine.open(str(common.scene_path(reference))))], Quality(budget))
-    poses = json.loads((common.DATA / "tracks" / f"{name}.json").read_text())["frames"]
-    frames = [preview.draw(common.view_of(reference | pose)) for pose in poses]
+    frames = [preview.draw(view) for view in _track(name)]
     engine.close_viewports()
     return frames
 
@@ -156,12 +161,16 @@ def moving() -> None:
             for name in (f"{scene}-{number}" for number in range(4)):
                 frames = _flown(engine, name, _MOVING_BUDGET)
                 processed += [asdict(frame.report)["splats_processed"] / _MOVING_BUDGET for frame in frames]
-                reference, alpha = common.references()[name], frames[-1].color[..., 3]
+                reference = common.references()[name]
                 errors.append(common.squared_error(frames[-1].color, reference))
                 placement = Placement(engine.open(str(common.scene_path(reference))))
-                opened.append(
-                    f"{holes(engine, placement, common.view_of(reference), alpha) * alpha.size:.0f}"
-                )
+                pixels = [
+                    holes(engine, placement, view, frame.color[..., 3]) * view.width * view.height
+                    for view, frame in list(zip(_track(name), frames, strict=True))[
+                        ::_FRAMES_BETWEEN_SEARCHES
+                    ]
+                ]
+                opened.append(f"{sum(pixels):.0f}")
         whole, *each = (f"{common.decibels(error):.1f}" for error in (float(np.mean(errors)), *errors))
         common.print_row(scene, whole, ", ".join(each), f"{np.mean(processed):.2f}", ", ".join(opened))
 

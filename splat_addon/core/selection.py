@@ -63,6 +63,7 @@ class Selection:
     short_of_pages: bool = False
     reserved: Capacity = Capacity(0, 0)  # about what it will take once nothing is missing
     unmeasured: float = 0  # about how many of its splats are, if it is of candidates
+    least_pixels: float = 0  # about what a moving view's candidate will have to contribute, to stay
     # A few more splats, drawn before all the rest, that close the holes which pruning opened.
     backing: "Selection | None" = None
 

@@ -34,12 +34,14 @@ class MeasuringQueue:
             self_test.require(self._renderer, draw_pass, self_test.Purpose.MEASURING, occluder is not None)
             self._started[ticket] = contributions.measure(self._renderer, draw_pass, occluder)
         else:
-            view, reach = vantage
+            view, reach, least_pixels = vantage
             draw_pass = DrawPass(
                 draw_list or drawn.draw_list, view, contributions.widened(view), is_rough=True
             )
             self_test.require(self._renderer, draw_pass, self_test.Purpose.CARRYING, is_occluded=False)
-            self._started[ticket] = contributions.measure_to_carry(self._renderer, draw_pass, reach)
+            self._started[ticket] = contributions.measure_to_carry(
+                self._renderer, draw_pass, reach, least_pixels
+            )
 
     def collect(self) -> dict[int, Totals | None]:
         """Each was started in an earlier redraw."""

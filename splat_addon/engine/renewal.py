@@ -36,6 +36,7 @@ class Vantage(NamedTuple):
 
     view: View
     reach: float
+    least_pixels: float  # below which its grades will be pruned
 
 
 class Renewal:
@@ -50,7 +51,8 @@ class Renewal:
         # Its grades come into use when it is complete, and stay until the next is.
         lead = (_LEAD_ROUNDS * (len(tiles) + 1) + motion.latency) * max(1 - motion.unsteadiness, 0)
         steps = _LIFETIME_ROUNDS * len(tiles) + motion.horizon + motion.latency
-        self.vantage = Vantage(motion.ahead(view, lead), _LEAST_REACH * depth + motion.speed * steps)
+        reach = _LEAST_REACH * depth + motion.speed * steps
+        self.vantage = Vantage(motion.ahead(view, lead), reach, candidates.least_pixels)
         self.grades = np.zeros((sum(map(len, tiles)), PAGE_ROWS), np.uint8)
         self.pixels = np.zeros(len(self.grades), np.float32)
         self._selections: dict[int, Selection] = {}
@@ -71,7 +73,7 @@ class Renewal:
             del self._selections[number]
 
     def serves(self, coverage: Coverage) -> bool:
-        earlier, reach = self.vantage
+        earlier, reach, _ = self.vantage
         return all(
             earlier.projection == view.projection
             and 1 / _LARGEST_ZOOM < view.focal[1] / earlier.focal[1] < _LARGEST_ZOOM

@@ -117,6 +117,7 @@ def joined(selections: Sequence[Selection]) -> Selection:
         complete=all(each.complete for each in selections),
         short_of_pages=any(each.short_of_pages for each in selections),
         unmeasured=sum(each.unmeasured for each in selections),
+        least_pixels=max((each.least_pixels for each in selections), default=0),
         reserved=Capacity(
             sum(s.reserved.splats for s in selections), sum(s.reserved.pages for s in selections)
         ),

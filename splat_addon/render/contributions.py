@@ -14,7 +14,7 @@ from ..streaming.sizes import LIST_BITS, MEASURED_WORDS
 from . import device, ellipses, variants
 from .occluder import upload_occluder
 from .programs import ShaderSource, compiled
-from .renderer import DrawPass, Renderer
+from .renderer import Batches, DrawPass, Renderer
 from .textures import Texture
 
 _USUAL_BATCH, _SMALLEST_BATCH = 2048, 512
@@ -89,12 +89,14 @@ def by_ellipses(renderer: Renderer, draw_pass: DrawPass, occluder: Occluder | No
     return Measurement(renderer, Totals(measured_grades(pixels, draw_pass.draw_list.masks), totals))
 
 
-def measure_to_carry(renderer: Renderer, draw_pass: DrawPass, reach: float) -> Measurement:
-    """For eyes within `reach`. Meshes may move, so what they hide is not left out."""
+def measure_to_carry(
+    renderer: Renderer, draw_pass: DrawPass, reach: float, least_pixels: float
+) -> Measurement:
+    """For eyes within `reach`, and for pruning at `least_pixels`. Meshes may move, so they hide nothing."""
     view = draw_pass.view
     is_flat = view.projection == Projection.ORTHOGRAPHIC
     parallax = 0.0 if is_flat else reach * abs(view.focal[1]) / _PARALLAX_PIXELS
-    return _by_drawing(renderer, draw_pass, _CARRIED, None, parallax)
+    return _by_drawing(renderer, draw_pass, _CARRIED, None, parallax, least_pixels)
 
 
 def widened(view: View) -> Window:
@@ -105,7 +107,12 @@ def widened(view: View) -> Window:
 
 
 def _by_drawing(
-    renderer: Renderer, draw_pass: DrawPass, method: _Method, occluder: Occluder | None, parallax: float = 0.0
+    renderer: Renderer,
+    draw_pass: DrawPass,
+    method: _Method,
+    occluder: Occluder | None,
+    parallax: float = 0.0,
+    least_pixels: float = 0.0,
 ) -> Measurement:
     """Draws the pass small, front to back, in batches.
 
@@ -121,24 +128,25 @@ def _by_drawing(
     with ExitStack() as textures:
         surface = textures.enter_context(upload_occluder(memory, occluder, view, draw_pass.window, size))
         own = textures.enter_context(memory.texture("staging", size, "RGBA16F"))
-        kept = {
+        covers = {
             n: textures.enter_context(memory.texture("staging", size, "R32F")) for n in method.cover.updated
         }
-        for texture in kept.values():
+        for texture in covers.values():
             texture.clear()
         compiled(variants.CLEAR_WEIGHTS).dispatch(draw_pass.draw_list.splats, weights=sorter.spare)
         framebuffer = own.framebuffer()
         batches = renderer.batches(draw_pass, None, colour=False, depth=False)
-        shared: dict[str, Any] = {"own": own, "footprints": renderer.footprints, "parallax": parallax, **kept}
+        shared: dict[str, Any] = {
+            "own": own,
+            "footprints": renderer.footprints,
+            "parallax": parallax,
+            **covers,
+        }
         weigh = compiled(method.weigh).call(
-            region=draw_pass.region,
-            wraps=int(view.projection == Projection.EQUIRECTANGULAR),
+            **_weighing_inputs(renderer, draw_pass),
             depth_mapping=surface.mapping if surface else (0, 0, 0),
             is_occluded=int(surface is not None),
-            spans=renderer.spans,
-            order=sorter.order,
             occluder=surface.texture if surface else own,
-            weights=sorter.spare,
             **shared,
         )
         cover = compiled(method.cover).call(
@@ -152,8 +160,61 @@ def _by_drawing(
                 batches.draw(count)
             weigh.dispatch(count, first=first, count=count)
             cover.dispatch(size[0] * size[1], **dict.fromkeys(method.cover.inputs & {"count"}, count))
+        if least_pixels:
+            _draw_kept(renderer, batches, total, least_pixels, own)
+            _raise_weights_at_gaps(renderer, draw_pass, batches, total, least_pixels, covers["nearer"], own)
         # They hold these textures, which must really go now that the budget has them back.
         del weigh, cover, framebuffer
     measurement = Measurement(renderer)
     measurement.start(draw_pass.draw_list.span_count, method is _CARRIED)
     return measurement
+
+
+def _weighing_inputs(renderer: Renderer, draw_pass: DrawPass) -> dict[str, Any]:
+    return {
+        "region": draw_pass.region,
+        "wraps": int(draw_pass.view.projection == Projection.EQUIRECTANGULAR),
+        "spans": renderer.spans,
+        "order": renderer.sorter.order,
+        "weights": renderer.sorter.spare,
+    }
+
+
+def _draw_kept(renderer: Renderer, batches: Batches, total: int, least_pixels: float, kept: Texture) -> None:
+    """The picture that pruning would leave of the splats that have just been weighed."""
+    prune = compiled(variants.PRUNE).call(
+        least_pixels=least_pixels,
+        spans=renderer.spans,
+        order=renderer.sorter.order,
+        weights=renderer.sorter.spare,
+        footprints=renderer.footprints,
+    )
+    kept.clear()
+    framebuffer = kept.framebuffer()
+    for first, count in batches.over(total):
+        batches.project(first, count)
+        prune.dispatch(count, first=first, count=count)
+        with device.drawing("ALPHA_PREMULT"), framebuffer.bind():
+            batches.draw(count)
+
+
+def _raise_weights_at_gaps(
+    renderer: Renderer,
+    draw_pass: DrawPass,
+    batches: Batches,
+    total: int,
+    least_pixels: float,
+    whole: Texture,
+    kept: Texture,
+) -> None:
+    """Splats that cover a spot together may each be too faint to keep."""
+    back = compiled(variants.BACK).call(
+        **_weighing_inputs(renderer, draw_pass),
+        least_pixels=least_pixels,
+        footprints=renderer.footprints,
+        nearer=whole,
+        kept=kept,
+    )
+    for first, count in batches.over(total):
+        batches.project(first, count)
+        back.dispatch(count, first=first, count=count)

@@ -190,10 +190,9 @@ class Renderer:
         if total == 0:
             return
         batches = self.batches(draw_pass, surface, colour=not depth, depth=depth, has_sums=bool(sums))
-        framebuffer, step = target.framebuffer(sums), batches.size
+        framebuffer = target.framebuffer(sums)
         with device.drawing("ALPHA_PREMULT"), framebuffer.bind():
-            for first in range(0, total, step):
-                count = min(step, total - first)
+            for first, count in batches.over(total):
                 batches.project(first, count)
                 batches.draw(count)
 
@@ -353,6 +352,10 @@ class Batches:
     geometry: Any
     copies: int  # of each splat
     size: int  # the most splats in one
+
+    def over(self, total: int) -> list[tuple[int, int]]:
+        """The first and the count of each."""
+        return [(first, min(self.size, total - first)) for first in range(0, total, self.size)]
 
     def project(self, first: int, count: int) -> None:
         if self.fence:

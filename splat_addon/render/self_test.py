@@ -27,6 +27,7 @@ _LARGEST_MEAN_DEPTH_ERROR = 0.05
 DEPTH_ROUNDING = 1e-5
 # A measurement estimates, and it has only three batches here.
 _MEASURED_RANGE = (0.6, 1.3)
+_LEAST_PIXELS = 0.01
 
 
 class Purpose(Enum):
@@ -206,7 +207,7 @@ def _quantiles_fault(renderer: Renderer, draw_pass: DrawPass, scene: KnownScene)
 def _measuring_fault(renderer: Renderer, draw_pass: DrawPass, scene: KnownScene, purpose: Purpose) -> str:
     measure = contributions.by_ellipses if purpose == Purpose.ELLIPSES else contributions.measure
     totals = (
-        contributions.measure_to_carry(renderer, draw_pass, 0.0)
+        contributions.measure_to_carry(renderer, draw_pass, 0.0, _LEAST_PIXELS)
         if purpose == Purpose.CARRYING
         else measure(renderer, draw_pass, scene.occluder)
     ).collect()

@@ -177,7 +177,7 @@ _CARRYING = ("skin", "skin_depth", "large")
 WEIGH, WEIGH_CARRIED = (
     ShaderSource(
         "weigh",
-        ("spans", "footprint", "carrying"),
+        ("spans", "footprint", "sampling", "carrying"),
         options={"CARRIED": (carried,)},
         constants={"region": "VEC4", "depth_mapping": "VEC3", "parallax": "FLOAT"}
         | dict.fromkeys(("first", "count", "wraps", "is_occluded"), "INT"),
@@ -197,6 +197,21 @@ COVER, COVER_CARRIED = (
         updated=dict.fromkeys(("nearer", *_CARRYING * carried), "R32F"),
     )
     for carried in _SWITCH
+)
+PRUNE = ShaderSource(
+    "prune",
+    ("spans", "carrying"),
+    constants={"least_pixels": "FLOAT", "first": "INT", "count": "INT"},
+    samplers=dict.fromkeys(("spans", "order", "weights"), "UINT_2D"),
+    written={"footprints": "RGBA32UI"},
+)
+BACK = ShaderSource(
+    "back",
+    WEIGH.libraries,
+    constants={"region": "VEC4", "wraps": "INT"} | PRUNE.constants,
+    samplers=dict.fromkeys(("spans", "order", "footprints"), "UINT_2D")
+    | dict.fromkeys(("nearer", "kept"), "FLOAT_2D"),
+    updated={"weights": "R32UI"},
 )
 ELLIPSES, ELLIPSES_OCCLUDED = (
     ShaderSource(

@@ -84,6 +84,18 @@ def test_a_slight_move_shows_no_hole_past_a_surface_of_small_splats(engine, tmp_
         assert engine.viewports[0].layer.read()[26:102, 58:134, 3].min() > 0.8, aside
 
 
+def test_a_spot_that_only_faint_splats_cover_stays_closed(engine, tmp_path):
+    def mended(centre, side):
+        sheet = patch(centre, side)
+        is_around = np.abs(sheet.position - centre).max(axis=1) > 0.13
+        return join([sheet[is_around], *(patch(centre, 8, width=0.3, seed=n) for n in range(12))])
+
+    leaves = [[mended(centre, side) for side in (128, 64, 32, 16)] for centre in WALL]
+    placements = [Placement(engine.open(str(write_streamed(tmp_path, leaves))))]
+    for picture in fly(engine, placements, 15_000, strafing(12, eye=8)):
+        assert picture[25:103, 42:140, 3].min() > 0.8
+
+
 @pytest.mark.parametrize("cut", [camera((0, 0, -6), size=SIZE), camera((0, 0, 6), (3, 0, 0), SIZE)])
 def test_a_cut_to_another_view_shows_no_hole(engine, thick_wall, cut):
     placements = [Placement(engine.open(thick_wall))]

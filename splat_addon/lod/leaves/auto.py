@@ -258,6 +258,11 @@ def _palette_share(chunk: Array, pages: Array, index: ChunkIndex, bands: int) ->
     return (pages * per_page[chunk]).astype(np.float32)
 
 
+def pruning_ceiling(contributed: float, capacity: Capacity) -> float:
+    mean = max(contributed, 1) / max(min(capacity.splats, capacity.pages * PAGE_ROWS), 1)
+    return min(_CEILING_SHARE * mean, _CEILING_PIXELS)
+
+
 def pruning_error(lost: Array, contributed: Array) -> Array:
     """Of leaving out splats that contribute `lost` of a run's pixels.
 
@@ -356,8 +361,7 @@ class ThresholdSearch:
     def _find_pruning(self) -> Allocation:
         """Pruning frees splats for levels, which lowers their cutoff. Bisect for where the two meet."""
         contributed = sum(leaves.history.pixels for leaves, _ in self._placements)
-        mean = max(contributed, 1) / max(min(self._limits.splats, self._limits.pages * PAGE_ROWS), 1)
-        high = ceiling = min(_CEILING_SHARE * mean, _CEILING_PIXELS)
+        high = ceiling = pruning_ceiling(contributed, self._limits)
         low = high / _SEARCH_RANGE
 
         def attempt_at(least: float) -> Allocation:

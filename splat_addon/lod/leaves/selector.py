@@ -15,7 +15,7 @@ from ...core.spans import Spans
 from ..culling import Culler
 from ..selector import Holds, Selector, Stage
 from . import fallback, simple_allocators
-from .auto import AutoLeaves, Pruning, ThresholdSearch
+from .auto import AutoLeaves, Pruning, ThresholdSearch, pruning_ceiling
 from .carried import CarriedGrades
 from .choice import LeafChoice
 from .contributions import FAINTEST_PIXELS
@@ -32,6 +32,7 @@ class LeafSelector(Selector):
         super().__init__(keeps_surround)
         self._placements: list[AutoLeaves] = []
         self._is_auto = True
+        self._carried_pruning = Pruning()
         self._on_screen = fallback.OnScreen()
 
     def aim(self, cullers: Sequence[Culler], quality: Quality, step: int) -> None:
@@ -78,7 +79,12 @@ class LeafSelector(Selector):
             complete = any(part.choice.sampled is not None for part in parts)
         reserved = np.sum([choice.visible.cost_of(choice.levels) for choice in choices], axis=0).tolist()
         unmeasured = sum(choice.leaves.unmeasured(choice.levels) for choice in choices)
-        return Selection(parts, partial, complete, allocation.short_of_pages, Capacity(*reserved), unmeasured)
+        if stage != Stage.RENEWING:
+            self._carried_pruning = pruning if stage == Stage.CARRIED else Pruning()
+        least = self._expected_pruning(capacity) if stage == Stage.RENEWING else 0.0
+        return Selection(
+            parts, partial, complete, allocation.short_of_pages, Capacity(*reserved), unmeasured, least
+        )
 
     def observe(self, part: Part, grades: Array) -> None:
         part.choice.leaves.observe(part.choice.levels, part.choice.slices, grades)
@@ -125,6 +131,12 @@ class LeafSelector(Selector):
 
     def surround(self, indexes: Indexes, most_pages: int, own_pages: int) -> Selection:
         return fallback.surround([each.visible for each in self._placements], indexes, most_pages, own_pages)
+
+    def _expected_pruning(self, capacity: Capacity) -> float:
+        """In pixels: as in the last selection from carried grades, or else the most that it can be."""
+        if last := self._carried_pruning:
+            return max(last.splat, last.page)
+        return pruning_ceiling(sum(float(each.weights().sum()) for each in self._placements), capacity)
 
     def _allocate(
         self, indexes: list[ChunkIndex], capacity: Capacity, stage: Stage

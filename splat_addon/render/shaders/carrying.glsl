@@ -16,3 +16,11 @@ vec2 unpack_weights(uint word)
 {
   return uintBitsToFloat(uvec2(word & 0xFFFF0000u, word << 16u));
 }
+
+/* Of its own contribution, what a splat counts for while what hides it may cease to. */
+#define HIDDEN_WORTH 0.5
+
+float worth_of(vec2 pixels)
+{
+  return max(pixels.x, HIDDEN_WORTH * pixels.y);
+}

@@ -24,3 +24,9 @@ uint element_of(uvec4 span, uint lane)
   uint high = lane < 32u ? 0u : span.w & below;
   return span.y + uint(bitCount(low)) + uint(bitCount(high));
 }
+
+/* The same, for a splat's number in the sorted order. */
+uint element_of_number(uint number)
+{
+  return element_of(list_texel(2u * (number >> 6u)), number & 63u);
+}

@@ -1,16 +1,13 @@
 /* Gathers the splats' weights by span: a byte for each lane (lod/leaves/contributions.py), and after
  * those of all spans, each one's sum. */
 
-/* Of its own contribution, what a splat counts for while what hides it may cease to. */
-#define HIDDEN_WORTH 0.5
-
 /* What it contributes, and what it is graded by: 0 if that is not known. */
 vec2 weights_of(uint element)
 {
   uint word = texelFetch(weights, at(element, SORT_BITS), 0).x;
 #if CARRIED
   vec2 pixels = unpack_weights(word);
-  return vec2(pixels.x, pixels.y > 1e8 ? 0.0 : max(pixels.x, HIDDEN_WORTH * pixels.y));
+  return vec2(pixels.x, pixels.y > 1e8 ? 0.0 : worth_of(pixels));
 #else
   return vec2(uintBitsToFloat(word));
 #endif

@@ -7,15 +7,10 @@
 #define LARGE_WORTH 0.25
 
 /* Past all nearer splats, and past only those that are sure to hide it: see cover.comp.glsl. */
-vec2 light_at(Footprint f, vec2 offset)
+vec2 light_at(Footprint f, vec2 pixel)
 {
   float depth = f.depth;
-  vec2 place = (f.centre + offset - region.xy) / region.zw;
-  if (wraps != 0) {
-    place.x = fract(place.x);
-  }
-  ivec2 size = textureSize(own, 0);
-  ivec2 texel = clamp(ivec2(place * vec2(size)), ivec2(0), size - 1);
+  ivec2 texel = measured_texel(pixel, textureSize(own, 0));
   float mapped = dot(depth_mapping, vec3(1.0, depth, 1.0 / max(depth, 1e-20)));
   if (is_occluded != 0 && mapped > texelFetch(occluder, texel, 0).x) {
     return vec2(0.0);
@@ -34,12 +29,12 @@ vec2 light_at(Footprint f, vec2 offset)
 
 uint contributed(Footprint f)
 {
-  vec2 minor = minor_axis(f);
   float inside = share_inside(f, region);
-  vec2 light = light_at(f, vec2(0.0));
-  light += light_at(f, 1.5 * f.major) + light_at(f, -1.5 * f.major);
-  light += light_at(f, 1.5 * minor) + light_at(f, -1.5 * minor);
-  vec2 pixels = area_of(f) * inside * light / 5.0;
+  vec2 light = vec2(0.0);
+  for (int i = 0; i < SAMPLES; i++) {
+    light += light_at(f, sample_of(f, i));
+  }
+  vec2 pixels = area_of(f) * inside * light / float(SAMPLES);
 #if CARRIED
   /* One that lies mostly outside may come in. */
   return inside > 0.2 ? pack_weights(pixels) : pack_weights(vec2(pixels.x, 1e9));
@@ -58,7 +53,6 @@ void main()
                                  texelFetch(footprints, at(2u * index + 1u, FOOTPRINT_BITS), 0));
   if (f.cutoff > 0.0) {
     uint number = texelFetch(order, at(uint(first) + index, SORT_BITS), 0).x & SPLAT_MASK;
-    uint element = element_of(list_texel(2u * (number >> 6u)), number & 63u);
-    imageStore(weights, at(element, SORT_BITS), uvec4(contributed(f)));
+    imageStore(weights, at(element_of_number(number), SORT_BITS), uvec4(contributed(f)));
   }
 }
